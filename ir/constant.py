@@ -1,0 +1,59 @@
+"""The one op that the graph itself knows: the constant."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Hashable
+
+import attrs
+import numpy as np
+import numpy.typing as npt
+
+from irc.ir.errors import InferenceError
+from irc.ir.op import Op, define_op
+from irc.ir.types import Array, DType, TensorType
+
+
+def _read_only(value: npt.ArrayLike) -> Array:
+    view = np.asarray(value).view()
+    view.flags.writeable = False
+    return view
+
+
+def compact(array: Array) -> Array:
+    """The array without the repeats of its broadcast axes, which take no memory and must not be given any."""
+    return array[(*(slice(1) if stride == 0 else slice(None) for stride in array.strides), ...)]
+
+
+@attrs.frozen(eq=False)
+class _Bits:
+    """An array as a dictionary key: hashed by a sample, compared bit for bit."""
+
+    array: Array
+
+    def __hash__(self) -> int:
+        stored = compact(self.array)
+        return zlib.crc32(stored.flat[:: stored.size // 64 + 1].tobytes())
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Bits):
+            return False
+        a, b = compact(self.array), compact(other.array)
+        bits = f"u{a.itemsize}" if a.dtype.kind != "c" else f"V{a.itemsize}"
+        return np.array_equal(a.view(bits), b.view(bits))
+
+
+@define_op("constant")
+class Constant(Op):
+    """A fixed tensor. The array is never copied or written, and may be memory-mapped or broadcast."""
+
+    value: Array = attrs.field(converter=_read_only, eq=attrs.cmp_using(np.array_equal), hash=False)
+    dtype: DType = attrs.Factory(lambda self: DType.of(self.value.dtype), takes_self=True)
+
+    def infer(self) -> TensorType:
+        if self.value.dtype != self.dtype.numpy:
+            raise InferenceError(f"{self.dtype} is held in arrays of {self.dtype.numpy}, not {self.value.dtype}")
+        return TensorType(self.dtype, self.value.shape)
+
+    def key(self) -> Hashable:
+        return self.dtype, self.value.shape, _Bits(self.value)

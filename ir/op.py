@@ -1,0 +1,120 @@
+"""What an op is: a frozen record of attributes whose class holds inference and traits."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
+
+import attrs
+import numpy as np
+
+from irc.ir.errors import InferenceError, OptionError
+from irc.ir.types import Array, Type
+
+if TYPE_CHECKING:
+    from irc.ir.graph import Block, Value
+
+
+class Trait(enum.Flag):
+    """What passes and backends may assume about an op that they do not know."""
+
+    NONE = 0
+    ELEMENTWISE = enum.auto()
+    """Each result element depends only on the operands' elements at its position, after broadcasting."""
+    COMMUTATIVE = enum.auto()
+    """Its two operands may swap."""
+    RESHAPE = enum.auto()
+    """The result holds the first operand's elements in the same order."""
+    EFFECT = enum.auto()
+    """Two runs may differ, so it is never folded, merged or moved out of a loop."""
+    KEEP_UNFOLDED = enum.auto()
+    """Folding would undo the op's purpose, as with dequantised weights; it is folded only on request."""
+
+
+@attrs.frozen
+class Op:
+    """The base of all ops. Define one with `@define_op`, a docstring, its attributes and `infer`."""
+
+    name: ClassVar[str]
+    traits: ClassVar[Trait] = Trait.NONE
+    region_count: ClassVar[int] = 0
+    operand_range: ClassVar[range]
+
+    if TYPE_CHECKING:
+        # Each op names its own operands, which no single signature describes.
+        @property
+        def infer(self) -> Callable[..., Type | Sequence[Type]]:
+            """From the operands, the type of the result or of each result; raises `InferenceError`."""
+
+        @property
+        def contents(self) -> Callable[..., Array | None]:
+            """From the operands, the result's symbolic contents (see `Value.contents`), if any are known."""
+
+    else:
+
+        def contents(self, *operands):
+            return None
+
+    def result_types(self, operands: Sequence[Value], regions: Sequence[Block] = ()) -> Sequence[Type]:
+        """Check the counts of operands and regions, then infer."""
+        allowed = self.operand_range
+        if len(operands) not in allowed:
+            most = "" if len(allowed) == 1 else " or more" if allowed.stop == _MANY else f" to {allowed[-1]}"
+            raise InferenceError(f"takes {allowed.start}{most} operands, not {len(operands)}")
+        if len(regions) != self.region_count:
+            raise InferenceError(f"takes {self.region_count} regions, not {len(regions)}")
+        inferred = self.infer(*operands, regions=regions) if regions else self.infer(*operands)
+        return inferred if isinstance(inferred, Sequence) else (inferred,)
+
+    def attributes(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in attrs.fields(type(self))}
+
+    def key(self) -> Hashable:
+        """Equal for ops that compute the same. `==` will not do: it equates 0.0 with -0.0."""
+        return type(self), repr(self.attributes())
+
+
+OpT = TypeVar("OpT", bound=Op)
+
+_MANY = 2**31
+_OPS: dict[str, type[Op]] = {}
+
+
+def registered_ops() -> Mapping[str, type[Op]]:
+    return _OPS
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return tuple(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _normalise_fields(cls: type, fields: list[attrs.Attribute[Any]]) -> list[attrs.Attribute[Any]]:
+    """Convert attributes to one spelling each, so that equal ops print and hash alike."""
+    converters: dict[object, Callable[[Any], Any]] = {"float": float, float: float, "bool": bool, bool: bool}
+    return [field.evolve(converter=field.converter or converters.get(field.type, _plain)) for field in fields]
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(attrs.field,))
+def define_op(name: str) -> Callable[[type[OpT]], type[OpT]]:
+    """Make a class a frozen op record that the text form knows as `name`.
+
+    The parameters of its `infer` method give the number of operands; those with defaults are optional.
+    """
+
+    def register(cls: type[OpT]) -> type[OpT]:
+        if name in _OPS:
+            raise OptionError(f"an op named {name!r} is already defined")
+        record = attrs.frozen(cls, field_transformer=_normalise_fields)
+        _, *parameters = inspect.signature(record.infer).parameters.values()  # type: ignore[arg-type]
+        named = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
+        record.name = name
+        record.operand_range = range(sum(p.default is p.empty for p in named), _MANY if variadic else len(named) + 1)
+        _OPS[name] = record
+        return record
+
+    return register

@@ -1,0 +1,1 @@
+"""The text form of the IR; docs/ir.md gives its grammar."""
