@@ -1,0 +1,1 @@
+"""File schemas and byte-level helpers that readers and writers share."""

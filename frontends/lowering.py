@@ -1,0 +1,51 @@
+"""What all frontends share in turning source nodes into IR."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+from irc.ir import Array, Builder, Error, InferenceError, ModelError, Value
+from irc.runtime.folding import known_array
+
+LoweringT = TypeVar("LoweringT", bound=Callable[..., Any])
+
+
+class Unsupported(Error):  # noqa: N818  (reads as a verdict: `raise Unsupported("...")`)
+    """Raised by a lowering, with the reason. The frontend gathers these into one `UnsupportedError`."""
+
+
+class Lowerings(dict[str, LoweringT], Generic[LoweringT]):
+    """A frontend's table from source op to lowering. Plugins add to it as the frontend does."""
+
+    def register(self, *source_ops: str) -> Callable[[LoweringT], LoweringT]:
+        def add(lowering: LoweringT) -> LoweringT:
+            self.update(dict.fromkeys(source_ops, lowering))
+            return lowering
+
+        return add
+
+
+@contextlib.contextmanager
+def lowering_node(b: Builder, source_op: str, name: str) -> Iterator[None]:
+    """Credit new nodes to a source node, and name that node if they do not type-check."""
+    try:
+        with b.from_source(name):
+            yield
+    except InferenceError as error:
+        raise ModelError(f"node {name!r} ({source_op}): {error}") from error
+
+
+def static_array(value: Value, what: str) -> Array:
+    """The elements of an operand that the IR holds as an attribute."""
+    array = known_array(value)
+    if array is None:
+        raise Unsupported(f"{what} must be known when compiling")
+    return array
+
+
+def normalise_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise InferenceError(f"axis {axis} is out of range for rank {rank}")
+    return int(axis) % rank

@@ -1,0 +1,38 @@
+"""The source formats. Each is imported only when a model needs it."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeAlias
+
+from irc.frontends.detect import detect_format
+from irc.frontends.options import LoadOptions
+from irc.ir import ModelError, Module, OptionError, verify
+from irc.ir.errors import suggest
+
+Loader: TypeAlias = Callable[[Path, LoadOptions], Module]
+
+FORMATS = {
+    "graphdef": "irc.frontends.tensorflow:load_graphdef",
+    "savedmodel": "irc.frontends.tensorflow:load_saved_model",
+    "checkpoint": "irc.frontends.tensorflow:load_checkpoint",
+    "keras": "irc.frontends.tensorflow:load_keras",
+    "onnx": "irc.frontends.onnx:load",
+    "caffe": "irc.frontends.caffe:load",
+    "ir": "irc.frontends.ir_text:load",
+}
+
+
+def load_model(path: Path, options: LoadOptions, format: str | None = None) -> Module:
+    """Import a model as a verified module. Without a `format`, the file's content tells it."""
+    if format is not None and format not in FORMATS:
+        raise OptionError(f"unknown format {format!r}{suggest(format, FORMATS) or f'; choose from {list(FORMATS)}'}")
+    try:
+        loader: Loader = pkgutil.resolve_name(FORMATS[format or detect_format(path)])
+        module = loader(path, options)
+    except OSError as error:
+        raise ModelError(f"cannot read {error.filename or path}: {error.strerror or error}") from error
+    verify(module)
+    return module

@@ -1,0 +1,82 @@
+"""Computes at compile time what does not depend on the inputs."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from irc.ir import Array, Builder, Node, Op, TensorType, Trait, Value, ops
+from irc.ir.constant import compact
+from irc.runtime.interpreter import evaluate
+from irc.runtime.registry import find_kernel
+
+DEFAULT_BUDGET = 2**16
+"""The bytes by which folding one node may exceed the operands that it replaces."""
+
+_VIEWS = (ops.Transpose, ops.Squeeze, ops.Unsqueeze, ops.Identity)
+
+
+def known_array(value: Value) -> Array | None:
+    """The value's elements, if it is a constant or its symbolic contents are all numbers."""
+    if (array := value.const) is not None:
+        return array
+    contents = value.contents
+    if contents is not None and all(isinstance(element, int) for element in contents.flat):
+        return contents.astype(value.dtype.numpy)
+    return None
+
+
+def fold(node: Node[Op], budget: int = DEFAULT_BUDGET) -> list[Array] | None:
+    """The node's results, or None if they are unknown, would fail, or outgrow the operands by over `budget` bytes.
+
+    The sizes are judged before anything is allocated.
+    """
+    if node.regions or Trait.EFFECT in node.op.traits or isinstance(node.op, ops.Constant):
+        return None
+    if len(node.results) == 1 and (array := known_array(node.result)) is not None:
+        return [array]
+    operands = [array for value in node.operands if (array := known_array(value)) is not None]
+    if len(operands) < len(node.operands) or not find_kernel(node.op):
+        return None
+    if not isinstance(node.op, _VIEWS):
+        allowance = budget + sum(compact(array).nbytes for array in operands)
+        if _result_bytes(node, operands) > allowance or any(array.nbytes > allowance for array in operands):
+            return None
+    try:
+        with np.errstate(all="ignore"):
+            return evaluate(node.op, operands)
+    except (ArithmeticError, IndexError, ValueError):
+        return None  # it may sit in a branch that never runs
+
+
+def _result_bytes(node: Node[Op], operands: list[Array]) -> float:
+    total: float = 0
+    for result in node.results:
+        if not isinstance(result.type, TensorType):
+            return math.inf
+        if (shape := result.static_shape) is not None:
+            total += math.prod(shape) * result.dtype.numpy.itemsize
+        elif isinstance(node.op, ops.NonZero):
+            total += np.count_nonzero(compact(operands[0])) * operands[0].ndim * 8
+        elif isinstance(node.op, ops.Range):
+            start, stop, step = map(float, operands)
+            total += abs((stop - start) / step) * result.dtype.numpy.itemsize if step else math.inf
+        else:
+            return math.inf
+    return math.inf if math.isnan(total) else total
+
+
+class FoldingBuilder(Builder):
+    """A builder that replaces a node by constants where `fold` can.
+
+    Frontends use it, since sources compute axes and sizes that the IR needs as numbers.
+    """
+
+    def insert(self, node: Node[Op]) -> list[Value]:
+        results = super().insert(node)
+        arrays = None if Trait.KEEP_UNFOLDED in node.op.traits else fold(node)
+        if arrays is None:
+            return results
+        node.erase()
+        return [self.const(array, result.dtype) for array, result in zip(arrays, results, strict=True)]

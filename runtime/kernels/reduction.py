@@ -1,0 +1,63 @@
+"""Reduction kernels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from irc.runtime.kernels.common import Array, along, highest, lowest, widen
+from irc.runtime.kernels.elementwise import trunc_div
+
+
+def reduce_sum(x: Array, *, axes: tuple[int, ...], keepdims: bool) -> Array:
+    return np.add.reduce(widen(x), axes, keepdims=keepdims).astype(x.dtype, copy=False)
+
+
+def reduce_mean(x: Array, *, axes: tuple[int, ...], keepdims: bool) -> Array:
+    total = np.add.reduce(widen(x), axes, keepdims=keepdims)
+    count = total.dtype.type(math.prod(x.shape[axis] for axis in axes))
+    return (trunc_div(total, count) if x.dtype.kind in "iu" else total / count).astype(x.dtype, copy=False)
+
+
+def reduce_prod(x: Array, *, axes: tuple[int, ...], keepdims: bool) -> Array:
+    return np.multiply.reduce(widen(x), axes, keepdims=keepdims).astype(x.dtype, copy=False)
+
+
+def reduce_max(x: Array, *, axes: tuple[int, ...], keepdims: bool) -> Array:
+    return np.maximum.reduce(x, axes, keepdims=keepdims, initial=lowest(x.dtype))
+
+
+def reduce_min(x: Array, *, axes: tuple[int, ...], keepdims: bool) -> Array:
+    return np.minimum.reduce(x, axes, keepdims=keepdims, initial=highest(x.dtype))
+
+
+def arg_extreme(find: Callable[..., Array], x: Array, axis: int, keepdims: bool, last: bool) -> Array:
+    if last:
+        return x.shape[axis] - 1 - arg_extreme(find, np.flip(x, axis), axis, keepdims, False)
+    return find(x, axis, keepdims=keepdims).astype(np.int64, copy=False)
+
+
+def argmax(x: Array, *, axis: int, keepdims: bool, last: bool) -> Array:
+    return arg_extreme(np.argmax, x, axis, keepdims, last)
+
+
+def argmin(x: Array, *, axis: int, keepdims: bool, last: bool) -> Array:
+    return arg_extreme(np.argmin, x, axis, keepdims, last)
+
+
+def running_total(combine: np.ufunc, x: Array, axis: int, exclusive: bool, reverse: bool) -> Array:
+    totals = combine.accumulate(np.flip(x, axis) if reverse else x, axis, x.dtype)
+    if exclusive:
+        totals = np.roll(totals, 1, axis)
+        totals[along(axis, slice(1))] = combine.identity
+    return np.flip(totals, axis) if reverse else totals
+
+
+def cumsum(x: Array, *, axis: int, exclusive: bool, reverse: bool) -> Array:
+    return running_total(np.add, x, axis, exclusive, reverse)
+
+
+def cumprod(x: Array, *, axis: int, exclusive: bool, reverse: bool) -> Array:
+    return running_total(np.multiply, x, axis, exclusive, reverse)

@@ -1,0 +1,70 @@
+"""Kernels that read a shape or rearrange a tensor."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from irc.runtime.kernels.common import Array
+
+
+def identity(x: Any) -> Any:
+    return x
+
+
+def shape(x: Array) -> Array:
+    return np.array(x.shape, np.int64)
+
+
+def reshape(x: Array, sizes: Array) -> Array:
+    return x.reshape(sizes.tolist())
+
+
+def squeeze(x: Array, *, axes: tuple[int, ...]) -> Array:
+    return x.squeeze(axes)
+
+
+def unsqueeze(x: Array, *, axes: tuple[int, ...]) -> Array:
+    return np.expand_dims(x, axes)
+
+
+def transpose(x: Array, *, perm: tuple[int, ...]) -> Array:
+    return x.transpose(perm)
+
+
+def expand(x: Array, sizes: Array) -> Array:
+    return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(sizes.tolist())))
+
+
+def tile(x: Array, repeats: Array) -> Array:
+    return np.tile(x, repeats.tolist())
+
+
+def concat(*parts: Array, axis: int, out: Array | None = None) -> Array:
+    return np.concatenate(parts, axis, out=out)
+
+
+def split(x: Array, sizes: Array, *, axis: int) -> tuple[Array, ...]:
+    if sizes.sum() != x.shape[axis] or (sizes < 0).any():
+        raise ValueError(f"cannot split an axis of {x.shape[axis]} into {sizes.tolist()}")
+    return tuple(np.split(x, np.cumsum(sizes)[:-1], axis)) if sizes.size else ()
+
+
+def pad(x: Array, pads: Array, value: Array | None = None, *, mode: Any) -> Array:
+    crops, amounts = np.maximum(-pads, 0).tolist(), np.maximum(pads, 0).tolist()
+    x = x[(*(slice(before, size - after) for size, (before, after) in zip(x.shape, crops, strict=True)), ...)]
+    if mode != "constant":
+        return np.pad(x, amounts, mode) if x.ndim else x
+    spans = [(before, before + size, after) for size, (before, after) in zip(x.shape, amounts, strict=True)]
+    result = np.full([stop + after for _, stop, after in spans], 0 if value is None else value, x.dtype)
+    result[tuple(slice(start, stop) for start, stop, _ in spans)] = x
+    return result
+
+
+def range_(start: Array, stop: Array, step: Array) -> Array:
+    if start.dtype.kind != "f":
+        return np.arange(int(start), int(stop), int(step), start.dtype)
+    count = max(math.ceil((stop - start) / step), 0)
+    return (float(start) + np.arange(count) * float(step)).astype(start.dtype)
