@@ -14,7 +14,9 @@ from irc.ir.ops.activation import (
     Silu,
     Softplus,
 )
+from irc.ir.ops.attention import Attention
 from irc.ir.ops.control import Guard, If, Opaque, Random, While
+from irc.ir.ops.detection import CropAndResize, Cropping, NonMaxSuppression, RoiAlign, RoiPool, SoftNonMaxSuppression
 from irc.ir.ops.elementwise import (
     Abs,
     Acos,
@@ -81,7 +83,10 @@ from irc.ir.ops.elementwise import (
 )
 from irc.ir.ops.indexing import END, Gather, GatherElements, GatherND, NonZero, ScatterElements, ScatterND, Slice, TopK
 from irc.ir.ops.linear import Activation, Dense, Einsum, MatMul
+from irc.ir.ops.matrix import Det
 from irc.ir.ops.normalization import AlongAxis, BatchNorm, LayerNorm, LogSoftmax, Lrn, Norm, RmsNorm, Softmax
+from irc.ir.ops.quantization import ConvInteger, Dequantize, DynamicQuantize, MatMulInteger, Quantization, Quantize
+from irc.ir.ops.recurrent import Gru, Lstm, Recurrent, Rnn
 from irc.ir.ops.reduction import (
     ArgMax,
     ArgMin,
@@ -96,6 +101,7 @@ from irc.ir.ops.reduction import (
     ReduceProd,
     ReduceSum,
 )
+from irc.ir.ops.sampling import GridSample, Resize
 from irc.ir.ops.sequence import (
     SequenceAt,
     SequenceConcat,
@@ -106,6 +112,7 @@ from irc.ir.ops.sequence import (
     SequenceOf,
     SequenceSplit,
 )
+from irc.ir.ops.sets import Unique
 from irc.ir.ops.shape import (
     Concat,
     Expand,
@@ -121,6 +128,7 @@ from irc.ir.ops.shape import (
     Transpose,
     Unsqueeze,
 )
+from irc.ir.ops.signal import Fft, Fourier, Ifft, Irfft, Rfft
 from irc.ir.ops.spatial import (
     AvgPool,
     BatchToSpace,
@@ -157,6 +165,7 @@ __all__ = [
     "Atan",
     "Atan2",
     "Atanh",
+    "Attention",
     "AvgPool",
     "BatchNorm",
     "BatchToSpace",
@@ -170,16 +179,22 @@ __all__ = [
     "Concat",
     "Constant",
     "Conv",
+    "ConvInteger",
     "ConvTranspose",
     "Convolution",
     "Cos",
     "Cosh",
+    "CropAndResize",
+    "Cropping",
     "CumProd",
     "CumSum",
     "Cumulative",
     "Dense",
     "DepthToSpace",
+    "Dequantize",
+    "Det",
     "Div",
+    "DynamicQuantize",
     "Einsum",
     "Elu",
     "Equal",
@@ -187,20 +202,26 @@ __all__ = [
     "Exp",
     "Expand",
     "Expm1",
+    "Fft",
     "Floor",
     "FloorDiv",
+    "Fourier",
     "Gather",
     "GatherElements",
     "GatherND",
     "Gelu",
     "Greater",
     "GreaterEqual",
+    "GridSample",
+    "Gru",
     "Guard",
     "HardSigmoid",
     "HardSwish",
     "Identity",
     "If",
+    "Ifft",
     "Imag",
+    "Irfft",
     "IsInf",
     "IsNan",
     "LayerNorm",
@@ -212,13 +233,16 @@ __all__ = [
     "Log1p",
     "LogSoftmax",
     "Lrn",
+    "Lstm",
     "MatMul",
+    "MatMulInteger",
     "Max",
     "MaxPool",
     "Min",
     "Mod",
     "Mul",
     "Neg",
+    "NonMaxSuppression",
     "NonZero",
     "Norm",
     "Not",
@@ -231,10 +255,13 @@ __all__ = [
     "Pool",
     "Pow",
     "Predicate",
+    "Quantization",
+    "Quantize",
     "Random",
     "Range",
     "Real",
     "Reciprocal",
+    "Recurrent",
     "Reduce",
     "ReduceMax",
     "ReduceMean",
@@ -245,7 +272,12 @@ __all__ = [
     "Rem",
     "Reshape",
     "Reshaping",
+    "Resize",
+    "Rfft",
     "RmsNorm",
+    "Rnn",
+    "RoiAlign",
+    "RoiPool",
     "Round",
     "Rsqrt",
     "SamePadding",
@@ -268,6 +300,7 @@ __all__ = [
     "Sin",
     "Sinh",
     "Slice",
+    "SoftNonMaxSuppression",
     "Softmax",
     "Softplus",
     "SpaceToBatch",
@@ -284,6 +317,7 @@ __all__ = [
     "Transpose",
     "TruncDiv",
     "Unary",
+    "Unique",
     "Unsqueeze",
     "Where",
     "While",
