@@ -1,0 +1,106 @@
+"""Gathering, scattering and searching."""
+
+from __future__ import annotations
+
+from irc.frontends.lowering import normalise_axis
+from irc.frontends.tensorflow.lowering import SourceNode, lowering
+from irc.frontends.tensorflow.ops.common import (
+    as_indices,
+    count_above,
+    element_count,
+    extents,
+    filled,
+    positions,
+    static_axis,
+)
+from irc.ir import Builder, DType, Value, checks, ops
+
+_SCATTERS = {
+    "TensorScatterAdd": ops.ScatterND("add"),
+    "TensorScatterMax": ops.ScatterND("max"),
+    "TensorScatterMin": ops.ScatterND("min"),
+    "TensorScatterSub": ops.ScatterND("add"),
+    "TensorScatterUpdate": ops.ScatterND(),
+}
+
+
+@lowering("Gather", "GatherV2")
+def gather(b: Builder, node: SourceNode, x: Value, indices: Value, axis: Value | None = None) -> Value:
+    batch_dims = node.integer("batch_dims", 0)
+    batch_dims += indices.rank * (batch_dims < 0)
+    along = static_axis(axis, x.rank) if axis else batch_dims
+    return b.emit(ops.Gather(along, batch_dims), x, as_indices(b, indices))
+
+
+@lowering("GatherNd")
+def gather_nd(b: Builder, node: SourceNode, x: Value, indices: Value) -> Value:
+    _require_strict_indices(node)
+    return b.emit(ops.GatherND(), x, as_indices(b, indices))
+
+
+def _require_strict_indices(node: SourceNode) -> None:
+    node.choice("bad_indices_policy", dict.fromkeys(("", "DEFAULT", "ERROR")), "")
+
+
+@lowering(*_SCATTERS)
+def tensor_scatter(b: Builder, node: SourceNode, x: Value, indices: Value, updates: Value) -> Value:
+    _require_strict_indices(node)
+    updates = b.emit(ops.Neg(), updates) if node.op == "TensorScatterSub" else updates
+    return b.emit(_SCATTERS[node.op], x, as_indices(b, indices), updates)
+
+
+@lowering("ScatterNd")
+def scatter_nd(b: Builder, node: SourceNode, indices: Value, updates: Value, sizes: Value) -> Value:
+    _require_strict_indices(node)
+    return b.emit(ops.ScatterND("add"), filled(b, sizes, 0, updates.dtype), as_indices(b, indices), updates)
+
+
+@lowering("SparseToDense")
+def sparse_to_dense(b: Builder, node: SourceNode, indices: Value, sizes: Value, values: Value, default: Value) -> Value:
+    rows = b.unsqueeze(indices, range(indices.rank, 2))
+    return b.emit(ops.ScatterND(), b.expand(default, sizes), rows, b.expand(values, [b.size(rows, 0)]))
+
+
+@lowering("OneHot")
+def one_hot(b: Builder, node: SourceNode, indices: Value, depth: Value, on: Value, off: Value) -> Value:
+    """An index out of range, negative ones included, turns nothing on."""
+    rank = indices.rank + 1
+    axis = normalise_axis(node.integer("axis", -1), rank)
+    classes = positions(b, depth, 0, rank - axis)
+    return b.where(b.emit(ops.Equal(), b.unsqueeze(b.cast(indices, DType.INT64), [axis]), classes), on, off)
+
+
+@lowering("Where")
+def where(b: Builder, node: SourceNode, x: Value) -> Value:
+    return b.emit(ops.NonZero(), x)
+
+
+@lowering("ListDiff")
+def list_diff(b: Builder, node: SourceNode, x: Value, y: Value) -> list[Value]:
+    """The elements of `x` that `y` lacks, and their positions."""
+    checks.check_rank(x, 1, "x")
+    absent = b.emit(ops.ReduceMin((1,)), b.emit(ops.NotEqual(), b.unsqueeze(x, [1]), y))
+    places = b.squeeze(b.emit(ops.NonZero(), absent), [1])
+    return [b.emit(ops.Gather(), x, places), b.cast(places, node.dtype("out_idx", DType.INT32))]
+
+
+@lowering("DynamicPartition")
+def dynamic_partition(b: Builder, node: SourceNode, x: Value, partitions: Value) -> list[Value]:
+    count = node.integer("num_partitions")
+    checks.require(0 < count <= 2**20, f"cannot make {count} partitions")
+    members = (b.emit(ops.NonZero(), b.emit(ops.Equal(), partitions, number)) for number in range(count))
+    return [b.emit(ops.GatherND(), x, places) for places in members]
+
+
+@lowering("DynamicStitch", "ParallelDynamicStitch")
+def dynamic_stitch(b: Builder, node: SourceNode, *operands: Value) -> Value:
+    """Row `indices[m][i]` of the result is `data[m][i]`. The operands are all the indices, then all the data."""
+    count = len(operands) // 2
+    checks.require(count and len(operands) == 2 * count, "needs as many index tensors as data tensors")
+    pairs = zip(operands[:count], operands[count:], strict=True)
+    rows = b.concat([b.reshape(x, [element_count(b, at), *extents(b, x)[at.rank :]]) for at, x in pairs], 0)
+    places = b.concat([b.reshape(at, [element_count(b, at)]) for at in operands[:count]], 0)
+    # Gathering, not scattering, the rows keeps track of sizes, which is what graphs mostly stitch.
+    numbers = positions(b, b.size(places, 0))
+    sources = b.emit(ops.ScatterElements(0, "max"), filled(b, [count_above(b, places)], 0, DType.INT64), places, numbers)
+    return b.emit(ops.Gather(), rows, sources)

@@ -1,0 +1,66 @@
+"""Reductions over the rows that share a segment id."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from irc.frontends.tensorflow.lowering import SourceNode, lowering
+from irc.frontends.tensorflow.ops.common import as_indices, count_above, extents, filled
+from irc.ir import Builder, DType, Value, checks, ops
+
+_COMBINE = {
+    "Sum": ops.ScatterND("add"),
+    "Prod": ops.ScatterND("mul"),
+    "Max": ops.ScatterND("max"),
+    "Min": ops.ScatterND("min"),
+}
+
+
+def _neutral(kind: str, dtype: DType) -> float:
+    if kind in ("Sum", "Prod"):
+        return int(kind == "Prod")
+    limits = np.iinfo(dtype.numpy) if dtype.is_integer else np.finfo(dtype.numpy)
+    return limits.min if kind == "Max" else limits.max  # type: ignore[return-value]
+
+
+def _combine(b: Builder, kind: str, x: Value, ids: Value, count: Value) -> Value:
+    checks.common_dtype(x, kinds=checks.NUMBER)
+    start = filled(b, [count, *extents(b, x)[ids.rank :]], _neutral(kind, x.dtype), x.dtype)
+    return b.emit(_COMBINE[kind], start, b.unsqueeze(as_indices(b, ids), [ids.rank]), x)
+
+
+@lowering(*(f"UnsortedSegment{kind}" for kind in _COMBINE))
+def unsorted_segments(b: Builder, node: SourceNode, x: Value, ids: Value, count: Value) -> Value:
+    """Rows with a negative id are dropped, by way of one more segment."""
+    ids, count = b.cast(ids, DType.INT64), b.cast(b.reshape(count, []), DType.INT64)
+    ids = b.where(b.emit(ops.Less(), ids, 0), count, ids)
+    return b.slice(_combine(b, node.op.removeprefix("UnsortedSegment"), x, ids, b.add(count, 1)), 0, 0, -1)
+
+
+def _sorted_segments(b: Builder, kind: str, x: Value, ids: Value, count: Value | None) -> Value:
+    """An empty segment gives 0, or 1 for a product."""
+    checks.check_rank(ids, 1, "the segment ids")
+    count = count or count_above(b, ids)
+    totals = _combine(b, kind if kind in _COMBINE else "Sum", x, ids, count)
+    if kind in ("Sum", "Prod"):
+        return totals
+    members = _combine(b, "Sum", filled(b, b.shape(ids), 1, DType.INT64), ids, count)
+    members = b.unsqueeze(members, range(1, x.rank))
+    if kind in ("Max", "Min"):
+        return b.where(b.emit(ops.Equal(), members, 0), 0, totals)
+    divisor = b.cast(b.emit(ops.Max(), members, 1), x.dtype)
+    divisor = b.emit(ops.Sqrt(), divisor) if kind == "SqrtN" else divisor
+    return b.emit(ops.TruncDiv() if x.dtype.is_integer else ops.Div(), totals, divisor)
+
+
+@lowering(*(f"Segment{kind}" for kind in (*_COMBINE, "Mean")))
+def segments(b: Builder, node: SourceNode, x: Value, ids: Value) -> Value:
+    return _sorted_segments(b, node.op.removeprefix("Segment"), x, ids, None)
+
+
+@lowering(*(f"SparseSegment{kind}{end}" for kind in ("Sum", "Mean", "SqrtN") for end in ("", "WithNumSegments")))
+def sparse_segments(
+    b: Builder, node: SourceNode, x: Value, indices: Value, ids: Value, count: Value | None = None
+) -> Value:
+    kind = node.op.removeprefix("SparseSegment").removesuffix("WithNumSegments")
+    return _sorted_segments(b, kind, b.emit(ops.Gather(), x, indices), ids, count)

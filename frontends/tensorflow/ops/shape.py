@@ -1,0 +1,194 @@
+"""Ops that read a shape, build a tensor from one, or rearrange a tensor."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from irc.frontends.lowering import normalise_axis
+from irc.frontends.tensorflow.lowering import SourceNode, lowering
+from irc.frontends.tensorflow.ops.common import (
+    as_indices,
+    conjugate,
+    element_count,
+    elements,
+    extent,
+    filled,
+    positions,
+    split,
+    split_evenly,
+    stack,
+    static_axis,
+    static_ints,
+)
+from irc.ir import Builder, DType, Value, checks, dims, ops
+
+
+@lowering("Shape", "ShapeN")
+def shape(b: Builder, node: SourceNode, first: Value, *rest: Value) -> list[Value]:
+    return [b.cast(b.shape(x), node.dtype("out_type", DType.INT32)) for x in (first, *rest)]
+
+
+@lowering("Size")
+def size(b: Builder, node: SourceNode, x: Value) -> Value:
+    return b.cast(element_count(b, x), node.dtype("out_type", DType.INT32))
+
+
+@lowering("Rank")
+def rank(b: Builder, node: SourceNode, x: Value) -> Value:
+    return b.const(x.rank, DType.INT32)
+
+
+@lowering("EnsureShape")
+def ensure_shape(b: Builder, node: SourceNode, x: Value) -> Value:
+    """Makes the declared sizes static."""
+    declared = node.shape("shape")
+    if declared is None:
+        return x
+    checks.check_rank(x, len(declared), "the input")
+    sizes = tuple(actual if size is None else size for size, actual in zip(declared, x.shape, strict=True))
+    checks.check_shape(x, sizes, "the input")
+    if sizes == x.shape:
+        return x
+    return b.reshape(x, [b.size(x, axis) if size is None else size for axis, size in enumerate(declared)])
+
+
+@lowering("BroadcastArgs")
+def broadcast_args(b: Builder, node: SourceNode, first: Value, second: Value) -> Value:
+    zeros = [filled(b, sizes, 0, DType.BOOL) for sizes in (first, second)]
+    return b.cast(b.shape(b.emit(ops.Or(), *zeros)), first.dtype)
+
+
+def _vector(b: Builder, sizes: Value) -> Value:
+    """Old graphs may give one size as a scalar."""
+    return b.unsqueeze(sizes, [0]) if sizes.rank == 0 else sizes
+
+
+@lowering("Fill")
+def fill(b: Builder, node: SourceNode, sizes: Value, value: Value) -> Value:
+    return b.expand(b.reshape(value, []), _vector(b, sizes))
+
+
+@lowering("Empty")
+def empty(b: Builder, node: SourceNode, sizes: Value) -> Value:
+    return filled(b, sizes, 0, node.dtype("dtype"))
+
+
+@lowering("ZerosLike", "OnesLike")
+def fill_like(b: Builder, node: SourceNode, x: Value) -> Value:
+    return filled(b, b.shape(x), int(node.op == "OnesLike"), x.dtype)
+
+
+@lowering("BroadcastTo")
+def broadcast_to(b: Builder, node: SourceNode, x: Value, sizes: Value) -> Value:
+    return b.expand(x, sizes)
+
+
+@lowering("Range")
+def range_(b: Builder, node: SourceNode, start: Value, stop: Value, step: Value) -> Value:
+    return b.emit(ops.Range(), *(b.reshape(bound, []) for bound in (start, stop, step)))
+
+
+@lowering("LinSpace")
+def lin_space(b: Builder, node: SourceNode, start: Value, stop: Value, count: Value) -> Value:
+    steps = b.emit(ops.Max(), b.sub(b.cast(count, DType.INT64), 1), 1)
+    numbers = positions(b, count)
+    line = b.add(start, b.mul(b.div(b.sub(stop, start), b.cast(steps, start.dtype)), b.cast(numbers, start.dtype)))
+    return b.where(b.emit(ops.Equal(), numbers, steps), stop, line)
+
+
+@lowering("Reshape")
+def reshape(b: Builder, node: SourceNode, x: Value, sizes: Value) -> Value:
+    return b.reshape(x, _vector(b, sizes))
+
+
+@lowering("ExpandDims")
+def expand_dims(b: Builder, node: SourceNode, x: Value, axis: Value) -> Value:
+    return b.unsqueeze(x, [static_axis(axis, x.rank + 1)])
+
+
+@lowering("Squeeze")
+def squeeze(b: Builder, node: SourceNode, x: Value) -> Value:
+    if axes := node.integers("squeeze_dims", ()):
+        return b.squeeze(x, {normalise_axis(axis, x.rank) for axis in axes})
+    # Without axes the rank would follow the sizes. The IR's cannot, so dynamic axes stay and must not be 1.
+    ones = [axis for axis, size in enumerate(x.shape) if size == 1]
+    for axis, size in enumerate(x.shape):
+        if dims.equal(size, 1) is None:
+            problem = f"Squeeze {node.name!r} would drop the dynamic axis {axis}; fix that size with --input-shape"
+            x = b.emit(ops.Guard(problem), x, b.emit(ops.NotEqual(), extent(b, x, axis), 1))
+    return b.squeeze(x, ones)
+
+
+@lowering("Transpose")
+def transpose(b: Builder, node: SourceNode, x: Value, permutation: Value) -> Value:
+    return b.transpose(x, [normalise_axis(axis, x.rank) for axis in static_ints(permutation, "the permutation")])
+
+
+@lowering("ConjugateTranspose")
+def conjugate_transpose(b: Builder, node: SourceNode, x: Value, permutation: Value) -> Value:
+    return conjugate(b, transpose(b, node, x, permutation))
+
+
+@lowering("InvertPermutation")
+def invert_permutation(b: Builder, node: SourceNode, x: Value) -> Value:
+    checks.check_rank(x, 1, "the permutation")
+    return b.emit(ops.ScatterElements(0), x, x, b.cast(positions(b, b.size(x, 0)), x.dtype))
+
+
+@lowering("Tile")
+def tile(b: Builder, node: SourceNode, x: Value, repeats: Value) -> Value:
+    return b.emit(ops.Tile(), x, repeats)
+
+
+@lowering("Concat")
+def concat(b: Builder, node: SourceNode, axis: Value, first: Value, *rest: Value) -> Value:
+    return b.concat([first, *rest], static_axis(axis, first.rank))
+
+
+@lowering("ConcatV2")
+def concat_v2(b: Builder, node: SourceNode, first: Value, second: Value, *rest: Value) -> Value:
+    *parts, axis = first, second, *rest
+    return concat(b, node, axis, *parts)
+
+
+@lowering("Pack")
+def pack(b: Builder, node: SourceNode, first: Value, *rest: Value) -> Value:
+    return stack(b, [first, *rest], normalise_axis(node.integer("axis", 0), first.rank + 1))
+
+
+@lowering("Unpack")
+def unpack(b: Builder, node: SourceNode, x: Value) -> list[Value]:
+    axis, count = normalise_axis(node.integer("axis", 0), x.rank), node.integer("num")
+    checks.same_size(x.shape[axis], count, "num and the size of the axis")
+    checks.require(count <= 2**20, f"cannot unpack {count} parts")
+    return [b.squeeze(part, [axis]) for part in split(b, x, axis, [1] * count)] if count else []
+
+
+@lowering("Split")
+def split_(b: Builder, node: SourceNode, axis: Value, x: Value) -> list[Value]:
+    return split_evenly(b, x, static_axis(axis, x.rank), node.integer("num_split"))
+
+
+@lowering("SplitV")
+def split_v(b: Builder, node: SourceNode, x: Value, sizes: Value, axis: Value) -> list[Value]:
+    """A size of -1 stands for what the others leave."""
+    along = static_axis(axis, x.rank)
+    sizes = b.cast(sizes, DType.INT64)
+    rest = functools.reduce(b.sub, elements(b, sizes, "the sizes"), b.sub(extent(b, x, along), 1))
+    resolved = b.where(b.emit(ops.Equal(), sizes, -1), rest, sizes)
+    return split(b, x, along, elements(b, resolved, "the sizes"))
+
+
+@lowering("Pad", "PadV2")
+def pad(b: Builder, node: SourceNode, x: Value, amounts: Value, value: Value | None = None) -> Value:
+    if amounts.const is not None:
+        checks.require(np.all(amounts.const >= 0), "the paddings must not be negative")
+    return b.emit(ops.Pad(), x, as_indices(b, amounts), *([value] if value else []))
+
+
+@lowering("MirrorPad")
+def mirror_pad(b: Builder, node: SourceNode, x: Value, amounts: Value) -> Value:
+    op = node.choice("mode", {"REFLECT": ops.Pad("reflect"), "SYMMETRIC": ops.Pad("symmetric")})
+    return b.emit(op, x, amounts)
