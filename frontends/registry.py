@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 from irc.frontends.detect import detect_format
 from irc.frontends.options import LoadOptions
-from irc.ir import ModelError, Module, OptionError, verify
-from irc.ir.errors import suggest
+from irc.ir import ModelError, Module, verify
+from irc.ir.errors import look_up
 
 Loader: TypeAlias = Callable[[Path, LoadOptions], Module]
 
@@ -27,10 +27,8 @@ FORMATS = {
 
 def load_model(path: Path, options: LoadOptions, format: str | None = None) -> Module:
     """Import a model as a verified module. Without a `format`, the file's content tells it."""
-    if format is not None and format not in FORMATS:
-        raise OptionError(f"unknown format {format!r}{suggest(format, FORMATS) or f'; choose from {list(FORMATS)}'}")
     try:
-        loader: Loader = pkgutil.resolve_name(FORMATS[format or detect_format(path)])
+        loader: Loader = pkgutil.resolve_name(look_up("format", format or detect_format(path), FORMATS))
         module = loader(path, options)
     except OSError as error:
         raise ModelError(f"cannot read {error.filename or path}: {error.strerror or error}") from error

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
 import attrs
+
+T = TypeVar("T")
 
 
 class Error(Exception):
@@ -40,6 +43,14 @@ class ExecutionError(Error):
     """A model cannot run on the given inputs."""
 
 
+class PluginError(Error):
+    """A plugin failed to load."""
+
+
+class CompileWarning(UserWarning):
+    """The result is right, but something deserves a look."""
+
+
 @attrs.frozen
 class Gap:
     """One node that a frontend or a target cannot express."""
@@ -71,3 +82,10 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """The tail of a message about a mistyped name: `; did you mean 'x'?`, or nothing."""
     nearest = difflib.get_close_matches(name, list(known), n=3)
     return f"; did you mean {' or '.join(map(repr, nearest))}?" if nearest else ""
+
+
+def look_up(kind: str, name: str, known: Mapping[str, T]) -> T:
+    """The entry called `name`, or an `OptionError` with the nearest names."""
+    if name not in known:
+        raise OptionError(f"unknown {kind} {name!r}" + (suggest(name, known) or f"; choose from {', '.join(known)}"))
+    return known[name]

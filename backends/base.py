@@ -1,0 +1,124 @@
+"""What a backend is: a statement of what its target can express, and a writer."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar, dataclass_transform
+
+import attrs
+
+from irc.ir import DType, Gap, Module, Node, Op, OptionError, UnsupportedError, ops
+from irc.ir.errors import look_up
+from irc.transforms import Fixpoint, Pass, Rule
+from irc.transforms.passes.cse import Cse
+from irc.transforms.passes.fold_constants import FoldConstants
+from irc.transforms.passes.fuse_activations import FuseActivations
+from irc.transforms.passes.layout import SetLayout
+from irc.transforms.passes.legalize import Legalize
+from irc.transforms.passes.prune import Prune
+from irc.transforms.pipeline import Step
+
+
+@attrs.frozen
+class Written:
+    """Where a target forced the signature to change. Keys are the module's own input and output names."""
+
+    input_names: Mapping[str, str] = attrs.Factory(dict)
+    output_names: Mapping[str, str] = attrs.Factory(dict)
+    dtypes: Mapping[DType, DType] = attrs.Factory(dict)
+
+
+@attrs.frozen
+class Backend:
+    """The base of all backends. Define one with `@define_backend`; its fields are the target's options."""
+
+    name: ClassVar[str]
+    suffix: ClassVar[str] = ""
+    """The ending of the file that it writes. Without one it writes a folder."""
+    layout: ClassVar[ops.Layout | None] = None
+    """The layout that every spatial op must have, if only one will do."""
+    fuses_activations: ClassVar[bool] = False
+    decompositions: ClassVar[Sequence[Rule]] = ()
+    """Rules for refused nodes, tried before the shared ones."""
+
+    def refusal(self, node: Node[Op]) -> str | None:
+        """None if the target can express the node as it is. Otherwise why not, which may be left empty."""
+        return None
+
+    def write(self, module: Module, path: Path) -> Written | None:
+        """Write a legal module at `path`, which does not exist yet. Companion files go beside it."""
+        raise NotImplementedError
+
+    def preparation(self) -> list[Pass]:
+        """Passes that move the module toward the target's habits. The optimiser tidies up after them."""
+        return [SetLayout(self.layout)] if self.layout else []
+
+    def finishing(self, level: int) -> list[Step]:
+        """The last passes. After legalisation only those may run that bring in no new kind of op."""
+        legalize = Legalize(refusal=self.refusal, extra_rules=tuple(self.decompositions))
+        fusion = [FuseActivations()] if self.fuses_activations and level else []
+        layout = [SetLayout(self.layout)] if self.layout else []
+        return [*fusion, Fixpoint("lower", (Prune(), FoldConstants(), legalize, *layout)), *([Cse()] if level else [])]
+
+    def gaps(self, module: Module) -> list[Gap]:
+        """Every node that the target cannot express."""
+        return [
+            Gap(node.op.op if isinstance(node.op, ops.Opaque) else node.op.name, _source(node), reason)
+            for node in module.walk()
+            if (reason := self.refusal(node)) is not None
+        ]
+
+    def check_legal(self, module: Module) -> None:
+        if gaps := self.gaps(module):
+            remedy = "Cut the graph before them with --outputs, or choose another target."
+            raise UnsupportedError(f"the {self.name} target", gaps, remedy)
+
+
+def _source(node: Node[Op]) -> str:
+    return node.sources[-1] if node.sources else next((result.name for result in node.results), "")
+
+
+BackendT = TypeVar("BackendT", bound=Backend)
+
+# A built-in backend is imported, and so registered, only when it is asked for.
+_BUILT_IN = {
+    "numpy": "irc.backends.numpy",
+    "onnx": "irc.backends.onnx",
+    "graphdef": "irc.backends.graphdef",
+    "tflite": "irc.backends.tflite",
+    "mnn": "irc.backends.mnn",
+    "mace": "irc.backends.mace",
+    "ir": "irc.backends.ir_text",
+}
+_BACKENDS: dict[str, type[Backend]] = {}
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(attrs.field,))
+def define_backend(name: str) -> Callable[[type[BackendT]], type[BackendT]]:
+    """Make a class a frozen backend record and register it as the target `name`."""
+
+    def register(cls: type[BackendT]) -> type[BackendT]:
+        if name in target_names() and not cls.__module__.startswith(_BUILT_IN.get(name, " ")):
+            raise OptionError(f"a target named {name!r} is already defined")
+        record = attrs.frozen(cls)
+        record.name, _BACKENDS[name] = name, record
+        return record
+
+    return register
+
+
+def target_names() -> list[str]:
+    return list(_BUILT_IN | _BACKENDS)
+
+
+def find_backend(name: str, **options: Any) -> Backend:
+    """The backend of a target. Options that are None are left at their defaults."""
+    look_up("target", name, dict.fromkeys(target_names()))
+    if name not in _BACKENDS:
+        importlib.import_module(_BUILT_IN[name])
+    given = {key: value for key, value in options.items() if value is not None}
+    for key in given.keys() - attrs.fields_dict(_BACKENDS[name]).keys():
+        raise OptionError(f"the {name} target has no option --{key.replace('_', '-')}")
+    return _BACKENDS[name](**given)

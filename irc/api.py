@@ -1,0 +1,157 @@
+"""The three steps of a compilation, as functions that mirror the command line."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import attrs
+
+from irc.backends import Backend, Written
+from irc.backends.base import find_backend
+from irc.backends.staging import check_destination, staged
+from irc.frontends.options import LoadOptions, ShapeSpec
+from irc.frontends.registry import load_model
+from irc.ir import Module, OptionError, verify
+from irc.ir.constant import Constant, compact
+from irc.plugins import load_plugins
+from irc.report import Report, describe_ports
+from irc.transforms import Fixpoint, PassManager, default_pipeline, parse_passes
+from irc.transforms.manager import Observer
+from irc.transforms.pipeline import Step, without
+
+StrPath: TypeAlias = str | os.PathLike[str]
+Passes: TypeAlias = str | Sequence[str | Step]
+"""As `--passes` spells them, or a list of such names and of pass objects."""
+
+_LOAD_OPTIONS = {"format", *attrs.fields_dict(LoadOptions)}
+
+
+def load(
+    path: StrPath,
+    *,
+    format: str | None = None,
+    inputs: Sequence[str] | None = None,
+    outputs: Sequence[str] | None = None,
+    input_shapes: Mapping[str, ShapeSpec] | None = None,
+    freeze: Mapping[str, Any] | None = None,
+    weights: StrPath | None = None,
+    signature: str | None = None,
+    tags: Sequence[str] | None = None,
+    plugins: Sequence[StrPath] = (),
+) -> Module:
+    """Import a model as a verified module, pruned to its outputs but not yet optimised."""
+    load_plugins(plugins)
+    options = LoadOptions(
+        inputs=_names(inputs),
+        outputs=_names(outputs),
+        input_shapes=input_shapes or {},
+        freeze=freeze or {},
+        weights=None if weights is None else Path(weights),
+        signature=signature,
+        tags=_names(tags),
+    )
+    return load_model(Path(path), options, format)
+
+
+def optimize(
+    module: Module,
+    *,
+    level: int = 2,
+    passes: Passes | None = None,
+    disable: Collection[str] = (),
+    plugins: Sequence[StrPath] = (),
+    observers: Sequence[Observer] = (),
+) -> Module:
+    """An optimised copy of the module. `passes` replaces the default pipeline of the `-O` level."""
+    load_plugins(plugins)
+    return _transform(module.clone(), plan(None, level, passes, disable), observers)
+
+
+def compile(
+    model: StrPath | Module,
+    target: str = "numpy",
+    out: StrPath | None = None,
+    *,
+    level: int = 2,
+    passes: Passes | None = None,
+    disable: Collection[str] = (),
+    plugins: Sequence[StrPath] = (),
+    observers: Sequence[Observer] = (),
+    **options: Any,
+) -> Report:
+    """Import, optimise and write a model. `options` are those of `load` and of the target.
+
+    A module that is passed in stays as it was.
+    """
+    load_plugins(plugins)
+    load_options = {key: options.pop(key) for key in _LOAD_OPTIONS & options.keys()}
+    backend = find_backend(target, **options)
+    steps = plan(backend, level, passes, disable)
+    sources = [Path(path) for path in (model, load_options.get("weights")) if isinstance(path, str | os.PathLike)]
+    destination = Path(out) if out is not None else _default_destination(sources, backend)
+    check_destination(destination, not backend.suffix, sources)
+    if isinstance(model, Module) and any(load_options.values()):
+        raise OptionError("options about the source belong to irc.load when compiling a module")
+    module = model.clone() if isinstance(model, Module) else load(model, **load_options)
+
+    ops_before, bytes_before = module.source_node_count or module.count_ops(), _weight_bytes(module)
+    _transform(module, steps, observers)
+    backend.check_legal(module)
+    try:
+        with staged(destination, sources) as draft:
+            written = backend.write(module, draft) or Written()
+    except OSError as error:
+        raise OptionError(f"cannot write {destination}: {error.strerror or error}") from error
+    return Report(
+        out=destination,
+        target=target,
+        ops_before=ops_before,
+        ops_after=module.count_ops(),
+        inputs=describe_ports(module.inputs, written.input_names, written),
+        outputs=describe_ports(module.outputs, written.output_names, written),
+        weight_bytes_before=bytes_before,
+        weight_bytes_after=_weight_bytes(module),
+    )
+
+
+def plan(
+    backend: Backend | None, level: int = 2, passes: Passes | None = None, disable: Collection[str] = ()
+) -> list[Step]:
+    """The whole pipeline: the optimiser, then what the target needs."""
+    steps = default_pipeline(level) if passes is None else []
+    for item in [passes] if isinstance(passes, str) else passes or ():
+        steps += parse_passes(item, level) if isinstance(item, str) else [item]
+    if backend:
+        tidy = [step for step in steps if isinstance(step, Fixpoint) and step.name == "simplify"][:1]
+        preparation = backend.preparation()
+        steps += [*preparation, *(tidy if preparation else []), *backend.finishing(level)]
+    return without(steps, _names(disable) or ())
+
+
+def _transform(module: Module, steps: Sequence[Step], observers: Sequence[Observer]) -> Module:
+    PassManager(module, observers).run(steps)
+    verify(module)
+    return module
+
+
+def _names(names: Collection[str] | None) -> list[str] | None:
+    """A lone string is one name, not a list of letters."""
+    return None if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def _default_destination(sources: Sequence[Path], backend: Backend) -> Path:
+    """A name in the current folder. A package's is importable."""
+    source = sources[0].resolve() if sources else Path("model")
+    stem = (source.parent.name if source.stem == "saved_model" and source.is_file() else source.stem) or "model"
+    if not backend.suffix:
+        return Path(re.sub(r"^(?=\d)", "model_", re.sub(r"\W", "_", f"{stem}_{backend.name}")))
+    destination = Path(stem + backend.suffix)
+    return Path(f"{stem}_compiled{backend.suffix}") if destination.resolve() == source else destination
+
+
+def _weight_bytes(module: Module) -> int:
+    return sum(compact(node.op.value).nbytes for node in module.walk() if isinstance(node.op, Constant))

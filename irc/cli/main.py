@@ -1,0 +1,53 @@
+"""The `irc` program: finds the command, and turns errors and warnings into messages."""
+
+from __future__ import annotations
+
+import importlib
+import warnings
+from typing import Any
+
+import click
+
+from irc.ir.errors import CompileWarning, Error, suggest
+
+COMMANDS = ("compile", "opt", "passes")
+"""Each is the `command` of a module here, imported only when it runs."""
+
+
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            ctx.fail(f"no such command {cmd_name!r}{suggest(cmd_name, COMMANDS)}")
+        command: click.Command = importlib.import_module(f"irc.cli.{cmd_name.replace('-', '_')}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", CompileWarning)
+            warnings.showwarning = lambda message, *_, **__: click.echo(f"warning: {message}", err=True)
+            try:
+                return super().invoke(ctx)
+            except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
+                raise
+            except Exception as error:
+                if ctx.meta.get("debug"):
+                    raise
+                click.echo(f"error: {_describe(error)}", err=True)
+                ctx.exit(1)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, Error):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory"
+    return f"internal fault in irc ({type(error).__name__}: {error}); --debug shows where"
+
+
+@click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="irc-compiler")
+def main() -> None:
+    """A compiler for trained neural networks."""

@@ -1,0 +1,60 @@
+"""Loads plugins. A plugin is a module whose import registers passes, rules, ops, lowerings or backends."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib
+import importlib.metadata
+import importlib.util
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from irc.ir.errors import PluginError
+
+ENTRY_POINT_GROUP = "irc.plugins"
+
+
+def load_plugins(plugins: Iterable[str | os.PathLike[str]] = ()) -> None:
+    """Load the installed plugins, then these files or modules. Each is loaded once per process."""
+    _load_installed()
+    for plugin in map(os.fspath, plugins):
+        with _loading(plugin):
+            if plugin.endswith(".py"):
+                _load_file(Path(plugin).resolve())
+            else:
+                importlib.import_module(plugin)
+
+
+@contextlib.contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise PluginError(f"plugin {name!r} failed to load: {type(error).__name__}: {error}") from error
+
+
+@functools.cache
+def _load_installed() -> None:
+    for entry_point in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
+        with _loading(entry_point.name):
+            entry_point.load()
+
+
+@functools.cache
+def _load_file(path: Path) -> None:
+    name = path.stem
+    while name in sys.modules or name in sys.stdlib_module_names:
+        if getattr(sys.modules.get(name), "__file__", None) == str(path):
+            return
+        name += "_"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader  # a .py file always has both
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(sys.modules[name])
+    except BaseException:
+        del sys.modules[name]
+        raise

@@ -1,0 +1,54 @@
+"""What a compilation tells its caller."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from irc.backends import Written
+from irc.ir import SequenceType, Value, dims
+
+
+@attrs.frozen
+class Port:
+    """An input or output: its name in the source, and its name and type in the result."""
+
+    source_name: str
+    name: str
+    dtype: str
+    shape: tuple[int | str | None, ...] | None
+    """Sizes, or the names and formulas of dynamic ones. A sequence gives those of its elements."""
+
+    def __str__(self) -> str:
+        sizes = ", ".join("?" if size is None else str(size) for size in self.shape or ())
+        return f"{self.name}: {self.dtype}[{sizes}]"
+
+
+@attrs.frozen
+class Report:
+    """The outcome of `irc.compile`, which `--json` prints."""
+
+    out: Path
+    target: str
+    ops_before: int
+    ops_after: int
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    weight_bytes_before: int
+    weight_bytes_after: int
+
+    def to_json(self) -> dict[str, Any]:
+        return attrs.asdict(self) | {"out": str(self.out)}
+
+
+def describe_ports(values: Mapping[str, Value], renamed: Mapping[str, str], written: Written) -> tuple[Port, ...]:
+    ports = []
+    for name, value in values.items():
+        dtype, sizes = str(written.dtypes.get(value.dtype, value.dtype)), value.type.shape
+        shape = sizes and tuple(s if s is None or isinstance(s, int) else dims.symbol_name(s) or str(s) for s in sizes)
+        kind = f"sequence of {dtype}" if isinstance(value.type, SequenceType) else dtype
+        ports.append(Port(name, renamed.get(name, name), kind, shape))
+    return tuple(ports)

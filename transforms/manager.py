@@ -1,0 +1,121 @@
+"""Runs a pipeline: provides properties, caches analyses, and repeats fixpoint groups."""
+
+from __future__ import annotations
+
+import itertools
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import attrs
+
+from irc.ir import Error, InferenceError, Module, PassError, VerificationError, verify
+from irc.ir.errors import CompileWarning
+from irc.transforms.base import PROPERTIES, Analyses, Pass
+from irc.transforms.pipeline import Fixpoint, Step, providers
+
+
+@attrs.frozen
+class PassRun:
+    """What observers learn after each run of a pass. `module` is the live module; clone it to keep it."""
+
+    pass_: Pass
+    module: Module
+    changed: bool
+    seconds: float
+
+
+Observer: TypeAlias = Callable[[PassRun], None]
+
+
+@attrs.define
+class PassManager:
+    """Applies steps to one module, in place.
+
+    The IR, and the properties that a pass claims, are checked after every plugin pass, and with `check_each` after
+    ours too.
+    """
+
+    module: Module
+    observers: Sequence[Observer] = ()
+    check_each: bool = False
+    _analyses: Analyses = attrs.field(init=False)
+    _known: set[str] = attrs.field(factory=set, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._analyses = Analyses(self.module)
+
+    def run(self, steps: Sequence[Step]) -> bool:
+        """Tell whether the module changed."""
+        changed = False
+        for step in steps:
+            changed |= self._run_fixpoint(step) if isinstance(step, Fixpoint) else self._run_with_providers(step)
+        return changed
+
+    def _run_fixpoint(self, group: Fixpoint) -> bool:
+        count = len(group.passes)
+        changers: list[str] = []
+        quiet = 0
+        for pass_ in itertools.islice(itertools.cycle(group.passes), count * group.max_rounds):
+            quiet += 1
+            if self._run_with_providers(pass_):
+                changers.append(pass_.name)
+                quiet = 0
+            if quiet == count:
+                break
+        if quiet < count:
+            # Each pass kept the module right, so stopping here costs optimisation only.
+            culprits = ", ".join(dict.fromkeys(changers[-count:]))
+            message = f"group {group.name!r} still changed after {group.max_rounds} rounds, through {culprits}"
+            warnings.warn(message, CompileWarning, stacklevel=1)
+        return bool(changers)
+
+    def _run_with_providers(self, pass_: Pass) -> bool:
+        changed = False
+        needed = providers(pass_)
+        # A later provider may undo an earlier one's work, so go round until all hold at once.
+        for _ in range(len(needed) + 1):
+            if self._known.issuperset(pass_.requires):
+                return self._run_pass(pass_) or changed
+            for required, provider in needed:
+                if required.name not in self._known and not required.holds(self.module):
+                    changed |= self._run_pass(provider)
+                    if not required.holds(self.module):
+                        raise PassError(f"pass {provider.name!r} did not establish {required.name!r}")
+                self._known.add(required.name)
+        raise PassError(f"pass {pass_.name!r} requires {pass_.requires}, whose providers undo each other")
+
+    def _run_pass(self, pass_: Pass) -> bool:
+        start = time.perf_counter()
+        try:
+            changed = pass_.run(self.module, self._analyses)
+        except Exception as error:
+            if isinstance(error, Error) and not isinstance(error, InferenceError):
+                raise
+            raise PassError(f"{_title(pass_)} failed: {type(error).__name__}: {error}") from error
+        seconds = time.perf_counter() - start
+        if not isinstance(changed, bool):
+            raise PassError(f"{_title(pass_)} must return whether it changed the module, not {changed!r}")
+        if changed:
+            self._analyses.keep_only(pass_.preserves)
+            self._known.intersection_update(pass_.preserves)
+        self._known.update(pass_.establishes)
+        if self.check_each or pass_.plugins():
+            self._check(pass_)
+        for observer in self.observers:
+            observer(PassRun(pass_, self.module, changed, seconds))
+        return changed
+
+    def _check(self, pass_: Pass) -> None:
+        try:
+            verify(self.module)
+        except VerificationError as error:
+            raise PassError(f"{_title(pass_)} left invalid IR: {error}") from error
+        for name in sorted(self._known):
+            if not PROPERTIES[name].holds(self.module):
+                raise PassError(f"{_title(pass_)} declares that {name!r} holds after it, but it does not")
+
+
+def _title(pass_: Pass) -> str:
+    return f"pass {pass_.name!r}" + (f" (from {', '.join(plugins)})" if (plugins := pass_.plugins()) else "")

@@ -1,0 +1,65 @@
+"""Folding of explicit padding into the window op that reads it."""
+
+from __future__ import annotations
+
+import math
+
+import attrs
+
+from irc.ir import Builder, Node, Value, ops
+from irc.transforms.base import define_pass
+from irc.transforms.match import uniform_value
+from irc.transforms.rewrite import RewritePass
+
+
+@define_pass("fold-padding")
+class FoldPadding(RewritePass):
+    """Folds constant padding of the spatial axes into a convolution or pool that would pad with the same value."""
+
+    group = "simplify"
+    after = ("canonicalize",)
+
+
+def _merged_pads(op: ops.Windowed, x: Value, fills: tuple[float, ...]) -> tuple[Value, ops.Pads] | None:
+    pad = x.producer(ops.Pad)
+    if not pad or pad.op.mode != "constant" or isinstance(op.pads, str):
+        return None
+    source, amounts, *fill = pad.operands
+    if amounts.const is None or (uniform_value(fill[0]) if fill else 0) not in fills or (amounts.const < 0).any():
+        return None
+    if amounts.const[[0, op.channel_axis(x.rank)]].any():
+        return None
+    return source, tuple(map(tuple, (amounts.const[op.spatial_axes(x.rank)] + op.pads).tolist()))
+
+
+def _pool_over(b: Builder, op: ops.Pool, merged: tuple[Value, ops.Pads] | None) -> Value | None:
+    # An overhanging window treats padding differently from data, and runtimes refuse windows of padding alone.
+    if not merged or op.ceil_mode or any(max(pair) >= size for pair, size in zip(merged[1], op.window, strict=True)):
+        return None
+    return b.emit(attrs.evolve(op, pads=merged[1]), merged[0]) if max(op.dilations) == 1 else None
+
+
+@FoldPadding.rule(ops.Conv)
+def pad_into_conv(node: Node[ops.Conv], b: Builder) -> Value | None:
+    """conv(pad(x, p, 0)) = conv(x, pads=p)"""
+    x, *parameters = node.operands
+    merged = _merged_pads(node.op, x, (0,))
+    return b.emit(attrs.evolve(node.op, pads=merged[1]), merged[0], *parameters) if merged else None
+
+
+@FoldPadding.rule(ops.MaxPool)
+def pad_into_max_pool(node: Node[ops.MaxPool], b: Builder) -> Value | None:
+    """max_pool(pad(x, p, -inf)) = max_pool(x, pads=p). Zeros will do only where x cannot be negative."""
+    (x,) = node.operands
+    source = pad.operands[0] if (pad := x.producer(ops.Pad)) else x
+    clip = source.producer(ops.Clip)
+    natural = source.producer(ops.Relu) or (clip and clip.op.low >= 0)
+    return _pool_over(b, node.op, _merged_pads(node.op, x, (-math.inf, 0) if natural else (-math.inf,)))
+
+
+@FoldPadding.rule(ops.AvgPool)
+def pad_into_avg_pool(node: Node[ops.AvgPool], b: Builder) -> Value | None:
+    """avg_pool(pad(x, p, 0)) = avg_pool(x, pads=p, count_pads=true)"""
+    if not node.op.count_pads and any(map(any, node.op.pads)):
+        return None
+    return _pool_over(b, attrs.evolve(node.op, count_pads=True), _merged_pads(node.op, node.operands[0], (0,)))

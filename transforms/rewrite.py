@@ -1,0 +1,154 @@
+"""Rules, and the one worklist driver that applies them."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, TypeAlias, TypeVar
+
+import attrs
+
+from irc.ir import Builder, Error, InferenceError, Module, Node, Op, PassError, Value, ops, types
+from irc.transforms.base import Analyses, Pass, outside_irc
+from irc.transforms.edit import erase_dead, merge_sources, sharpest
+
+Replacement: TypeAlias = Value | Sequence[Value] | None
+RuleFunction: TypeAlias = Callable[[Node[Any], Builder], Replacement]
+RuleFunctionT = TypeVar("RuleFunctionT", bound=RuleFunction)
+
+_REWRITES_PER_NODE = 50
+
+
+@attrs.frozen
+class Rule:
+    """A function that is offered each node whose op is one of `roots`, with a builder placed just before it.
+
+    It returns what replaces the node's results, or None to decline. It only adds nodes: the driver does the
+    replacing, and erases whatever ends up unused.
+    """
+
+    roots: tuple[type[Op], ...]
+    function: RuleFunction
+
+    @property
+    def name(self) -> str:
+        return f"{self.function.__module__}.{self.function.__name__}"
+
+
+class RewritePass(Pass):
+    """A pass made of rules. Add one with the decorator `@ThePass.rule(ops.Root)`, from any module."""
+
+    __slots__ = ()
+    rules: ClassVar[list[Rule]]
+    preserves: ClassVar[tuple[str, ...]] = ("pruned",)
+
+    def __init_subclass__(cls) -> None:
+        cls.rules = list(getattr(cls, "rules", ()))
+
+    @classmethod
+    def rule(cls, *roots: type[Op]) -> Callable[[RuleFunctionT], RuleFunctionT]:
+        def add(function: RuleFunctionT) -> RuleFunctionT:
+            cls.rules.append(Rule(roots, function))
+            return function
+
+        return add
+
+    def run(self, module: Module, analyses: Analyses) -> bool:
+        return apply_rules(module, self.rules)
+
+    def plugins(self) -> list[str]:
+        return outside_irc([type(self), *(rule.function for rule in self.rules)])
+
+
+def apply_rules(module: Module, rules: Sequence[Rule]) -> bool:
+    """Apply rules until none fires, and tell whether any did. Earlier rules get the first offer."""
+    return _Driver(module, rules).run()
+
+
+class _RecordingBuilder(Builder):
+    def __init__(self, module: Module) -> None:
+        super().__init__(module)
+        self.created: list[Node[Op]] = []
+
+    def insert(self, node: Node[Op]) -> list[Value]:
+        self.created.append(node)
+        return super().insert(node)
+
+
+class _Driver:
+    def __init__(self, module: Module, rules: Sequence[Rule]) -> None:
+        self.rules_for = functools.cache(lambda op_class: [rule for rule in rules if issubclass(op_class, rule.roots)])
+        self.builder = _RecordingBuilder(module)
+        self.worklist = deque(node for node in module.walk() if self.rules_for(type(node.op)))
+        self.queued = set(self.worklist)
+        self.limit = _REWRITES_PER_NODE * len(self.worklist) + 5000
+        self.fired: Counter[str] = Counter()
+
+    def run(self) -> bool:
+        rewrites = 0
+        while self.worklist:
+            node = self.worklist.popleft()
+            self.queued.remove(node)
+            if (
+                node.block
+                and not node.is_dead
+                and any(self.offer(rule, node) for rule in self.rules_for(type(node.op)))
+            ):
+                rewrites += 1
+            if rewrites > self.limit:
+                looping = [name for name, count in self.fired.most_common(4) if count > self.limit // 10]
+                raise PassError(f"these rules keep undoing each other near {node}: {', '.join(looping)}")
+        return rewrites > 0
+
+    def offer(self, rule: Rule, node: Node[Op]) -> bool:
+        b = self.builder
+        b.created, b.sources = [], node.sources
+        try:
+            with b.before(node):
+                replacement = rule.function(node, b)
+        except Exception as error:
+            if isinstance(error, Error) and not isinstance(error, InferenceError):
+                raise
+            raise PassError(f"rule {rule.name} failed on {node}: {type(error).__name__}: {error}") from error
+        values = [replacement] if isinstance(replacement, Value) else replacement
+        if values is None or tuple(values) == node.results:
+            erase_dead(b.created)
+            return False
+        self.check(rule, node, values)
+        self.replace(node, values)
+        self.fired[rule.name] += 1
+        return True
+
+    def check(self, rule: Rule, node: Node[Op], values: Sequence[Value]) -> None:
+        old, new = [result.type for result in node.results], [getattr(value, "type", value) for value in values]
+        if len(old) != len(new) or not all(map(types.compatible, old, new)):
+            raise PassError(f"rule {rule.name} replaced {node}, of type {old}, by {new}")
+        if any(operand.node is node for created in self.builder.created for operand in created.operands):
+            raise PassError(f"rule {rule.name} built the replacement of {node} on that node's own result")
+
+    def replace(self, node: Node[Op], values: Sequence[Value]) -> None:
+        created = self.builder.created
+        fresh, readers = set(created), []
+        for old, new in zip(node.results, values, strict=True):
+            if new.node in fresh:
+                new.name = old.name or new.name
+                new.type = sharpest(new.type, old.type) if new.type.shape is not None else new.type
+            readers += old.users
+            old.replace_uses_with(new)
+        operands = list(node.operands)
+        absorbed = [gone for gone in erase_dead([*created, node]) if not isinstance(gone.op, ops.Constant)]
+        sources = merge_sources(reversed(absorbed))
+        for survivor in created:
+            if survivor.sources == node.sources:
+                survivor.sources = sources
+        # A value that is down to one reader may now let that reader absorb its producer.
+        lone_readers = [user for value in (*operands, *values) if len(value.uses) == 1 for user, _ in value.uses]
+        self.revisit([*created, *readers, *lone_readers])
+
+    def revisit(self, nodes: Iterable[Node[Op]]) -> None:
+        """Put nodes at the front, so that a chain collapses in one sweep."""
+        for node in reversed(list(nodes)):
+            if node.block and node not in self.queued and self.rules_for(type(node.op)):
+                self.queued.add(node)
+                self.worklist.appendleft(node)
