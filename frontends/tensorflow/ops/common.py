@@ -116,3 +116,9 @@ def clamp(b: Builder, x: Value, low: float | Value, high: float | Value) -> Valu
 def count_above(b: Builder, indices: Value) -> Value:
     """One more than the largest of a vector of indices, or zero if there are none."""
     return b.add(b.emit(ops.Max(), b.emit(ops.ReduceMax((0,)), b.cast(indices, DType.INT64)), -1), 1)
+
+
+def along(b: Builder, vector: Value, axis: int, rank: int) -> Value:
+    """A vector that broadcasts along `axis`."""
+    checks.check_rank(vector, 1, "each per-channel operand")
+    return b.unsqueeze(vector, range(1, rank - axis))

@@ -102,5 +102,15 @@ def dynamic_stitch(b: Builder, node: SourceNode, *operands: Value) -> Value:
     places = b.concat([b.reshape(at, [element_count(b, at)]) for at in operands[:count]], 0)
     # Gathering, not scattering, the rows keeps track of sizes, which is what graphs mostly stitch.
     numbers = positions(b, b.size(places, 0))
-    sources = b.emit(ops.ScatterElements(0, "max"), filled(b, [count_above(b, places)], 0, DType.INT64), places, numbers)
+    sources = b.emit(
+        ops.ScatterElements(0, "max"), filled(b, [count_above(b, places)], 0, DType.INT64), places, numbers
+    )
     return b.emit(ops.Gather(), rows, sources)
+
+
+@lowering("Unique", "UniqueV2", "UniqueWithCounts", "UniqueWithCountsV2")
+def unique(b: Builder, node: SourceNode, x: Value, axis: Value | None = None) -> list[Value]:
+    along = static_axis(axis, x.rank) if axis and axis.shape != (0,) else 0
+    values, _, inverse, counts = b.emit_all(ops.Unique(along, sort=False), x)
+    numbers = [inverse, counts] if "Counts" in node.op else [inverse]
+    return [values, *(b.cast(vector, node.dtype("out_idx", DType.INT32)) for vector in numbers)]

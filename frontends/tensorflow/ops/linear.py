@@ -109,3 +109,8 @@ def matrix_diag_part(
     flat = b.reshape(x, [*(b.size(x, axis) for axis in range(x.rank - 2)), b.mul(rows, columns)])
     places = b.mul(positions(b, b.emit(ops.Min(), rows, columns)), b.add(columns, 1))
     return b.emit(ops.Gather(x.rank - 2), flat, places)
+
+
+@lowering("MatrixDeterminant")
+def matrix_determinant(b: Builder, node: SourceNode, x: Value) -> Value:
+    return b.emit(ops.Det(), x)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import element_count, extent
+from irc.frontends.tensorflow.ops.common import along, element_count, extent
 from irc.frontends.tensorflow.ops.windows import data_format
 from irc.ir import Builder, Value, checks, ops
 
@@ -11,18 +11,12 @@ INPUT_RANKS.update({op: {0: 4} for op in ("FusedBatchNorm", "FusedBatchNormV2", 
 INPUT_RANKS.update(BatchNormWithGlobalNormalization={0: 4}, BiasAdd={1: 1}, BiasAddV1={1: 1})
 
 
-def _along(b: Builder, vector: Value, axis: int, rank: int) -> Value:
-    """A vector that broadcasts along `axis`."""
-    checks.check_rank(vector, 1, "each per-channel operand")
-    return b.unsqueeze(vector, range(1, rank - axis))
-
-
 @lowering("BiasAdd", "BiasAddV1")
 def bias_add(b: Builder, node: SourceNode, x: Value, bias: Value) -> Value:
     checks.require(x.rank >= 2, f"the input needs a batch and channels, got {x.type}")
     axis = data_format(node).channel_axis(x.rank)
     checks.check_shape(bias, (x.shape[axis],), "the bias")
-    return b.add(x, _along(b, bias, axis, x.rank))
+    return b.add(x, along(b, bias, axis, x.rank))
 
 
 @lowering("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
@@ -35,7 +29,7 @@ def fused_batch_norm(
     wide = b.cast(x, scale.dtype)
     if node.flag("is_training", True):
         others = tuple(other for other in range(x.rank) if other != axis)
-        y = b.emit(ops.LayerNorm(others, epsilon), wide, *(_along(b, v, axis, x.rank) for v in (scale, offset)))
+        y = b.emit(ops.LayerNorm(others, epsilon), wide, *(along(b, v, axis, x.rank) for v in (scale, offset)))
         statistics = _batch_statistics(b, node, wide, axis, mean, variance)
     else:
         y = b.emit(ops.BatchNorm(axis, epsilon), wide, scale, offset, mean, variance)
@@ -49,7 +43,7 @@ def _batch_statistics(
     """The updated running mean and variance, then the batch's own. Only the running variance is unbiased."""
     average = ops.ReduceMean(tuple(other for other in range(x.rank) if other != axis))
     mean = b.emit(average, x)
-    centred = b.sub(x, _along(b, mean, axis, x.rank))
+    centred = b.sub(x, along(b, mean, axis, x.rank))
     variance = b.emit(average, b.mul(centred, centred))
     count = b.cast(b.emit(ops.FloorDiv(), element_count(b, x), extent(b, x, axis)), x.dtype)
     running = [mean, b.mul(variance, b.div(count, b.emit(ops.Max(), b.sub(count, 1), 1)))]

@@ -20,7 +20,7 @@ def _neutral(kind: str, dtype: DType) -> float:
     if kind in ("Sum", "Prod"):
         return int(kind == "Prod")
     limits = np.iinfo(dtype.numpy) if dtype.is_integer else np.finfo(dtype.numpy)
-    return limits.min if kind == "Max" else limits.max  # type: ignore[return-value]
+    return limits.min if kind == "Max" else limits.max
 
 
 def _combine(b: Builder, kind: str, x: Value, ids: Value, count: Value) -> Value:
