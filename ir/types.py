@@ -25,16 +25,24 @@ class DType(enum.StrEnum):
     """An element type. Those that NumPy lacks are carried, value for value, in a wider one."""
 
     BOOL = "bool"
+    INT2 = "int2"
     INT4 = "int4"
     INT8 = "int8"
     INT16 = "int16"
     INT32 = "int32"
     INT64 = "int64"
+    UINT2 = "uint2"
     UINT4 = "uint4"
     UINT8 = "uint8"
     UINT16 = "uint16"
     UINT32 = "uint32"
     UINT64 = "uint64"
+    FLOAT4E2M1 = "float4e2m1"
+    FLOAT8E4M3FN = "float8e4m3fn"
+    FLOAT8E4M3FNUZ = "float8e4m3fnuz"
+    FLOAT8E5M2 = "float8e5m2"
+    FLOAT8E5M2FNUZ = "float8e5m2fnuz"
+    FLOAT8E8M0 = "float8e8m0"
     BFLOAT16 = "bfloat16"
     FLOAT16 = "float16"
     FLOAT32 = "float32"
@@ -68,9 +76,30 @@ class DType(enum.StrEnum):
     def is_integer(self) -> bool:
         return self.numpy.kind in "iu"
 
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The lowest and the highest finite value of an integer or float type."""
+        if self in _CARRIERS:
+            return _CARRIERS[self][1:]
+        if self.is_integer:
+            return np.iinfo(self.numpy).min, np.iinfo(self.numpy).max
+        return float(np.finfo(self.numpy).min), float(np.finfo(self.numpy).max)
 
-_CARRIERS = {DType.INT4: "int8", DType.UINT4: "uint8", DType.BFLOAT16: "float32"}
-_NUMPY = {dtype: np.dtype(_CARRIERS.get(dtype, dtype.value)) for dtype in DType}
+
+_CARRIERS: dict[DType, tuple[str, float, float]] = {
+    DType.INT2: ("int8", -2, 1),
+    DType.INT4: ("int8", -8, 7),
+    DType.UINT2: ("uint8", 0, 3),
+    DType.UINT4: ("uint8", 0, 15),
+    DType.FLOAT4E2M1: ("float32", -6, 6),
+    DType.FLOAT8E4M3FN: ("float32", -448, 448),
+    DType.FLOAT8E4M3FNUZ: ("float32", -240, 240),
+    DType.FLOAT8E5M2: ("float32", -57344, 57344),
+    DType.FLOAT8E5M2FNUZ: ("float32", -57344, 57344),
+    DType.FLOAT8E8M0: ("float32", 2.0**-127, 2.0**127),
+    DType.BFLOAT16: ("float32", -255 * 2.0**120, 255 * 2.0**120),
+}
+_NUMPY = {dtype: np.dtype(_CARRIERS[dtype][0] if dtype in _CARRIERS else dtype.value) for dtype in DType}
 _NATIVE = {numpy: dtype for dtype, numpy in _NUMPY.items() if dtype not in _CARRIERS}
 
 

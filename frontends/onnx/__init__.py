@@ -1,1 +1,6 @@
 """Imports ONNX models."""
+
+from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
+from irc.frontends.onnx.model import load
+
+__all__ = ["LOWERINGS", "SourceNode", "load"]

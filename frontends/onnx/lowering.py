@@ -77,3 +77,27 @@ bfloat16 inputs arrive as float32, and float32 results are cast back, unless the
 
 KEEPS_STORAGE: set[str] = set()
 """The ops whose lowerings take bfloat16 as it is, since they only move it or convert it themselves."""
+
+
+@attrs.frozen
+class Subgraph:
+    """A graph attribute. Calling it lowers the graph at the builder's position, with the node's scope around it."""
+
+    lower: Callable[[Sequence[Value]], list[Value]]
+    input_ranks: Sequence[int | None]
+    """As declared."""
+
+    def __call__(self, *arguments: Value) -> list[Value]:
+        return self.lower(arguments)
+
+
+@attrs.define
+class Fork(Exception):  # noqa: N818  (no error: the importer resolves it)
+    """Raised by a lowering whose results have no single type, since they depend on a run-time `condition`.
+
+    The importer then lowers the rest of the graph once for each outcome.
+    """
+
+    condition: Value
+    then: Callable[[], Sequence[Value]]
+    otherwise: Callable[[], Sequence[Value]]

@@ -1,0 +1,154 @@
+"""Prunes and orders the nodes of a graph or function, and checks how they connect."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import attrs
+
+from irc.formats.onnx.schema import AttributeType
+from irc.frontends.onnx.storage import Proto
+from irc.ir import ModelError
+
+
+@attrs.frozen(eq=False)
+class Step:
+    """A node, with the plans of its graph attributes."""
+
+    node: Proto
+    subgraphs: Mapping[str, Plan]
+    reads: Sequence[str]
+    """Inputs, and what the subgraphs capture."""
+
+    @property
+    def name(self) -> str:
+        return str(self.node.name or next(filter(None, self.node.output), self.node.op_type))
+
+    @property
+    def domain(self) -> str:
+        return domain_name(self.node.domain)
+
+    @property
+    def op(self) -> str:
+        return f"{self.domain}.{self.node.op_type}" if self.domain else str(self.node.op_type)
+
+
+@attrs.frozen(eq=False)
+class Plan:
+    """What it takes to compute `outputs` from `inputs`."""
+
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    steps: Sequence[Step]
+    initializers: Mapping[str, Proto]
+    wanted: Collection[str]
+    """The outputs of steps that are read or returned."""
+    captures: Sequence[str]
+    """The names that the graph reads but does not define."""
+    declared: Mapping[str, Proto]
+    """The TypeProtos that the file claims."""
+
+
+def domain_name(domain: str) -> str:
+    return "" if domain == "ai.onnx" else domain
+
+
+def initializers_of(graph: Proto) -> dict[str, Proto]:
+    named = [(tensor.name, tensor) for tensor in graph.initializer]
+    named += [(sparse.values.name, sparse) for sparse in graph.sparse_initializer]
+    check_distinct((name for name, _ in named), "initializers")
+    return dict(named)
+
+
+def check_distinct(names: Iterable[str], what: str) -> None:
+    seen: set[str] = set()
+    for name in names:
+        if not isinstance(name, str):  # protobuf hands over what it cannot decode
+            raise ModelError(f"the name {name!r} is not UTF-8; the file is damaged")
+        if name in seen:
+            raise ModelError(f"two {what} are named {name!r}; each needs a name of its own")
+        seen.add(name)
+
+
+def plan_graph(graph: Proto, inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None) -> Plan:
+    """The plan of a GraphProto, whole or cut at other tensors."""
+    initializers, own_inputs = initializers_of(graph), [info.name for info in graph.input]
+    check_distinct(own_inputs, "inputs")
+    check_distinct([*{*own_inputs, *initializers}, *produced(graph.node)], "tensors")
+    if inputs is None:
+        inputs = [name for name in own_inputs if name not in initializers]
+    if outputs is None:
+        outputs = [info.name for info in graph.output]
+    return _plan(graph.node, inputs, outputs, initializers, [*graph.value_info, *graph.output, *graph.input])
+
+
+def plan_function(function: Proto, outputs: Sequence[str]) -> Plan:
+    check_distinct([*function.input, *produced(function.node)], f"tensors of function {function.name!r}")
+    return _plan(function.node, list(function.input), outputs, {}, function.value_info)
+
+
+def produced(nodes: Iterable[Proto]) -> list[str]:
+    return [name for node in nodes for name in node.output if name]
+
+
+def all_nodes(nodes: Iterable[Proto]) -> list[Proto]:
+    """The nodes, and those of their subgraphs."""
+    found = list(nodes)
+    for node in found:
+        found += [inner for attribute in node.attribute if attribute.HasField("g") for inner in attribute.g.node]
+    return found
+
+
+def _plan(
+    nodes: Sequence[Proto],
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    initializers: Mapping[str, Proto],
+    infos: Iterable[Proto],
+) -> Plan:
+    given = set(inputs)
+    producers = {name: index for index, node in enumerate(nodes) for name in node.output if name and name not in given}
+    steps: dict[int, Step] = {}
+    read = dict.fromkeys(outputs)
+    pending = list(outputs)
+    while pending:
+        index = producers.get(pending.pop())
+        if index is not None and index not in steps:
+            steps[index] = _step(nodes[index])
+            read.update(dict.fromkeys(steps[index].reads))
+            pending += steps[index].reads
+    outer = [name for name in read if name not in given and name not in producers]
+    return Plan(
+        inputs,
+        outputs,
+        _in_order(steps, producers),
+        {name: initializers[name] for name in outer if name in initializers},
+        read.keys() & producers.keys(),
+        [name for name in outer if name not in initializers],
+        {info.name: info.type for info in infos},
+    )
+
+
+def _step(node: Proto) -> Step:
+    graphs = [item for item in node.attribute if item.type == AttributeType.GRAPH and not item.ref_attr_name]
+    subgraphs = {item.name: plan_graph(item.g) for item in graphs}
+    captures = [name for plan in subgraphs.values() for name in plan.captures]
+    return Step(node, subgraphs, [*filter(None, node.input), *captures])
+
+
+def _in_order(steps: Mapping[int, Step], producers: Mapping[str, int]) -> list[Step]:
+    """The file's order, except that a producer listed too late moves up."""
+    done: dict[int, Step] = {}
+    entered: set[int] = set()
+    stack = [(index, False) for index in sorted(steps, reverse=True)]
+    while stack:
+        index, ready = stack.pop()
+        if ready:
+            done[index] = steps[index]
+        elif index not in done:
+            if index in entered:
+                raise ModelError(f"the graph has a cycle through node {steps[index].name!r}")
+            entered.add(index)
+            stack.append((index, True))
+            stack += [(producers[name], False) for name in steps[index].reads if name in producers]
+    return list(done.values())

@@ -1,0 +1,275 @@
+"""Lowers planned graphs node by node, and gathers what cannot be lowered."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import attrs
+
+from irc.formats.onnx import SCHEMA
+from irc.formats.onnx.schema import AttributeType
+from irc.formats.onnx.tensors import UnknownDTypeError
+from irc.frontends.lowering import Unsupported, lowering_node
+from irc.frontends.onnx import functions
+from irc.frontends.onnx.declarations import declared_rank, declared_type
+from irc.frontends.onnx.forks import resolve_fork
+from irc.frontends.onnx.graph import Plan, Step, plan_function, plan_graph
+from irc.frontends.onnx.lowering import KEEPS_STORAGE, LOWERINGS, Fork, SourceNode, Subgraph
+from irc.frontends.onnx.storage import ModelFile, Proto
+from irc.ir import Builder, DType, Gap, InferenceError, ModelError, TensorType, Value, ops
+from irc.ir.graph import MAX_NESTING
+
+MAX_FORKS = 256
+
+
+class Blocked(Exception):  # noqa: N818  (no error: the gaps are)
+    """A value is missing, because of a gap that is on record."""
+
+
+@attrs.frozen
+class Frame:
+    """What surrounds the nodes of one graph or function call."""
+
+    opsets: Mapping[str, int]
+    values: ChainMap[str, Value | None] = attrs.Factory(ChainMap)
+    """None is a function's input that was left out."""
+    attributes: Mapping[str, Proto] = attrs.Factory(dict)
+    """Those of the function being called."""
+    prefix: str = ""
+    """Goes before the names of nodes."""
+    expanding: tuple[str, str] | None = None
+    """The op and name of the node whose schema supplied these nodes. Users know that one alone."""
+
+    def child(self) -> Frame:
+        return attrs.evolve(self, values=self.values.new_child())
+
+    def identify(self, step: Step) -> tuple[str, str]:
+        return self.expanding or (step.op, self.prefix + step.name)
+
+
+class Importer:
+    def __init__(self, b: Builder, file: ModelFile) -> None:
+        self.b, self.file = b, file
+        self.functions = functions.local_functions(file.model)
+        self.gaps: dict[Gap, None] = {}
+        self.foreign_opsets: dict[str, int] = {}
+        self._blocked = Value(TensorType(DType.BOOL, ()))
+        self._depth = self._forks = 0
+
+    def lower(self, plan: Plan, frame: Frame, arguments: Mapping[str, Value | None]) -> list[Value]:
+        """The plan's outputs. An input that `arguments` lacks is blocked."""
+        frame = frame.child()
+        frame.values.update({name: arguments.get(name, self._blocked) for name in plan.inputs})
+        for name, tensor in plan.initializers.items():
+            try:
+                with self.b.from_source(name):
+                    self._bind(frame, [name], [self.b.emit(self.file.constant(tensor))])
+            except UnknownDTypeError as error:
+                self.gaps[Gap("initializer", name, str(error))] = None
+                frame.values[name] = self._blocked
+        return self._lower_steps(plan, frame, 0)
+
+    def _lower_steps(self, plan: Plan, frame: Frame, start: int) -> list[Value]:
+        with self._nested():
+            for index in range(start, len(plan.steps)):
+                step = plan.steps[index]
+                try:
+                    with self._lowering(step, frame):
+                        self._bind(frame, _read_outputs(step, plan), self._lower_step(step, plan, frame))
+                except Fork as fork:
+                    with self._lowering(step, frame):
+                        return self._fork(fork, plan, frame, index)
+                    raise Blocked from None
+        results = [frame.values[name] for name in plan.outputs]
+        if self._blocked in results:
+            raise Blocked
+        if None in results:
+            raise Unsupported("an absent optional value cannot be a result")
+        return list(filter(None, results))
+
+    @contextlib.contextmanager
+    def _nested(self) -> Iterator[None]:
+        if self._depth >= MAX_NESTING:
+            raise ModelError(f"subgraphs and function calls may nest at most {MAX_NESTING} deep")
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
+
+    @contextlib.contextmanager
+    def _lowering(self, step: Step, frame: Frame) -> Iterator[None]:
+        """Turn what goes wrong with a node into a gap that blocks its outputs, or into an error that names it."""
+        op, name = frame.identify(step)
+        try:
+            with lowering_node(self.b, op, name):
+                yield
+        except (Blocked, Unsupported, UnknownDTypeError) as error:
+            if not isinstance(error, Blocked):
+                self.gaps[Gap(op, name, str(error))] = None
+            frame.values.update(dict.fromkeys(filter(None, step.node.output), self._blocked))
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # A file can give any attribute any type and length; no lowering checks them all.
+            raise ModelError(f"node {name!r} ({op}) has malformed attributes or inputs: {error}") from error
+
+    def _bind(self, frame: Frame, names: Sequence[str], results: Sequence[Value | None]) -> None:
+        for index, name in enumerate(names):
+            if name:
+                value = results[index] if index < len(results) else None
+                if value is None:
+                    raise InferenceError(f"it has no output {index}")
+                if not frame.expanding:
+                    value.name = value.name or name
+                frame.values[name] = value
+
+    def _fork(self, fork: Fork, plan: Plan, frame: Frame, index: int) -> list[Value]:
+        self._forks += 1
+        if self._forks > MAX_FORKS:
+            raise Unsupported(f"ranks depend on run-time values in over {MAX_FORKS} places; try --input-shape")
+
+        def finish(results: Sequence[Value]) -> list[Value]:
+            inner = frame.child()
+            self._bind(inner, _read_outputs(plan.steps[index], plan), results)
+            return self._lower_steps(plan, inner, index + 1)
+
+        return resolve_fork(self.b, fork, finish, [declared_rank(plan.declared.get(name)) for name in plan.outputs])
+
+    def _lower_step(self, step: Step, plan: Plan, frame: Frame) -> Sequence[Value | None]:
+        node, opset = step.node, frame.opsets.get(step.domain, 0)
+        inputs = [frame.values[name] if name else None for name in node.input]
+        attributes = _resolved_attributes(node, frame)
+        wanted = list(map(bool, _read_outputs(step, plan)))
+        if function := self.functions.get(functions.call_key(node)):
+            caller = attrs.evolve(frame, values=ChainMap(), prefix=f"{frame.prefix}{step.name}/")
+            return self._call(function, caller, inputs, attributes, wanted)
+        if not step.domain and opset < functions.OLDEST_OPSET:
+            functions.check_old_op(node, opset)
+        has_body = step.op not in LOWERINGS and functions.has_schema_body(node, opset)
+        if step.op not in LOWERINGS and not has_body:
+            if not step.domain:
+                raise Unsupported("")
+            return self._pass_through(step, plan, frame, inputs, attributes)
+        if self._blocked in inputs:
+            for subgraph in step.subgraphs.values():  # to report their gaps too
+                with contextlib.suppress(Blocked):
+                    self.lower(subgraph, frame, {})
+            raise Blocked
+        if has_body:
+            body = functions.schema_body(node, opset, attributes, inputs)
+            return self._call(body, attrs.evolve(frame, expanding=frame.identify(step)), inputs, attributes, wanted)
+        decoded = {name: self._decode(attribute, step, frame) for name, attribute in attributes.items()}
+        return _apply(self.b, SourceNode(step.op, frame.identify(step)[1], opset, inputs, decoded, wanted))
+
+    def _call(
+        self,
+        function: Proto,
+        caller: Frame,
+        inputs: Sequence[Value | None],
+        attributes: Mapping[str, Proto],
+        wanted: Sequence[bool],
+    ) -> list[Value | None]:
+        if len(inputs) > len(function.input):
+            raise InferenceError(f"it takes at most {len(function.input)} inputs, not {len(inputs)}")
+        outputs = [name if wants else "" for name, wants in zip(function.output, wanted, strict=False)]
+        plan = plan_function(function, list(filter(None, outputs)))
+        for name in plan.captures:
+            if name not in caller.values:
+                raise InferenceError(f"its function reads {name!r}, which nothing defines")
+        frame = attrs.evolve(
+            caller,
+            opsets={**caller.opsets, **functions.opsets_of(function)},
+            attributes={**{default.name: default for default in function.attribute_proto}, **attributes},
+        )
+        arguments = dict.fromkeys(plan.inputs) | dict(zip(plan.inputs, inputs, strict=False))
+        results = iter(self.lower(plan, frame, arguments))
+        return [next(results) if name else None for name in outputs]
+
+    def _decode(self, attribute: Proto, step: Step, frame: Frame) -> Any:
+        match attribute.type:
+            case AttributeType.FLOAT:
+                return attribute.f
+            case AttributeType.INT:
+                return attribute.i
+            case AttributeType.STRING:
+                return attribute.s.decode()
+            case AttributeType.FLOATS:
+                return tuple(attribute.floats)
+            case AttributeType.INTS:
+                return tuple(attribute.ints)
+            case AttributeType.STRINGS:
+                return tuple(text.decode() for text in attribute.strings)
+            case AttributeType.TENSOR:
+                return self.file.constant(attribute.t)
+            case AttributeType.SPARSE_TENSOR:
+                return self.file.constant(attribute.sparse_tensor)
+            case AttributeType.GRAPH:
+                plan = step.subgraphs.get(attribute.name) or plan_graph(attribute.g)
+                ranks = [declared_rank(plan.declared[name]) for name in plan.inputs]
+                return Subgraph(functools.partial(self._lower_subgraph, plan, frame), ranks)
+        raise Unsupported(f"attribute {attribute.name!r} is of a kind that irc does not read")
+
+    def _lower_subgraph(self, plan: Plan, frame: Frame, arguments: Sequence[Value]) -> list[Value]:
+        if len(arguments) != len(plan.inputs):
+            raise InferenceError(f"its subgraph takes {len(plan.inputs)} inputs, but is given {len(arguments)}")
+        return self.lower(plan, frame, dict(zip(plan.inputs, arguments, strict=True)))
+
+    def _pass_through(
+        self, step: Step, plan: Plan, frame: Frame, inputs: Sequence[Value | None], attributes: Mapping[str, Proto]
+    ) -> list[Value | None]:
+        """Keep a node of a foreign domain as an opaque op, with one result for each output that has a name."""
+        if step.subgraphs:
+            raise Unsupported("an op of a foreign domain cannot have subgraphs")
+        if self._blocked in inputs:
+            raise Unsupported("it is of a foreign domain")
+        types = []
+        for name in filter(None, step.node.output):
+            type_ = declared_type(plan.declared.get(name))
+            if type_ is None and name in plan.wanted:
+                raise Unsupported("to pass through to --target onnx, its outputs need a declared dtype and rank")
+            types.append(type_ or TensorType(DType.FLOAT32, [None]))
+        node = SCHEMA["NodeProto"].FromString(step.node.SerializeToString())
+        node.input[:] = [name if value else "" for name, value in zip(step.node.input, inputs, strict=True)]
+        del node.attribute[:]
+        for name, attribute in attributes.items():
+            node.attribute.append(attribute)
+            node.attribute[-1].name = name
+            self.file.embed(node.attribute[-1].t)
+        self.foreign_opsets[step.domain] = frame.opsets.get(step.domain, 1)
+        opaque = ops.Opaque("onnx", step.op, tuple(types), node.SerializeToString())
+        results = iter(self.b.emit_all(opaque, *filter(None, inputs)))
+        return [next(results) if name else None for name in step.node.output]
+
+
+def _read_outputs(step: Step, plan: Plan) -> list[str]:
+    """The node's outputs, with "" for those that nothing reads or that a cut replaces."""
+    return [name if name in plan.wanted else "" for name in step.node.output]
+
+
+def _resolved_attributes(node: Proto, frame: Frame) -> dict[str, Proto]:
+    """Within a function, an attribute may stand for one of the call, and is absent if that is."""
+    return {
+        item.name: frame.attributes[item.ref_attr_name] if item.ref_attr_name else item
+        for item in node.attribute
+        if not item.ref_attr_name or item.ref_attr_name in frame.attributes
+    }
+
+
+def _apply(b: Builder, node: SourceNode) -> Sequence[Value | None]:
+    """Run a node's lowering, in float32 where it would compute on bfloat16."""
+
+    def convert(values: Sequence[Value | None], old: DType, new: DType) -> list[Value | None]:
+        return [b.cast(value, new) if value and value.dtype == old else value for value in values]
+
+    first = node.optional(0)
+    widens = node.op not in KEEPS_STORAGE and any(value and value.dtype == DType.BFLOAT16 for value in node.inputs)
+    if widens:
+        node = attrs.evolve(node, inputs=convert(node.inputs, DType.BFLOAT16, DType.FLOAT32))
+    lowered = LOWERINGS[node.op](b, node)
+    results = [lowered] if isinstance(lowered, Value) else lowered
+    if widens and first and first.dtype == DType.BFLOAT16:
+        return convert(results, DType.FLOAT32, DType.BFLOAT16)
+    return results

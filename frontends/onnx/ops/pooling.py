@@ -1,0 +1,105 @@
+"""Pooling, and its inverse."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from irc.frontends.lowering import Unsupported
+from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
+from irc.frontends.onnx.ops._common import at_least_float32, positions, size_of
+from irc.frontends.onnx.ops.convolution import window_attributes
+from irc.ir import Builder, Value, dims, ops
+
+
+def _pool_attributes(node: SourceNode) -> dict[str, Any]:
+    window = node["kernel_shape"]
+    ceil_mode = node.get("ceil_mode") and not node.get("auto_pad", "").startswith("SAME")
+    return {"window": window, "ceil_mode": ceil_mode, **window_attributes(node, node.input().shape[2:], window)}
+
+
+@LOWERINGS.register("AveragePool")
+def average_pool(b: Builder, node: SourceNode) -> Value:
+    return b.emit(ops.AvgPool(count_pads=node.get("count_include_pad", 0), **_pool_attributes(node)), node.input())
+
+
+@LOWERINGS.register("MaxPool")
+def max_pool(b: Builder, node: SourceNode) -> list[Value]:
+    x, op = node.input(), ops.MaxPool(**_pool_attributes(node))
+    peaks = b.emit(op, x)
+    if not node.wants(1):
+        return [peaks]
+    indices = _peak_indices(b, op, x, peaks)
+    if node.get("storage_order"):
+        row_major, indices = indices, b.const(np.int64(0))
+        for axis in range(2, x.rank):
+            outer = b.emit(ops.FloorDiv(), row_major, size_of(b, x, *range(axis + 1, x.rank)))
+            coordinate = b.emit(ops.Mod(), outer, size_of(b, x, axis))
+            indices = b.add(indices, b.mul(coordinate, size_of(b, x, *range(2, axis))))
+    planes = b.reshape(positions(b, size_of(b, x, 0, 1)), [b.size(x, 0), b.size(x, 1), *[1] * (x.rank - 2)])
+    return [peaks, b.add(indices, b.mul(planes, size_of(b, x, *range(2, x.rank))))]
+
+
+def _peak_indices(b: Builder, op: ops.MaxPool, x: Value, peaks: Value) -> Value:
+    """Where in its plane each window first reaches its peak. Each spatial axis opens into (window, tap)."""
+    if isinstance(op.pads, str):
+        raise Unsupported("its indices need padding that does not depend on dynamic sizes; try --input-shape")
+    count = len(op.window)
+    windows, places, inside = x, b.const(np.int64(0)), b.const(True)
+    for index in range(count):
+        size = size_of(b, x, index + 2)
+        starts = b.mul(positions(b, size_of(b, peaks, index + 2), 0, 2), op.strides[index])
+        offsets = b.mul(positions(b, b.const(np.int64(op.window[index]))), op.dilations[index])
+        taps = b.add(starts, b.sub(offsets, op.pads[index][0]))
+        clamped = b.emit(ops.Min(), b.emit(ops.Max(), taps, 0), b.sub(size, 1))
+        windows = b.emit(ops.Gather(2 + 2 * index), windows, clamped)
+        later = range(2, 2 * (count - index))
+        places = b.add(b.mul(places, size), b.unsqueeze(clamped, later))
+        inside = b.emit(ops.And(), inside, b.unsqueeze(b.emit(ops.Equal(), clamped, taps), later))
+    tap_axes = tuple(range(3, 2 * count + 2, 2))
+    reached = b.emit(ops.Not(), b.emit(ops.Less(), windows, b.unsqueeze(peaks, tap_axes)))
+    return b.emit(ops.ReduceMin(tap_axes), b.where(b.emit(ops.And(), reached, inside), places, ops.END))
+
+
+@LOWERINGS.register("MaxUnpool")
+def max_unpool(b: Builder, node: SourceNode) -> Value:
+    x, op = node.input(), ops.MaxPool(**_pool_attributes(node))
+    sizes = [size_of(b, x, 0), size_of(b, x, 1)]
+    for index, (extent, stride, pads) in enumerate(zip(op.window, op.strides, op.pads, strict=True)):
+        sizes.append(b.add(b.mul(size_of(b, x, index + 2), stride), extent - stride - sum(map(int, pads))))
+    zeros = b.expand(b.const(0, x.dtype), sizes)
+    if shape := node.optional(2):
+        asked = b.expand(b.const(0, x.dtype), shape)
+        if any(dims.equal(a, b) is False for a, b in zip(zeros.shape, asked.shape, strict=True)):
+            raise Unsupported("ONNX and ONNX Runtime disagree on what an output_shape other than the default means")
+    flat = [b.reshape(operand, [-1]) for operand in (zeros, node.input(1), x)]
+    return b.reshape(b.emit(ops.ScatterElements(0), *flat), shape or sizes)
+
+
+@LOWERINGS.register("GlobalAveragePool", "GlobalMaxPool")
+def global_pool(b: Builder, node: SourceNode) -> Value:
+    op = ops.ReduceMean if node.op == "GlobalAveragePool" else ops.ReduceMax
+    return b.emit(op(tuple(range(2, node.input().rank)), keepdims=True), node.input())
+
+
+@LOWERINGS.register("LpPool", "GlobalLpPool")
+def lp_pool(b: Builder, node: SourceNode) -> Value:
+    x, order = at_least_float32(b, node.input()), node.get("p", 2)
+    powers = b.emit(ops.Pow(), b.emit(ops.Abs(), x), order)
+    if node.op == "GlobalLpPool":
+        totals = b.emit(ops.ReduceSum(tuple(range(2, x.rank)), keepdims=True), powers)
+    else:
+        totals = _window_sums(b, powers, _pool_attributes(node))
+    return b.cast(b.emit(ops.Pow(), totals, 1 / order), node.input().dtype)
+
+
+def _window_sums(b: Builder, x: Value, attributes: dict[str, Any]) -> Value:
+    means = b.emit(ops.AvgPool(count_pads=True, **attributes), x)
+    if attributes["ceil_mode"]:
+        # A window's overhang does not count in its mean, so turn it into padding.
+        pads = [(low, high + step) for (low, high), step in zip(attributes["pads"], attributes["strides"], strict=True)]
+        padded = b.emit(ops.AvgPool(count_pads=True, **attributes | {"pads": pads, "ceil_mode": False}), x)
+        means = b.emit(ops.Slice(tuple(range(x.rank)), (1,) * x.rank), padded, b.sizes([0] * x.rank), b.shape(means))
+    return b.mul(means, math.prod(attributes["window"]))

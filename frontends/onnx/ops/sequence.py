@@ -1,0 +1,77 @@
+"""Sequences, and optional values, whose presence is settled when compiling."""
+
+from __future__ import annotations
+
+from irc.formats.onnx import dtype_of
+from irc.frontends.lowering import Unsupported
+from irc.frontends.onnx.lowering import SourceNode
+from irc.frontends.onnx.ops._common import moves_data, scalar, size_of
+from irc.ir import Builder, DType, Value, ops
+
+
+@moves_data("SequenceEmpty")
+def sequence_empty(b: Builder, node: SourceNode) -> Value:
+    return b.emit(ops.SequenceEmpty(dtype_of(node.get("dtype", 1))))
+
+
+@moves_data("SequenceConstruct")
+def sequence_construct(b: Builder, node: SourceNode) -> Value:
+    _check_one_rank(*node.operands)
+    return b.emit(ops.SequenceOf(), *node.operands)
+
+
+@moves_data("SequenceLength")
+def sequence_length(b: Builder, node: SourceNode) -> Value:
+    return b.emit(ops.SequenceLength(), node.input())
+
+
+@moves_data("SequenceAt")
+def sequence_at(b: Builder, node: SourceNode) -> Value:
+    return b.emit(ops.SequenceAt(), node.input(0), scalar(b, node.input(1)))
+
+
+@moves_data("SequenceInsert")
+def sequence_insert(b: Builder, node: SourceNode) -> Value:
+    _check_one_rank(node.input(0), node.input(1))
+    position = node.optional(2)
+    return b.emit(ops.SequenceInsert(), node.input(0), node.input(1), *([scalar(b, position)] if position else []))
+
+
+def _check_one_rank(*values: Value) -> None:
+    if len({len(value.type.shape) for value in values if value.type.shape is not None}) > 1:
+        raise Unsupported("the elements of a sequence must have one rank")
+
+
+@moves_data("SequenceErase")
+def sequence_erase(b: Builder, node: SourceNode) -> Value:
+    return b.emit(ops.SequenceErase(), node.input(0), scalar(b, node.optional(1) or b.const(-1, DType.INT64)))
+
+
+@moves_data("SplitToSequence")
+def split_to_sequence(b: Builder, node: SourceNode) -> Value:
+    x, op = node.input(), ops.SequenceSplit(node.axis(0))
+    if node.optional(1) is None and not node.get("keepdims", 1):
+        return b.emit(op, x)
+    sizes = b.cast(node.optional(1) or b.const(1), DType.INT64)
+    if sizes.rank == 0:
+        remaining = b.emit(ops.Range(), size_of(b, x, op.axis), 0, b.emit(ops.Neg(), sizes))
+        sizes = b.emit(ops.Min(), remaining, sizes)
+    return b.emit(op, x, sizes)
+
+
+@moves_data("ConcatFromSequence")
+def concat_from_sequence(b: Builder, node: SourceNode) -> Value:
+    sequence, stack = node.input(), bool(node.get("new_axis"))
+    return b.emit(ops.SequenceConcat(node.axis(node["axis"], len(sequence.type.shape or ()) + stack), stack), sequence)
+
+
+@moves_data("Optional", "OptionalGetElement")
+def optional(b: Builder, node: SourceNode) -> Value:
+    if (value := node.optional(0)) is None:
+        raise Unsupported("the IR has no empty optional values")
+    return value
+
+
+@moves_data("OptionalHasElement")
+def optional_has_element(b: Builder, node: SourceNode) -> Value:
+    return b.const(node.optional(0) is not None)

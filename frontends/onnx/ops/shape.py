@@ -1,0 +1,147 @@
+"""Ops that read a shape or rearrange a tensor."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from irc.frontends.lowering import Unsupported
+from irc.frontends.onnx.lowering import Fork, SourceNode
+from irc.frontends.onnx.ops._common import flatten, moves_data, natural_axes, scalar, size_of, size_vector
+from irc.ir import Builder, DType, InferenceError, Value, checks, dims, ops
+
+
+@moves_data("Identity")
+def identity(b: Builder, node: SourceNode) -> Value:
+    return node.input()
+
+
+@moves_data("Shape")
+def shape(b: Builder, node: SourceNode) -> Value:
+    x = node.input()
+    axes = range(x.rank)[node.get("start") : node.get("end")]
+    return b.shape(x) if len(axes) == x.rank else b.slice(b.shape(x), 0, axes.start, axes.stop)
+
+
+@moves_data("Size")
+def size(b: Builder, node: SourceNode) -> Value:
+    return size_of(b, node.input(), *range(node.input().rank))
+
+
+@moves_data("Reshape")
+def reshape(b: Builder, node: SourceNode) -> Value:
+    x, target = node.input(0), size_vector(node.input(1))
+    known = checks.sizes_in(target, "the shape")
+    # A 0 copies the input's size. A size computed from other sizes is taken at its word, so that it stays symbolic.
+    copying = [axis for axis, size in enumerate(known[: x.rank]) if size in (0, None)]
+    if copying and not node.get("allowzero"):
+        sizes = [size if isinstance(size, int) else b.emit(ops.Gather(), target, i) for i, size in enumerate(known)]
+        for axis in copying:
+            own, given = b.size(x, axis), sizes[axis]
+            sizes[axis] = own if isinstance(given, int) else b.where(b.emit(ops.Equal(), given, 0), own, given)
+        target = b.sizes(sizes)
+    result = b.reshape(x, target)
+    if -1 in known and isinstance(rest := result.shape[known.index(-1)], int) and result.static_shape is None:
+        # Stating the size keeps the reshape unambiguous when another size is 0.
+        return b.reshape(x, b.where(b.const([size == -1 for size in known]), rest, target)) if copying else result
+    return result
+
+
+@moves_data("Flatten")
+def flatten_(b: Builder, node: SourceNode) -> Value:
+    x = node.input()
+    return flatten(b, x, x.rank if node.get("axis", 1) == x.rank else node.axis(1))
+
+
+@moves_data("Squeeze")
+def squeeze(b: Builder, node: SourceNode) -> Value:
+    x = node.input()
+    if axes := node.ints("axes", 1):
+        return b.squeeze(x, set(natural_axes(axes, x.rank)))
+    ones = [axis for axis, size in enumerate(x.shape) if size == 1]
+    match [axis for axis, size in enumerate(x.shape) if dims.equal(size, 1) is None]:
+        case []:
+            return b.squeeze(x, ones)
+        case [axis]:
+            is_one = b.emit(ops.Equal(), size_of(b, x, axis), 1)
+            raise Fork(is_one, lambda: [b.squeeze(x, [*ones, axis])], lambda: [b.squeeze(x, ones)])
+    raise Unsupported("without axes, the rank of its result depends on dynamic sizes; try --input-shape")
+
+
+@moves_data("Unsqueeze")
+def unsqueeze(b: Builder, node: SourceNode) -> Value:
+    x, axes = node.input(), node.ints("axes", 1)
+    if axes is None:
+        raise InferenceError("it has no axes")
+    return b.unsqueeze(x, natural_axes(axes, x.rank + len(axes)))
+
+
+@moves_data("Transpose")
+def transpose(b: Builder, node: SourceNode) -> Value:
+    x = node.input()
+    return b.transpose(x, natural_axes(node.get("perm") or reversed(range(x.rank)), x.rank))
+
+
+@moves_data("Expand")
+def expand(b: Builder, node: SourceNode) -> Value:
+    return b.expand(node.input(0), size_vector(node.input(1)))
+
+
+@moves_data("Tile")
+def tile(b: Builder, node: SourceNode) -> Value:
+    return b.emit(ops.Tile(), node.input(0), b.reshape(node.input(1), [node.input(0).rank]))
+
+
+@moves_data("Concat")
+def concat(b: Builder, node: SourceNode) -> Value:
+    return b.concat(node.operands, node.axis(node["axis"]))
+
+
+@moves_data("Split")
+def split(b: Builder, node: SourceNode) -> list[Value]:
+    x, axis, count = node.input(), node.axis(0), node.output_count
+    if given := node.optional(1) or node.get("split"):
+        sizes = b.reshape(b.sizes(given), [count])
+    else:
+        total = size_of(b, x, axis)
+        chunk = b.emit(ops.FloorDiv(), b.add(total, count - 1) if node.opset >= 18 else total, count)
+        last = b.sub(total, b.mul(chunk, count - 1)) if node.opset >= 18 else chunk
+        sizes = b.sizes([*[chunk] * (count - 1), last])
+    return b.emit_all(ops.Split(axis), x, sizes)
+
+
+@moves_data("Pad")
+def pad(b: Builder, node: SourceNode) -> Value:
+    x, mode = node.input(), node.get("mode", "constant")
+    checks.require(mode in ("constant", "reflect", "edge", "wrap"), f"unknown mode {mode!r}")
+    if node.opset < 11:
+        pads, fill = b.sizes(node["pads"]), b.const(node["value"], x.dtype) if node.get("value") else None
+    else:
+        pads, fill = node.input(1), node.optional(2)
+    listed = node.ints("axes", 3)
+    axes = range(x.rank) if listed is None else natural_axes(listed, x.rank)
+    amounts = b.transpose(b.reshape(pads, [2, len(axes)]), [1, 0])
+    if listed is not None:
+        rows = np.array([axes.index(axis) if axis in axes else len(axes) for axis in range(x.rank)], np.int64)
+        amounts = b.emit(ops.Gather(), b.concat([amounts, b.const([[0, 0]], DType.INT64)], 0), rows)
+    fills = [scalar(b, fill)] if fill and mode == "constant" and fill.shape != (0,) else []
+    return b.emit(ops.Pad(mode), x, amounts, *fills)
+
+
+@moves_data("DepthToSpace", "SpaceToDepth")
+def move_blocks(b: Builder, node: SourceNode) -> Value:
+    x, block = node.input(), node["blocksize"]
+    channels_lead = {"DCR": False, "CRD": True}[node.get("mode", "DCR")]
+    if node.op == "DepthToSpace":
+        x = _swap_channel_factors(b, x, block**2, leads=False) if channels_lead else x
+        return b.emit(ops.DepthToSpace(block, layout="channels_first"), x)
+    x = b.emit(ops.SpaceToDepth(block, layout="channels_first"), x)
+    return _swap_channel_factors(b, x, block**2, leads=True) if channels_lead else x
+
+
+def _swap_channel_factors(b: Builder, x: Value, factor: int, leads: bool) -> Value:
+    """Read an image's channels as a matrix with `factor` rows, or columns, and transpose it."""
+    checks.check_rank(x, 4, "the input")
+    other = b.emit(ops.FloorDiv(), size_of(b, x, 1), factor)
+    matrix: list[int | Value] = [factor, other] if leads else [other, factor]
+    split = b.reshape(x, [b.size(x, 0), *matrix, b.size(x, 2), b.size(x, 3)])
+    return b.reshape(b.transpose(split, [0, 2, 1, 3, 4]), b.shape(x))
