@@ -1,0 +1,98 @@
+"""Layers that normalise or reduce."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from irc.frontends.caffe.layers.common import affine, along, flatten, label, require_image
+from irc.frontends.caffe.lowering import LOWERINGS, Layer
+from irc.frontends.lowering import normalise_axis
+from irc.ir import Builder, DType, Value, ops
+from irc.ir.checks import require
+
+
+@LOWERINGS.register("Softmax")
+def softmax(b: Builder, layer: Layer, x: Value) -> Value:
+    return b.emit(ops.Softmax(normalise_axis(layer.spec.softmax_param.axis, x.rank)), x)
+
+
+@LOWERINGS.register("BatchNorm")
+def batch_norm(b: Builder, layer: Layer, x: Value) -> Value:
+    p = layer.spec.batch_norm_param
+    normalise_axis(1, x.rank)
+    if not (p.use_global_stats if p.HasField("use_global_stats") else label(layer.spec, "phase") == "TEST"):
+        return b.emit(ops.LayerNorm((0, *range(2, x.rank)), p.eps), x)
+    # The blobs are running sums, and the third is the weight that they have gathered.
+    means, variances, weight = layer.weights(x.shape[1:2], x.shape[1:2], ())
+    with np.errstate(all="ignore"):
+        factor = np.float32(1) / weight if weight else np.float32(0)
+        statistics = means * factor, variances * factor
+    return b.emit(ops.BatchNorm(1, p.eps), x, np.ones_like(means), np.zeros_like(means), *statistics)
+
+
+@LOWERINGS.register("LRN")
+def lrn(b: Builder, layer: Layer, x: Value) -> Value:
+    p = layer.spec.lrn_param
+    size = p.local_size
+    require_image(x)
+    require(size % 2 == 1, "local_size must be odd")
+    if label(p, "norm_region") == "ACROSS_CHANNELS":
+        return b.emit(ops.Lrn(1, size, p.alpha / size, p.beta, p.k), x)
+    pads = ((size // 2, size // 2),) * 2
+    mean = ops.AvgPool(window=(size, size), strides=(1, 1), pads=pads, count_pads=True, layout="channels_first")
+    # Within a channel, Caffe ignores k.
+    return b.mul(x, b.emit(ops.Pow(), affine(b, b.emit(mean, b.mul(x, x)), p.alpha, 1), -p.beta))
+
+
+@LOWERINGS.register("MVN")
+def mvn(b: Builder, layer: Layer, x: Value) -> Value:
+    p = layer.spec.mvn_param
+    x = b.unsqueeze(x, range(x.rank, 4))
+    require_image(x)
+    mean = ops.ReduceMean((1, 2, 3) if p.across_channels else (2, 3), keepdims=True)
+    centred = b.sub(x, b.emit(mean, x))
+    if not p.normalize_variance:
+        return centred
+    # eps is added outside the root, so this is no layer norm.
+    return b.div(centred, b.add(b.emit(ops.Sqrt(), b.emit(mean, b.mul(centred, centred))), p.eps))
+
+
+@LOWERINGS.register("Normalize")
+def normalize(b: Builder, layer: Layer, x: Value) -> Value:
+    p = layer.spec.norm_param
+    normalise_axis(1, x.rank)
+    (scale,) = layer.weights(() if p.channel_shared else x.shape[1:2])
+    total = ops.ReduceSum(tuple(range(1, x.rank)) if p.across_spatial else (1,), keepdims=True)
+    length = b.emit(ops.Sqrt(), b.add(b.emit(total, b.mul(x, x)), p.eps))
+    return b.mul(b.div(x, length), along(scale, 1, x.rank))
+
+
+@LOWERINGS.register("Reduction")
+def reduction(b: Builder, layer: Layer, x: Value) -> Value:
+    p = layer.spec.reduction_param
+    operation, axes = label(p, "operation"), tuple(range(normalise_axis(p.axis, x.rank), x.rank))
+    terms = b.emit(ops.Abs(), x) if operation == "ASUM" else b.mul(x, x) if operation == "SUMSQ" else x
+    return affine(b, b.emit(ops.ReduceMean(axes) if operation == "MEAN" else ops.ReduceSum(axes), terms), p.coeff)
+
+
+@LOWERINGS.register("ArgMax")
+def argmax(b: Builder, layer: Layer, x: Value) -> Value:
+    p = layer.spec.argmax_param
+    require(p.top_k >= 1, "top_k must be positive")
+    if p.HasField("axis"):
+        indices, values = _largest(b, x, normalise_axis(p.axis, x.rank), p.top_k)
+        return values if p.out_max_val else indices
+    normalise_axis(0, x.rank)
+    indices, values = _largest(b, b.unsqueeze(flatten(b, x, 1), [1]), 2, p.top_k)
+    return b.unsqueeze(b.concat([indices, values], 1) if p.out_max_val else indices, range(3, x.rank))
+
+
+def _largest(b: Builder, x: Value, axis: int, count: int) -> tuple[Value, Value]:
+    """The indices, as floats, and the values. Of equal elements Caffe puts the later first."""
+    if count == 1:
+        indices = b.emit(ops.ArgMax(axis, keepdims=True, last=True), x)
+        values = b.emit(ops.ReduceMax((axis,), keepdims=True), x)
+    else:
+        values, from_end = b.emit_all(ops.TopK(axis), b.slice(x, axis, -1, -ops.END, -1), np.int64(count))
+        indices = b.sub(b.sub(b.size(x, axis), from_end), 1)
+    return b.cast(indices, DType.FLOAT32), values
