@@ -59,7 +59,7 @@ class SoftNonMaxSuppression(Op):
 
 
 class Cropping(Spatial):
-    """The base of ops that give one small image per row of `boxes`, `[count, 4]`, from the image of `x` at `indices`."""
+    """The base of ops that give a small image per row of `boxes`, `[count, 4]`, from the image of `x` at `indices`."""
 
     __slots__ = ()
 

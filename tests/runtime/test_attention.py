@@ -1,0 +1,30 @@
+"""Attention against its formula in double precision."""
+
+import numpy as np
+import pytest
+
+from irc.ir import InferenceError, ops
+from tests.runtime.families import assert_close, compute, normal
+
+
+@pytest.mark.parametrize("mask_shape", [None, (6,), (5, 6), (2, 1, 1, 6)])
+def test_attention_is_a_weighted_mean(mask_shape):
+    query, key, value = normal(2, 3, 5, 4), normal(2, 1, 6, 4), normal(6, 7)
+    masks = [np.where(normal(*mask_shape) > 1, -np.inf, normal(*mask_shape, seed=1))] if mask_shape else []
+    weights = np.exp(0.3 * query.astype(np.float64) @ key.swapaxes(-1, -2) + sum(masks))
+    expected = weights / weights.sum(-1, keepdims=True) @ value
+    assert_close(compute(ops.Attention(0.3), query, key, value, *masks), expected.astype(np.float32))
+
+
+def test_large_scores_do_not_overflow():
+    keys = np.eye(3, dtype=np.float16) * 300
+    assert_close(compute(ops.Attention(1), keys, keys, keys), keys, 0)
+
+
+def test_no_keys_give_zeros():
+    assert_close(compute(ops.Attention(1), normal(2, 4), normal(0, 4), normal(0, 3)), np.zeros((2, 3), np.float32))
+
+
+def test_the_mask_must_fit_the_scores():
+    with pytest.raises(InferenceError, match="the mask"):
+        compute(ops.Attention(1), normal(2, 4), normal(3, 4), normal(3, 4), normal(3, 2))

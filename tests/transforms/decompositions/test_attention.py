@@ -1,0 +1,23 @@
+from irc.ir import ops
+from irc.testing import check_pass
+from irc.transforms.passes.legalize import Legalize
+from tests.runtime.families import normal
+from tests.transforms.decompositions.families import check_decomposes
+
+
+def test_attention_is_two_products_around_a_softmax():
+    check_pass(
+        Legalize(only="attention"),
+        "graph(%q: float32[n, 4], %k: float32[m, 4]) { %y = attention(%q, %k, %k, scale=1.0) return %y }",
+        """graph(%q: float32[n, 4], %k: float32[m, 4]) {
+          %t = transpose(%k, perm=[1, 0])
+          %s = matmul(%q, %t)
+          %w = softmax(%s, axis=1)
+          %y = matmul(%w, %k)
+          return %y
+        }""",
+    )
+
+
+def test_scale_mask_and_shared_heads():
+    check_decomposes(ops.Attention(0.3), normal(2, 3, 5, 4), normal(2, 1, 6, 4), normal(6, 7), normal(2, 1, 1, 6))

@@ -1,0 +1,18 @@
+"""Attention as two matrix products around a softmax."""
+
+from __future__ import annotations
+
+from irc.ir import Builder, Node, Value, ops
+from irc.transforms.decompositions.registry import decomposition
+
+
+@decomposition(ops.Attention)
+def attention(node: Node[ops.Attention], b: Builder) -> Value:
+    """attention(q, k, v, mask) = softmax(scale * q @ k.T + mask) @ v"""
+    query, key, value, *mask = node.operands
+    if node.op.scale != 1:
+        query = b.mul(query, node.op.scale)
+    scores = b.emit(ops.MatMul(), query, b.transpose(key, (*range(key.rank - 2), key.rank - 1, key.rank - 2)))
+    if mask:
+        scores = b.add(scores, mask[0])
+    return b.emit(ops.MatMul(), b.emit(ops.Softmax(scores.rank - 1), scores), value)
