@@ -31,13 +31,16 @@ _LEGACY_NAMES = {key: name for label, (number, name) in LEGACY_TYPES.items() for
 def read_prototxt(path: Path) -> tuple[Any, list[UnknownFields]]:
     """The `NetParameter`, with legacy `layers` upgraded to `layer`, and each layer's unknown fields."""
     # Caffe reads bytes, so comments in any encoding are valid.
-    text = path.read_text("utf-8-sig", "replace")
+    lines = path.read_text("utf-8-sig", "replace").split("\n")
     net = NetParameter()
     try:
-        reader = _Reader(text)
+        reader = _Reader(lines)
         reader.read_fields(net, "", reader.unknown_in_net, "")
     except text_format.ParseError as error:
-        raise ModelError(f"{path} is not a valid prototxt: {str(error)[:300]}") from None
+        # Protobuf quotes the whole line, which may be the whole file.
+        number = error.GetLine() or 1
+        cause = str(error).partition(" : ")[2].removeprefix(f"'{lines[number - 1]}': ")
+        raise ModelError(f"{path}, line {number}, is not valid in a prototxt: {cause[:200]}") from None
     if reader.unknown_in_net:
         names = ", ".join(map(repr, reader.unknown_in_net))
         raise ModelError(f"{path}: unknown fields of the net: {names}; delete those that cannot change its result")
@@ -45,8 +48,8 @@ def read_prototxt(path: Path) -> tuple[Any, list[UnknownFields]]:
 
 
 class _Reader:
-    def __init__(self, text: str) -> None:
-        self.tokens: Any = text_format.Tokenizer(text.split("\n"))
+    def __init__(self, lines: list[str]) -> None:
+        self.tokens: Any = text_format.Tokenizer(lines)
         self.unknown_in_net: UnknownFields = {}
         self.unknown_in_layers: list[UnknownFields] = []
 

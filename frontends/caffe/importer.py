@@ -38,6 +38,9 @@ def load(path: Path, options: LoadOptions) -> Module:
     net = Net(message, unknown)
     options.check_names(net.last)
     module = _Importer(net, Weights(prototxt, caffemodel, [step.spec for step in net.steps]), options).run()
+    for name in options.input_shapes:
+        if not (net.first[name].is_fed or name in module.input_names or name in options.freeze):
+            raise OptionError(f"--input-shape: {name!r} is no input; to cut the net there, name it in --inputs")
     module.source_node_count = len(message.layer)
     return module
 
@@ -77,12 +80,12 @@ class _Importer:
         # Beside a real input, DummyData supplies constants. Without one it stands in for the input.
         has_input = bool(given) or any(blob.writer.spec.type != "DummyData" for blob in fed)
         for blob in (*given, *fed):
-            shape = self.shape_of(blob)
             fill = constant_fill(blob.writer.spec, blob.index) if has_input and blob not in given else None
+            if fill is None and self.options.inputs is not None and blob not in given:
+                raise OptionError(f"--inputs: the outputs also depend on {blob.name!r}; add it, or cut after it")
+            shape = self.shape_of(blob)
             if fill is not None and shape is not None and all(isinstance(size, int) for size in shape):
                 self.values[blob] = self.b.const(np.broadcast_to(np.float32(fill), np.array(shape, np.int64)))
-            elif self.options.inputs is not None and blob not in given:
-                raise OptionError(f"--inputs: the outputs also depend on {blob.name!r}; add it, or cut after it")
             else:
                 self.values[blob] = declare_input(self.b, self.options, blob.name, DType.FLOAT32, shape)
 
