@@ -12,6 +12,8 @@ from irc.ir.ops.linear import MatMul
 from irc.ir.ops.spatial import Conv, Convolution
 from irc.ir.types import DType, TensorType
 
+_FLOAT_CODES = (DType.FLOAT4E2M1, DType.FLOAT8E4M3FN, DType.FLOAT8E4M3FNUZ, DType.FLOAT8E5M2, DType.FLOAT8E5M2FNUZ)
+
 
 @attrs.frozen(kw_only=True)
 class Quantization(Op):
@@ -41,7 +43,7 @@ class Quantization(Op):
 class Quantize(Quantization):
     """`round(x / scale) + zero_point`, with ties to even, clamped to the range of the integer `dtype`.
 
-    To a float `dtype` it is a `cast` of `x / scale + zero_point`, after that clamp if `saturate`.
+    To a 4- or 8-bit float `dtype` it is a `cast` of `x / scale + zero_point`, after that clamp if `saturate`.
     """
 
     dtype: DType
@@ -49,6 +51,7 @@ class Quantize(Quantization):
 
     def infer(self, x: Value, scale: Value, zero_point: Value | None = None) -> TensorType:
         common_dtype(x, scale, kinds=FLOAT)
+        require(self.dtype.is_integer or self.dtype in _FLOAT_CODES, f"cannot quantise to {self.dtype}")
         self.check_parameters(x, scale, zero_point, self.dtype)
         return TensorType(self.dtype, x.shape)
 

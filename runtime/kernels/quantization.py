@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from irc.runtime.kernels.cast import cast
@@ -13,7 +11,6 @@ from irc.runtime.kernels.spatial import Ints, Padding, conv, window_first
 
 FLOAT_CODE_MAXIMA = {
     "float8e4m3fn": 448, "float8e4m3fnuz": 240, "float8e5m2": 57344, "float8e5m2fnuz": 57344, "float4e2m1": 6,
-    "float6e2m3": 7.5, "float6e3m2": 28, "float16": 65504,
 }  # fmt: skip
 EXACT_IN_FLOAT32 = 2**24
 
@@ -22,7 +19,7 @@ def code_range(dtype: str) -> tuple[float, float]:
     """The lowest and highest code of a dtype."""
     sign, integer, bits = dtype.partition("int")
     if not integer:
-        return -FLOAT_CODE_MAXIMA.get(dtype, math.inf), FLOAT_CODE_MAXIMA.get(dtype, math.inf)
+        return -FLOAT_CODE_MAXIMA[dtype], FLOAT_CODE_MAXIMA[dtype]
     return (0, 2 ** int(bits) - 1) if sign else (-(2 ** (int(bits) - 1)), 2 ** (int(bits) - 1) - 1)
 
 

@@ -7,7 +7,7 @@ import functools
 import numpy as np
 
 from irc.ir import Builder, DType, Node, Value, dims, ops
-from irc.runtime.kernels.quantization import EXACT_IN_FLOAT32, code_range
+from irc.runtime.kernels.quantization import EXACT_IN_FLOAT32
 from irc.transforms.decompositions.registry import decomposition
 
 _EXACT_TERMS = EXACT_IN_FLOAT32 // 255**2
@@ -42,7 +42,7 @@ def quantize(node: Node[ops.Quantize], b: Builder) -> Value:
     if zero := _offset(zero_point):
         codes = b.add(codes, _spread(b, op, b.cast(zero, codes.dtype), x))
     if op.dtype.is_integer or op.saturate:
-        codes = b.emit(ops.Clip(*code_range(op.dtype)), codes)
+        codes = b.emit(ops.Clip(*op.dtype.limits), codes)
     return b.cast(codes, op.dtype)
 
 

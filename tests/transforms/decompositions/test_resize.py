@@ -43,7 +43,8 @@ def test_antialias_needs_a_static_scale():
     assert_same_values(module, result, atol=1e-5)
     check_unchanged(
         Legalize(only="resize"),
-        'graph(%x: float32[n], %s: int64[1]) { %y = resize(%x, %s, axes=[0], mode="linear", antialias=true) return %y }',
+        "graph(%x: float32[n], %s: int64[1]) {"
+        ' %y = resize(%x, %s, axes=[0], mode="linear", antialias=true) return %y }',
     )
 
 
