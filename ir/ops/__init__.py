@@ -15,6 +15,7 @@ from irc.ir.ops.activation import (
     Softplus,
 )
 from irc.ir.ops.attention import Attention
+from irc.ir.ops.bits import BitCast
 from irc.ir.ops.control import Guard, If, Opaque, Random, While
 from irc.ir.ops.detection import CropAndResize, Cropping, NonMaxSuppression, RoiAlign, RoiPool, SoftNonMaxSuppression
 from irc.ir.ops.elementwise import (
@@ -170,6 +171,7 @@ __all__ = [
     "BatchNorm",
     "BatchToSpace",
     "Binary",
+    "BitCast",
     "Cast",
     "Ceil",
     "Clip",
