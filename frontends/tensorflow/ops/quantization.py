@@ -151,5 +151,7 @@ def quantize_and_dequantize(
     low_decides = b.emit(ops.Less(), below, above)
     step = b.where(low_decides, b.div(low, lowest), b.div(high, highest))
     if given:
-        x = clamp(b, x, b.where(low_decides, low, b.mul(step, lowest)), b.where(low_decides, b.mul(step, highest), high))
+        x = clamp(
+            b, x, b.where(low_decides, low, b.mul(step, lowest)), b.where(low_decides, b.mul(step, highest), high)
+        )
     return b.mul(_rounding(node, "HALF_TO_EVEN")(b, b.mul(x, b.emit(ops.Min(), below, above))), step)

@@ -28,7 +28,7 @@ class _Step(NamedTuple):
 
 
 class _Cell(NamedTuple):
-    """An LSTM's parameters as the IR's `lstm` takes them: gates in the order i, o, f, n, and no separate forget bias."""
+    """An LSTM's parameters as the IR's `lstm` takes them: gates in the order i, o, f, n, and one bias."""
 
     weights: Value
     bias: Value
@@ -113,7 +113,7 @@ def _previous_cells(b: Builder, cell: _Cell, sums: Value, first: Value) -> Value
     count = extent(b, sums, 0)
     start = [b.const(np.int64(0)), first, b.emit(ops.SequenceOf(), first)]
     _, _, history = b.while_(start, lambda time, *_: b.emit(ops.Less(), time, count), advance)
-    states = b.slice(b.emit(ops.SequenceConcat(0, new_axis=True), history), 0, 0, -1)
+    states = b.slice(b.emit(ops.SequenceConcat(0, stack=True), history), 0, 0, -1)
     return b.reshape(states, [count, b.size(sums, 1), b.size(first, 1)])
 
 
