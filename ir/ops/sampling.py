@@ -40,8 +40,9 @@ class Resize(Op):
     `antialias` widens a linear or cubic filter by `1 / s` when shrinking. Taps off the axis repeat its edge, or with
     `exclude_outside` are dropped and the rest renormalised.
 
-    Positions are float32. The `onnx` convention divides by `s`. The `tensorflow` one multiplies by `n / m`, which
-    may settle a tie of `nearest` the other way, and rounds the positions of a plain `cubic` to 1/1024.
+    Positions are float32. The `onnx` convention divides by `s`, and takes all within 1e-6 of a half for a tie. The
+    `tensorflow` one multiplies by `n / m`, which may settle a tie of `nearest` the other way, and rounds the
+    positions of a plain `cubic` to 1/1024.
     """
 
     axes: tuple[int, ...]

@@ -14,6 +14,9 @@ import numpy as np
 from irc.runtime.kernels.common import Array, along, widen
 from irc.runtime.kernels.spatial import from_channels_last, to_channels_last
 
+TIE_SLACK = {"onnx": 1e-6, "tensorflow": 0.0}
+"""How near a half a position must lie to count as a tie."""
+
 
 def source_positions(size: int, count: int, scale: Any, coordinates: str, convention: str) -> Array:
     """Where each result element of a resize lies in the operand. The order of the float32 steps settles ties."""
@@ -39,8 +42,8 @@ def span_positions(start: Array, stop: Array, size: int, count: int) -> Array:
     return (start * last)[..., None] + np.arange(count, dtype=start.dtype) * step[..., None]
 
 
-def nearest_indices(positions: Array, size: int, rounding: str) -> Array:
-    shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
+def nearest_indices(positions: Array, size: int, rounding: str, slack: float = 0) -> Array:
+    shift = {"round_prefer_floor": -0.5 - slack, "round_prefer_ceil": 0.5 + slack}.get(rounding, 0)
     pick = np.ceil if rounding in ("ceil", "round_prefer_floor") else np.floor
     return pick(positions.astype(np.float64) + shift).astype(np.int64).clip(0, size - 1)
 
@@ -111,7 +114,7 @@ def resize(
         else:
             positions = source_positions(size, count, scale, coordinates, convention)
         if mode == "nearest":
-            result = result.take(nearest_indices(positions, size, rounding), axis)
+            result = result.take(nearest_indices(positions, size, rounding, TIE_SLACK[convention]), axis)
         else:
             taps = resize_taps(
                 positions, size, scale, mode=mode, cubic_coefficient=cubic_coefficient,
@@ -130,7 +133,7 @@ def weighted_pixels(data: Array, images: Array, taps: list[tuple[Array, Array]])
     for combination in itertools.product(*(zip(*axis_taps, strict=True) for axis_taps in taps)):
         indices, weights = zip(*combination, strict=True)
         term = data[(images, *indices)]
-        term *= math.prod(weights)[..., None]
+        term *= functools.reduce(np.multiply, weights)[..., None]
         yield term
 
 

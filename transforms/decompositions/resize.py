@@ -12,6 +12,7 @@ import numpy as np
 
 from irc.ir import Builder, DType, Node, Value, ops
 from irc.runtime.folding import known_array
+from irc.runtime.kernels.sampling import TIE_SLACK
 from irc.transforms.decompositions.registry import decomposition
 
 Tap: TypeAlias = tuple[Value, Value | None]
@@ -54,12 +55,12 @@ def _source_positions(b: Builder, op: ops.Resize, size: Value, count: Value, sca
     return b.where(b.emit(ops.Equal(), count, 1), 0, positions) if op.coordinates == "pytorch_half_pixel" else positions
 
 
-def _nearest(b: Builder, positions: Value, rounding: str) -> Value:
+def _nearest(b: Builder, positions: Value, rounding: str, slack: float = 0) -> Value:
     if rounding in ("floor", "ceil"):
         return b.emit(ops.Floor() if rounding == "floor" else ops.Ceil(), positions)
     below = b.emit(ops.Floor(), positions)
-    up = b.emit(ops.Greater() if rounding == "round_prefer_floor" else ops.GreaterEqual(), b.sub(positions, below), 0.5)
-    return b.add(below, b.cast(up, below.dtype))
+    test, half = (ops.Greater(), 0.5 + slack) if rounding == "round_prefer_floor" else (ops.GreaterEqual(), 0.5 - slack)
+    return b.add(below, b.cast(b.emit(test, b.sub(positions, below), half), below.dtype))
 
 
 def _filter_taps(
@@ -92,7 +93,8 @@ def _index(b: Builder, positions: Value, last: Value) -> Value:
 def _interpolate(b: Builder, op: ops.Resize, x: Value, axis: int, positions: Value, shrink: float) -> Value:
     last = b.sub(_float_size(b, x, axis), 1)
     if op.mode == "nearest":
-        return b.emit(ops.Gather(axis), x, _index(b, _nearest(b, positions, op.rounding), last))
+        spots = _nearest(b, positions, op.rounding, TIE_SLACK[op.convention])
+        return b.emit(ops.Gather(axis), x, _index(b, spots, last))
     if op.mode == "cubic" and op.convention == "tensorflow" and not op.antialias:
         positions = b.div(b.emit(ops.Round(), b.mul(positions, 1024)), 1024)
     taps = _filter_taps(b, positions, op.mode, op.cubic_coefficient, shrink)

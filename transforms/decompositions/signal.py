@@ -40,7 +40,8 @@ def _waves(length: Dim, rows: Dim, columns: Dim) -> Array | None:
         isinstance(length, int) and isinstance(rows, int) and isinstance(columns, int) and 0 < length <= MAX_LENGTH
     ):
         return None
-    return np.exp(np.arange(length) * (-2j * np.pi / length))[np.outer(range(rows), range(columns)) % length]
+    roots: Array = np.exp(np.arange(length) * (-2j * np.pi / length))
+    return roots[np.outer(range(rows), range(columns)) % length]
 
 
 @decomposition(ops.Rfft)

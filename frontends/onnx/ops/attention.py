@@ -60,10 +60,12 @@ def _additive_mask(b: Builder, node: SourceNode, query: Value, key: Value) -> Va
         require(mask.rank, "the mask must not be a scalar")
         mask = mask if mask.dtype == DType.BOOL else b.cast(mask, query.dtype)
         if mask.shape[-1] != key.shape[2]:
-            pads = [*[(0, 0)] * (mask.rank - 1), (0, b.sub(size_of(b, key, 2), size_of(b, mask, -1)))]
+            pads: list[tuple[int, int | Value]] = [(0, 0)] * (mask.rank - 1)
+            pads.append((0, b.sub(size_of(b, key, 2), size_of(b, mask, -1))))
             mask = b.pad(mask, pads, False if mask.dtype == DType.BOOL else -math.inf)
         if mask.dtype == DType.BOOL:
-            mask, conditions = None, [*conditions, mask]
+            conditions.append(mask)
+            mask = None
     if not conditions:
         return mask
     allowed = functools.reduce(functools.partial(b.emit, ops.And()), conditions)

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from tests.frontends.onnx.families import Fed, check_node, op_names
+from tests.runtime.families import normal
+
+
+@pytest.mark.parametrize("shared_heads", [1, 2, 4])
+def test_packed_heads_keep_their_dynamic_sizes(shared_heads):
+    inputs = [Fed(normal(2, 5, 12), "bs"), *(Fed(normal(2, 5, shared_heads * n), "bs") for n in (3, 2))]
+    module = check_node("Attention", inputs, 23, q_num_heads=4, kv_num_heads=shared_heads, is_causal=1)
+    assert str(module.outputs["y0"].type) == "float32[b, s, 8]"
+    assert "attention" in op_names(module)
+
+
+@pytest.mark.parametrize("mask", [normal(2, 1, 3, 7), normal(3, 7) > -1])
+@pytest.mark.parametrize("options", [{}, {"softcap": 2.0}, {"is_causal": 1}])
+def test_cache_and_mask(mask, options):
+    fresh = [Fed(normal(2, heads, 3, 4, seed=seed), "b.s") for seed, heads in enumerate([4, 2, 2])]
+    past = [Fed(normal(2, 2, 4, 4, seed=seed), "b.p") for seed in (1, 2)]
+    check_node("Attention", [*fresh, Fed(mask, "b.st"[-mask.ndim :]), *past], 23, outputs=3, **options)
+
+
+def test_padded_cache():
+    inputs = [Fed(normal(2, 2, 1, 4), "b.s"), *(Fed(normal(2, 2, 6, 4, seed=seed), "b.t") for seed in (1, 2))]
+    check_node("Attention", [*inputs, None, None, None, Fed(np.int64([3, 6]), "b")], 24)
+
+
+@pytest.mark.parametrize("interleaved", [0, 1])
+def test_rotary_embedding(interleaved):
+    tables, places = [normal(9, 2, seed=seed) for seed in (1, 2)], Fed(np.int64([[0, 1, 2], [8, 3, 3]]), "bs")
+    check_node("RotaryEmbedding", [Fed(normal(2, 2, 3, 4), "b.s"), *tables, places], 23, interleaved=interleaved)
+    packed = [Fed(normal(2, 3, 12), "bs"), *tables, places]
+    check_node("RotaryEmbedding", packed, 23, interleaved=interleaved, num_heads=2, rotary_embedding_dim=4)
