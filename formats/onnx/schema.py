@@ -21,6 +21,7 @@ class AttributeType(enum.IntEnum):
     INTS = 7
     STRINGS = 8
     SPARSE_TENSOR = 11
+    TYPE_PROTO = 13
 
 
 _MESSAGES = {

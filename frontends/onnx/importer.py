@@ -129,6 +129,8 @@ class Importer:
     def _fork(self, fork: Fork, plan: Plan, frame: Frame, index: int) -> list[Value]:
         self._forks += 1
         if self._forks > MAX_FORKS:
+            if isinstance(fork.__cause__, ModelError):  # a branch is at fault, and no rank
+                raise fork.__cause__ from None
             raise Unsupported(f"ranks depend on run-time values in over {MAX_FORKS} places; try --input-shape")
 
         def finish(results: Sequence[Value]) -> list[Value]:
@@ -206,6 +208,8 @@ class Importer:
                 return self.file.constant(attribute.t)
             case AttributeType.SPARSE_TENSOR:
                 return self.file.constant(attribute.sparse_tensor)
+            case AttributeType.TYPE_PROTO:
+                return None  # only Optional has one, and needs no more than its input
             case AttributeType.GRAPH:
                 plan = step.subgraphs.get(attribute.name) or plan_graph(attribute.g)
                 ranks = [declared_rank(plan.declared[name]) for name in plan.inputs]

@@ -50,6 +50,8 @@ def cast(x: Array, *, dtype: str) -> Array:
         return round_to_small_float(x, dtype)
     if dtype in SMALL_INTEGERS:
         low, count = SMALL_INTEGERS[dtype]
+        if x.dtype.kind == "f":  # undefined out of range, where ONNX's tests expect 0
+            x = np.where((x > low - 1) & (x < low + count), x, 0)
         return ((x.astype(np.int64) - low) % count + low).astype(np.int8 if low else np.uint8)
     return x.astype(dtype, copy=False)
 

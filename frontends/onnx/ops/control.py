@@ -19,8 +19,8 @@ def if_(b: Builder, node: SourceNode) -> Sequence[Value]:
         return list(then() if known else otherwise())
     try:
         return b.if_(condition, then, otherwise)
-    except (InferenceError, ModelError):
-        raise Fork(condition, then, otherwise) from None
+    except (InferenceError, ModelError) as error:
+        raise Fork(condition, then, otherwise) from error
 
 
 @moves_data("Loop")

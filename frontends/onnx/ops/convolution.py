@@ -26,7 +26,9 @@ def window_attributes(node: SourceNode, sizes: Shape, window: Shape) -> dict[str
     checks.require(mode in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"unknown auto_pad {mode!r}")
     pads: Any = tuple(zip(flat[:count], flat[count:], strict=True)) if mode == "NOTSET" else ((0, 0),) * count
     if mode.startswith("SAME"):
-        pads = resolve_same_padding(mode.lower(), sizes, window, strides, dilations)
+        pads = resolve_same_padding(
+            "same_upper" if mode == "SAME_UPPER" else "same_lower", sizes, window, strides, dilations
+        )
     return {"layout": "channels_first", "strides": strides, "dilations": dilations, "pads": pads}
 
 

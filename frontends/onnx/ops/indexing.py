@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import get_args
+from typing import Any, get_args
 
 from irc.frontends.lowering import normalise_axis
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
@@ -10,7 +10,8 @@ from irc.frontends.onnx.ops._common import moves_data, natural_axes, positions, 
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.ops.indexing import Reduction
 
-_INT32_MAX = 2**31 - 1
+_FAR = (10**9, 2**31 - 1)
+"""How Paddle and tf2onnx say "to the end". Taken literally, these would cloud a symbolic size."""
 
 
 @moves_data("Slice")
@@ -24,9 +25,9 @@ def slice_(b: Builder, node: SourceNode) -> Value:
     axes = natural_axes(node.ints("axes", 3) or range(len(known)), x.rank)
     steps = node.ints("steps", 4) or (1,) * len(axes)
     if stops.const is not None:
-        # Exporters also say "to the end" in 32 bits, which would cloud a symbolic size.
-        ends = [ops.END if stop == _INT32_MAX else max(stop, -ops.END) for stop in stops.const.tolist()]
-        stops = b.sizes(ends)
+        dynamic = [not isinstance(x.shape[axis], int) for axis in axes]
+        ends = zip(stops.const.tolist(), dynamic, strict=True)
+        stops = b.sizes([ops.END if is_dynamic and stop in _FAR else max(stop, -ops.END) for stop, is_dynamic in ends])
     # Going backward from before the start, ONNX takes the first element where Python takes none.
     early = [
         step < 0 and not (isinstance(start, int) and start >= -1) for start, step in zip(known, steps, strict=True)
@@ -57,7 +58,7 @@ def scatter(b: Builder, node: SourceNode) -> Value:
     x, indices, updates = node.operands
     reduction = node.get("reduction", "none")
     checks.require(reduction in (*get_args(Reduction), "mean"), f"unknown reduction {reduction!r}")
-    combine = "add" if reduction == "mean" else reduction
+    combine: Any = "add" if reduction == "mean" else reduction
     op = ops.ScatterND(combine) if node.op == "ScatterND" else ops.ScatterElements(node.axis(0), combine)
     result = b.emit(op, x, indices, updates)
     if reduction != "mean":

@@ -5,30 +5,36 @@ from __future__ import annotations
 import string
 
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops._common import at_least_float32
+from irc.frontends.onnx.ops._common import at_least_float32, move_axis
 from irc.ir import Builder, Value, checks, ops
 
 
-@LOWERINGS.register("MatMul")
-def matmul(b: Builder, node: SourceNode) -> Value:
-    x, y = node.operands
+def _product(b: Builder, x: Value, y: Value) -> Value:
+    """NumPy's `x @ y`, which also takes vectors."""
     product = b.emit(ops.MatMul(), b.unsqueeze(x, [0] * (x.rank == 1)), b.unsqueeze(y, [1] * (y.rank == 1)))
     return b.squeeze(product, [product.rank - 2] * (x.rank == 1) + [product.rank - 1] * (y.rank == 1))
 
 
+@LOWERINGS.register("MatMul")
+def matmul(b: Builder, node: SourceNode) -> Value:
+    return _product(b, *node.operands)
+
+
 @LOWERINGS.register("Gemm")
 def gemm(b: Builder, node: SourceNode) -> Value:
-    def matrix(index: int, flag: str) -> Value:
-        checks.check_rank(node.input(index), 2, "each factor")
-        return b.transpose(node.input(index), [1, 0] if node.get(flag) else [0, 1])
+    def factor(index: int, flag: str) -> Value:
+        x = node.input(index)
+        if index == 1 or node.opset < 29:
+            checks.check_rank(x, 2, "each factor")
+        return move_axis(b, x, x.rank - 1, x.rank - 2) if node.get(flag) and x.rank > 1 else x
 
     alpha, beta, bias = node.get("alpha", 1), node.get("beta", 1), node.optional(2)
 
-    def scaled(x: Value, factor: float) -> Value:
+    def scaled(x: Value, weight: float) -> Value:
         x = at_least_float32(b, x) if x.dtype.is_integer and (alpha % 1 or beta % 1) else x
-        return x if factor == 1 else b.mul(x, factor)
+        return x if weight == 1 else b.mul(x, weight)
 
-    result = scaled(b.emit(ops.MatMul(), matrix(0, "transA"), matrix(1, "transB")), alpha)
+    result = scaled(_product(b, factor(0, "transA"), factor(1, "transB")), alpha)
     if bias and beta:
         checks.check_broadcasts_to(bias, result.shape, "the bias")
         result = b.add(result, scaled(bias, beta))

@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import attrs
 import numpy as np
 
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops._common import at_least_float32, positions, size_of
 from irc.frontends.onnx.ops.convolution import window_attributes
-from irc.ir import Builder, Value, dims, ops
+from irc.ir import Builder, Value, ops
 
 
 def _pool_attributes(node: SourceNode) -> dict[str, Any]:
@@ -22,7 +23,10 @@ def _pool_attributes(node: SourceNode) -> dict[str, Any]:
 
 @LOWERINGS.register("AveragePool")
 def average_pool(b: Builder, node: SourceNode) -> Value:
-    return b.emit(ops.AvgPool(count_pads=node.get("count_include_pad", 0), **_pool_attributes(node)), node.input())
+    x, op = node.input(), ops.AvgPool(count_pads=node.get("count_include_pad", 0), **_pool_attributes(node))
+    if op.count_pads and max(op.dilations) > 1 and op.infer(x) != attrs.evolve(op, ceil_mode=False).infer(x):
+        raise Unsupported("ONNX and ONNX Runtime disagree on whether the overhang of a dilated window counts")
+    return b.emit(op, x)
 
 
 @LOWERINGS.register("MaxPool")
@@ -65,17 +69,13 @@ def _peak_indices(b: Builder, op: ops.MaxPool, x: Value, peaks: Value) -> Value:
 
 @LOWERINGS.register("MaxUnpool")
 def max_unpool(b: Builder, node: SourceNode) -> Value:
-    x, op = node.input(), ops.MaxPool(**_pool_attributes(node))
+    x, attributes = node.input(), _pool_attributes(node)
     sizes = [size_of(b, x, 0), size_of(b, x, 1)]
-    for index, (extent, stride, pads) in enumerate(zip(op.window, op.strides, op.pads, strict=True)):
-        sizes.append(b.add(b.mul(size_of(b, x, index + 2), stride), extent - stride - sum(map(int, pads))))
-    zeros = b.expand(b.const(0, x.dtype), sizes)
-    if shape := node.optional(2):
-        asked = b.expand(b.const(0, x.dtype), shape)
-        if any(dims.equal(a, b) is False for a, b in zip(zeros.shape, asked.shape, strict=True)):
-            raise Unsupported("ONNX and ONNX Runtime disagree on what an output_shape other than the default means")
-    flat = [b.reshape(operand, [-1]) for operand in (zeros, node.input(1), x)]
-    return b.reshape(b.emit(ops.ScatterElements(0), *flat), shape or sizes)
+    for index, (extent, stride) in enumerate(zip(attributes["window"], attributes["strides"], strict=True)):
+        sizes.append(b.add(b.mul(size_of(b, x, index + 2), stride), extent - stride - sum(attributes["pads"][index])))
+    shape = node.optional(2) or b.sizes(sizes)
+    flat = [b.reshape(operand, [-1]) for operand in (b.expand(b.const(0, x.dtype), shape), node.input(1), x)]
+    return b.reshape(b.emit(ops.ScatterElements(0), *flat), shape)
 
 
 @LOWERINGS.register("GlobalAveragePool", "GlobalMaxPool")

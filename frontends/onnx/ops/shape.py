@@ -34,16 +34,22 @@ def reshape(b: Builder, node: SourceNode) -> Value:
     # A 0 copies the input's size. A size computed from other sizes is taken at its word, so that it stays symbolic.
     copying = [axis for axis, size in enumerate(known[: x.rank]) if size in (0, None)]
     if copying and not node.get("allowzero"):
-        sizes = [size if isinstance(size, int) else b.emit(ops.Gather(), target, i) for i, size in enumerate(known)]
+        sizes = _elements(b, target)
         for axis in copying:
             own, given = b.size(x, axis), sizes[axis]
             sizes[axis] = own if isinstance(given, int) else b.where(b.emit(ops.Equal(), given, 0), own, given)
         target = b.sizes(sizes)
-    result = b.reshape(x, target)
-    if -1 in known and isinstance(rest := result.shape[known.index(-1)], int) and result.static_shape is None:
-        # Stating the size keeps the reshape unambiguous when another size is 0.
-        return b.reshape(x, b.where(b.const([size == -1 for size in known]), rest, target)) if copying else result
-    return result
+    if -1 in known and x.static_shape is None:
+        # A -1 is ambiguous once another size is 0, so state the size where it is static.
+        rest = ops.Reshape().infer(x, target).shape[known.index(-1)]
+        if isinstance(rest, int):
+            target = b.sizes([rest if i == known.index(-1) else size for i, size in enumerate(_elements(b, target))])
+    return b.reshape(x, target)
+
+
+def _elements(b: Builder, vector: Value) -> list[int | Value]:
+    known = checks.sizes_in(vector, "the shape")
+    return [size if isinstance(size, int) else b.emit(ops.Gather(), vector, i) for i, size in enumerate(known)]
 
 
 @moves_data("Flatten")
