@@ -12,6 +12,8 @@ from irc.runtime.kernels.common import Array, widen
 from irc.runtime.kernels.sampling import filter_taps, nearest_indices, span_positions, weighted_pixels
 from irc.runtime.kernels.spatial import from_channels_last, to_channels_last
 
+BOX_BLOCK = 96
+
 
 def box_extents(boxes: Array) -> Array:
     """A row each for the two low coordinates, the two high ones and the area."""
@@ -20,26 +22,33 @@ def box_extents(boxes: Array) -> Array:
     return np.concatenate([low, high, (high - low).prod(0, keepdims=True)])
 
 
-def box_overlaps(one: Array, others: Array) -> Array:
-    """The intersection over union of one column of `box_extents` with many."""
-    sides = np.maximum(np.minimum(others[2:4], one[2:4, None]) - np.maximum(others[:2], one[:2, None]), 0)
-    shared = sides[0] * sides[1]
-    return np.divide(shared, others[4] + one[4] - shared, out=np.zeros_like(shared), where=shared > 0)
+def box_overlaps(some: Array, others: Array) -> Array:
+    """The intersection over union of each of some `box_extents` with each of others."""
+    rows = some[..., None]
+    shared = np.minimum(others[2], rows[2]) - np.maximum(others[0], rows[0])
+    shared *= (np.minimum(others[3], rows[3]) - np.maximum(others[1], rows[1])).clip(0)
+    return np.divide(shared, others[4] + rows[4] - shared, out=np.zeros_like(shared), where=shared > 0)
 
 
 def pick_boxes(extents: Array, scores: Array, limit: int, threshold: Array, floor: Array, eta: float) -> list[int]:
     (order,) = np.nonzero(scores > floor)
-    order = order[np.argsort(-scores[order], kind="stable")]
-    rivals, worst = extents[:, order], np.zeros(len(order), extents.dtype)
+    order, bound = order[np.argsort(-scores[order], kind="stable")], threshold[()]
     picked: list[int] = []
-    while len(order) and len(picked) < limit:
-        picked.append(order[0])
-        if eta < 1 and threshold > 0.5:
-            threshold = threshold * threshold.dtype.type(eta)
-        worst = np.maximum(worst[1:], box_overlaps(rivals[:, 0], rivals[:, 1:]))
-        order, rivals = order[1:], rivals[:, 1:]
-        if not (kept := worst <= threshold).all():
-            order, rivals, worst = order[kept], rivals.compress(kept, 1), worst[kept]
+    # A block at a time, since the limit is mostly reached long before the last candidate.
+    for start in range(0, len(order), BOX_BLOCK):
+        block = order[start : start + BOX_BLOCK]
+        worst = box_overlaps(extents.take(picked, 1), extents.take(block, 1)).max(0, initial=0)
+        if picked:
+            block, worst = block[worst <= bound], worst[worst <= bound]
+        rivals = extents.take(block, 1)
+        for slot, overlaps in enumerate(box_overlaps(rivals, rivals)):
+            if len(picked) >= limit:
+                return picked
+            if worst[slot] <= bound or not picked:
+                picked.append(block[slot])
+                np.maximum(worst, overlaps, out=worst)
+                if eta < 1 and bound > 0.5:
+                    bound *= threshold.dtype.type(eta)
     return picked
 
 
@@ -65,7 +74,7 @@ def soft_non_max_suppression(
         best = live[current[live].argmax()]
         picked.append(best)
         live = live[live != best]
-        overlaps = box_overlaps(extents[:, best], extents[:, live])
+        overlaps = box_overlaps(extents[:, best], extents.take(live, 1))
         if sigma > 0:
             current[live] *= np.exp(overlaps * overlaps * (-0.5 / float(sigma)))
             live = live[current[live] > score_threshold]

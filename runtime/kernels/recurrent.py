@@ -15,8 +15,9 @@ from irc.runtime.kernels.linear import matmul
 GateFunctions: TypeAlias = Sequence[tuple[str, float, float]]
 Gate: TypeAlias = Callable[[Array], Array]
 
+ONE_HALF = np.array(0.5, np.float32)  # NumPy would convert a Python float at every step
 GATE_FORMULAS: dict[str, Callable[[Array, float, float], Array]] = {
-    "sigmoid": lambda x, alpha, beta: np.tanh(x * 0.5) * 0.5 + 0.5,
+    "sigmoid": lambda x, alpha, beta: np.tanh(x * ONE_HALF) * ONE_HALF + ONE_HALF,
     "tanh": lambda x, alpha, beta: np.tanh(x),
     "relu": lambda x, alpha, beta: np.maximum(x, 0),
     "affine": lambda x, alpha, beta: x * alpha + beta,

@@ -24,7 +24,7 @@ def crowded_boxes(count):
     ("limit", "iou", "floor"), [(100, 0.5, -np.inf), (4, 0.3, 0.2), (100, 0.0, 0.5), (0, 1.0, 0.0)]
 )
 def test_suppression_matches_tensorflow(limit, iou, floor):
-    boxes, scores = crowded_boxes(60)
+    boxes, scores = crowded_boxes(300)
     rows = compute(ops.NonMaxSuppression(), boxes[None], scores[None, None], limit, single(iou), single(floor))
     assert rows[:, 2].tolist() == tf.image.non_max_suppression(boxes, scores, limit, iou, floor).numpy().tolist()
 

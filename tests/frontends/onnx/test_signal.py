@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from tests.frontends.onnx.families import Fed, check_node
-from tests.runtime.families import normal
+from irc.runtime import run
+from tests.frontends.onnx.families import Fed, check_node, feeds_of, import_model, node_model
+from tests.runtime.families import assert_close, normal
 
 
 @pytest.mark.parametrize("length", [None, np.int64(4), Fed(np.int64(8))])
@@ -16,9 +17,18 @@ def test_dft(length, parts, options):
     check_node("DFT", [signal, length], 20, **options)
 
 
-@pytest.mark.parametrize("length", [None, np.int64(9), Fed(np.int64(12))])
+@pytest.mark.parametrize("length", [None, np.int64(9)])
 def test_inverse_of_a_real_dft(length):
     check_node("DFT", [Fed(normal(2, 5, 2), "na"), length], 20, inverse=1, onesided=1)
+
+
+@pytest.mark.parametrize("length", [4, 12])
+def test_inverse_of_a_real_dft_crops_or_pads_the_bins(length):
+    # ONNX defines this by NumPy's irfft, from which ONNX Runtime departs.
+    bins = normal(2, 5, 2)
+    inputs = [Fed(bins, "na"), Fed(np.int64(length))]
+    result = run(import_model(node_model("DFT", inputs, 20, inverse=1, onesided=1)), feeds_of(inputs))["y0"]
+    assert_close(result[..., 0], np.fft.irfft(bins @ [1, 1j], length).astype(np.float32))
 
 
 @pytest.mark.parametrize(("parts", "onesided"), [(1, 1), (1, 0), (2, 0)])
