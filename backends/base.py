@@ -11,6 +11,7 @@ import attrs
 
 from irc.ir import DType, Gap, Module, Node, Op, OptionError, UnsupportedError, ops
 from irc.ir.errors import look_up
+from irc.ir.records import base_record
 from irc.transforms import Fixpoint, Pass, Rule
 from irc.transforms.passes.cse import Cse
 from irc.transforms.passes.fold_constants import FoldConstants
@@ -30,7 +31,7 @@ class Written:
     dtypes: Mapping[DType, DType] = attrs.Factory(dict)
 
 
-@attrs.frozen
+@base_record()
 class Backend:
     """The base of all backends. Define one with `@define_backend`; its fields are the target's options."""
 
@@ -42,6 +43,9 @@ class Backend:
     fuses_activations: ClassVar[bool] = False
     decompositions: ClassVar[Sequence[Rule]] = ()
     """Rules for refused nodes, tried before the shared ones."""
+
+    level: int = attrs.field(default=2, kw_only=True)
+    """The `-O` level."""
 
     def refusal(self, node: Node[Op]) -> str | None:
         """None if the target can express the node as it is. Otherwise why not, which may be left empty."""
@@ -55,12 +59,16 @@ class Backend:
         """Passes that move the module toward the target's habits. The optimiser tidies up after them."""
         return [SetLayout(self.layout)] if self.layout else []
 
-    def finishing(self, level: int) -> list[Step]:
+    def finishing(self) -> list[Step]:
         """The last passes. After legalisation only those may run that bring in no new kind of op."""
         legalize = Legalize(refusal=self.refusal, extra_rules=tuple(self.decompositions))
-        fusion = [FuseActivations()] if self.fuses_activations and level else []
+        fusion = [FuseActivations()] if self.fuses_activations and self.level else []
         layout = [SetLayout(self.layout)] if self.layout else []
-        return [*fusion, Fixpoint("lower", (Prune(), FoldConstants(), legalize, *layout)), *([Cse()] if level else [])]
+        return [
+            *fusion,
+            Fixpoint("lower", (Prune(), FoldConstants(), legalize, *layout)),
+            *([Cse()] if self.level else []),
+        ]
 
     def gaps(self, module: Module) -> list[Gap]:
         """Every node that the target cannot express."""

@@ -15,7 +15,7 @@ class IrText(Backend):
 
     suffix = ".ir"
 
-    def finishing(self, level: int) -> list[Step]:
+    def finishing(self) -> list[Step]:
         return []
 
     def write(self, module: Module, path: Path) -> None:

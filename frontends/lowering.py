@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from irc.ir import Array, Builder, Error, InferenceError, ModelError, Value
 from irc.runtime.folding import known_array
 
 LoweringT = TypeVar("LoweringT", bound=Callable[..., Any])
+FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
 
 class Unsupported(Error):  # noqa: N818  (reads as a verdict: `raise Unsupported("...")`)
@@ -19,9 +20,9 @@ class Unsupported(Error):  # noqa: N818  (reads as a verdict: `raise Unsupported
 class Lowerings(dict[str, LoweringT], Generic[LoweringT]):
     """A frontend's table from source op to lowering. Plugins add to it as the frontend does."""
 
-    def register(self, *source_ops: str) -> Callable[[LoweringT], LoweringT]:
-        def add(lowering: LoweringT) -> LoweringT:
-            self.update(dict.fromkeys(source_ops, lowering))
+    def register(self, *source_ops: str) -> Callable[[FunctionT], FunctionT]:
+        def add(lowering: FunctionT) -> FunctionT:
+            self.update(dict.fromkeys(source_ops, cast("LoweringT", lowering)))
             return lowering
 
         return add

@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from irc.ir.errors import InferenceError, OptionError
+from irc.ir.records import base_record
 from irc.ir.types import Array, Type
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class Trait(enum.Flag):
     """Folding would undo the op's purpose, as with dequantised weights; it is folded only on request."""
 
 
-@attrs.frozen
+@base_record()
 class Op:
     """The base of all ops. Define one with `@define_op`, a docstring, its attributes and `infer`."""
 

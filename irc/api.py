@@ -89,7 +89,7 @@ def compile(
     """
     load_plugins(plugins)
     load_options = {key: options.pop(key) for key in _LOAD_OPTIONS & options.keys()}
-    backend = find_backend(target, **options)
+    backend = find_backend(target, level=level, **options)
     steps = plan(backend, level, passes, disable)
     sources = [Path(path) for path in (model, load_options.get("weights")) if isinstance(path, str | os.PathLike)]
     destination = Path(out) if out is not None else _default_destination(sources, backend)
@@ -128,7 +128,7 @@ def plan(
     if backend:
         tidy = [step for step in steps if isinstance(step, Fixpoint) and step.name == "simplify"][:1]
         preparation = backend.preparation()
-        steps += [*preparation, *(tidy if preparation else []), *backend.finishing(level)]
+        steps += [*preparation, *(tidy if preparation else []), *backend.finishing()]
     return without(steps, _names(disable) or ())
 
 

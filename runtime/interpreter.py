@@ -62,10 +62,10 @@ class _Interpreter:
     sizes: dict[str, int] = attrs.Factory(dict)
 
     def accept(self, name: str, given: Data, type_: Type) -> Data:
-        dtype, shape = type_.dtype.numpy.name, declared_shape(type_)
+        dtype, shape = type_.dtype.numpy, declared_shape(type_)
         if isinstance(type_, TensorType):
             return check_tensor(name, given, dtype, shape or (), self.sizes)
-        return check_sequence(name, given, dtype, shape)
+        return check_sequence(name, given, dtype, shape, self.sizes)
 
     def run_block(self, block: Block, arguments: Sequence[Data]) -> list[Data]:
         outer_sizes = len(self.sizes)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar, dataclass_transform
 import attrs
 
 from irc.ir import Module, PassError
+from irc.ir.records import base_record
 
 T = TypeVar("T")
 
@@ -58,7 +59,7 @@ class Analyses:
         self._results = {analysis: result for analysis, result in self._results.items() if analysis.name in names}
 
 
-@attrs.frozen
+@base_record()
 class Pass:
     """The base of all passes. Define one with `@define_pass`; its fields are its options."""
 

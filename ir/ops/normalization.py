@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import attrs
-
 from irc.ir import checks
 from irc.ir.checks import FLOAT, check_axes, common_dtype
 from irc.ir.graph import Value
 from irc.ir.op import Op, define_op
+from irc.ir.records import base_record
 from irc.ir.types import TensorType
 
 
-@attrs.frozen
+@base_record()
 class AlongAxis(Op):
     """The base of ops that work along one `axis` and keep the type."""
 
@@ -63,7 +62,7 @@ class BatchNorm(Op):
         return TensorType(common_dtype(x, scale, bias, mean, variance, kinds=FLOAT), x.shape)
 
 
-@attrs.frozen
+@base_record()
 class Norm(Op):
     """The base of norms that take their statistics over `axes`. `scale` and `bias` broadcast to `x`."""
 

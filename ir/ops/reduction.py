@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import ClassVar
 
-import attrs
 import numpy as np
 
 from irc.ir import dims
 from irc.ir.checks import BOOL, NUMBER, REAL, check_axes, common_dtype
 from irc.ir.graph import Value
 from irc.ir.op import Op, define_op
+from irc.ir.records import base_record
 from irc.ir.types import Array, DType, Shape, TensorType
 
 
@@ -19,7 +19,7 @@ def _reduced_shape(x: Value, axes: tuple[int, ...], keepdims: bool) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape) if keepdims or axis not in axes)
 
 
-@attrs.frozen
+@base_record()
 class Reduce(Op):
     """The base of reductions over `axes`, which `keepdims` leaves in place with size 1."""
 
@@ -68,7 +68,7 @@ class ReduceMin(Reduce):
     kinds = REAL + BOOL
 
 
-@attrs.frozen
+@base_record()
 class ArgReduce(Op):
     """The base of ops that give the int64 index of an extreme along `axis`: the first, or the `last`."""
 
@@ -91,7 +91,7 @@ class ArgMin(ArgReduce):
     """The index of the minimum."""
 
 
-@attrs.frozen
+@base_record()
 class Cumulative(Op):
     """The base of running totals along `axis`. `exclusive` leaves each element out of its own total."""
 

@@ -16,6 +16,7 @@ from irc.ir.dims import Dim
 from irc.ir.graph import Value
 from irc.ir.op import Op, define_op
 from irc.ir.ops.linear import Activation
+from irc.ir.records import base_record
 from irc.ir.types import DType, Shape, TensorType
 
 Layout: TypeAlias = Literal["channels_last", "channels_first"]
@@ -41,7 +42,7 @@ def resolve_same_padding(
     return tuple(pads)
 
 
-@attrs.frozen(kw_only=True)
+@base_record(kw_only=True)
 class Spatial(Op):
     """The base of ops with a `layout`."""
 
@@ -67,7 +68,7 @@ class Spatial(Op):
         return (batch, *spatial, channels) if self.layout == "channels_last" else (batch, channels, *spatial)
 
 
-@attrs.frozen(kw_only=True)
+@base_record(kw_only=True)
 class Windowed(Spatial):
     """The base of ops that slide a window. `pads` names a rule only where the amounts are dynamic."""
 
@@ -101,7 +102,7 @@ class Windowed(Spatial):
         return tuple(result)
 
 
-@attrs.frozen(kw_only=True)
+@base_record(kw_only=True)
 class Convolution(Windowed):
     """The base of `conv` and `conv_transpose`."""
 
@@ -172,7 +173,7 @@ class ConvTranspose(Convolution):
         return TensorType(dtype, self.pack(batch, result, group_outputs * self.groups))
 
 
-@attrs.frozen(kw_only=True)
+@base_record(kw_only=True)
 class Pool(Windowed):
     """The base of pooling.
 

@@ -44,7 +44,7 @@ def command(
       irc compile model.pb
       irc compile model.pb --target onnx --outputs logits --input-shape x=batch,224,224,3
     """
-    backend = find_backend(target, opset=options["opset"])
+    backend = find_backend(target, level=options["level"], opset=options["opset"])
     steps = api.plan(backend, options["level"], options["passes"], options["disable"])
     with traced(steps, print_pipeline, print_after, time_passes) as observers:
         report = api.compile(model, target, out, observers=observers, **options)

@@ -21,7 +21,11 @@ def softmax(x: Array, *, axis: int) -> Array:
 
 def log_softmax(x: Array, *, axis: int) -> Array:
     logits = below_peak(x, axis)
-    logits -= np.log(np.exp(logits).sum(axis, keepdims=True))
+    rest = np.exp(logits)
+    # The peak's own 1 stays out of the sum, where it would swamp a tiny log-probability.
+    peaks = np.floor(rest)
+    rest -= peaks
+    logits -= np.log1p(rest.sum(axis, keepdims=True) + (peaks.sum(axis, keepdims=True) - 1))
     return logits.astype(x.dtype, copy=False)
 
 

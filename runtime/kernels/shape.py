@@ -53,8 +53,10 @@ def split(x: Array, sizes: Array, *, axis: int) -> tuple[Array, ...]:
 
 
 def pad(x: Array, pads: Array, value: Array | None = None, *, mode: Any) -> Array:
-    crops, amounts = np.maximum(-pads, 0).tolist(), np.maximum(pads, 0).tolist()
-    x = x[(*(slice(before, size - after) for size, (before, after) in zip(x.shape, crops, strict=True)), ...)]
+    # A crop that exceeds its axis goes on into the padding of the other end.
+    excess = np.minimum(pads[:, ::-1] + np.array(x.shape, np.int64)[:, None], 0)
+    crops, amounts = np.maximum(-pads, 0).tolist(), np.maximum(np.maximum(pads, 0) + excess, 0).tolist()
+    x = x[(*(slice(before, -after or None) for before, after in crops), ...)]
     if mode != "constant":
         return np.pad(x, amounts, mode) if x.ndim else x
     spans = [(before, before + size, after) for size, (before, after) in zip(x.shape, amounts, strict=True)]

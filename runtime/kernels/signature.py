@@ -23,12 +23,14 @@ def complete_inputs(given: Mapping[str, Any], names: Collection[str], defaults: 
     return inputs
 
 
-def check_tensor(name: str, given: Any, dtype: str, declared: tuple[Any, ...], sizes: dict[str, int]) -> Array:
+def check_tensor(
+    name: str, given: Any, dtype: np.dtype[Any], declared: tuple[Any, ...], sizes: dict[str, int]
+) -> Array:
     """The input as an array. Each size in `declared` is an int, None for any, or a name to bind in `sizes`."""
     array = np.asarray(given)
     if array.dtype != dtype:
         # Python numbers and lists have no dtype of their own, so they take the model's where it holds them.
-        kinds = {"f": "iuf", "c": "iufc", "b": "b"}.get(np.dtype(dtype).kind, "iu")
+        kinds = {"f": "iuf", "c": "iufc", "b": "b"}.get(dtype.kind, "iu")
         if hasattr(given, "dtype") or (array.size and array.dtype.kind not in kinds):
             raise TypeError(f"input {name!r} must be {dtype}, got {array.dtype}; convert it with astype")
         array = np.asarray(given, dtype)
@@ -46,7 +48,15 @@ def check_tensor(name: str, given: Any, dtype: str, declared: tuple[Any, ...], s
     raise ValueError(f"input {name!r} must have shape [{wanted}], got {list(array.shape)}")
 
 
-def check_sequence(name: str, given: Any, dtype: str, declared: tuple[Any, ...] | None) -> list[Array]:
+def check_sequence(
+    name: str, given: Any, dtype: np.dtype[Any], declared: tuple[Any, ...] | None, sizes: dict[str, int]
+) -> list[Array]:
+    """Like `check_tensor`, but elements bind no sizes, as there may be none."""
     if not isinstance(given, list | tuple):
         raise TypeError(f"input {name!r} must be a list of arrays")
     return [check_tensor(name, item, dtype, np.shape(item) if declared is None else declared, {}) for item in given]
+
+
+def broadcast_size(*sizes: int) -> int:
+    """The size that these broadcast to, if they do."""
+    return max(sizes) if all(sizes) else 0

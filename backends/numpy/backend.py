@@ -1,0 +1,41 @@
+"""What the `numpy` target can express."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from irc.backends.base import Backend, define_backend
+from irc.backends.numpy import convolutions, lowerings  # noqa: F401  (they register themselves)
+from irc.backends.numpy.memory import plan_memory
+from irc.backends.numpy.package import write_package
+from irc.backends.numpy.scheduler import build_schedule
+from irc.ir import Gap, Module, Node, Op, ops
+from irc.runtime.registry import find_kernel
+
+_MAX_LOOP_DEPTH = 18  # Python compiles no more than 20 nested loops
+
+
+@define_backend("numpy")
+class NumpyBackend(Backend):
+    """A package with `run(inputs)` and a `Model` class."""
+
+    layout = "channels_last"
+    fuses_activations = True
+
+    def refusal(self, node: Node[Op]) -> str | None:
+        if isinstance(node.op, ops.While):
+            return f"loops may nest at most {_MAX_LOOP_DEPTH} deep" if _loop_depth(node) > _MAX_LOOP_DEPTH else None
+        if isinstance(node.op, ops.BatchNorm) and self.level == 2:
+            return "a scale and a shift are faster"
+        return None if isinstance(node.op, ops.Constant | ops.If) or find_kernel(node.op) else ""
+
+    def gaps(self, module: Module) -> list[Gap]:
+        return [gap for gap in super().gaps(module) if gap.op != ops.BatchNorm.name]
+
+    def write(self, module: Module, path: Path) -> None:
+        schedule = build_schedule(module, reassociate=self.level == 2)
+        write_package(module, schedule, plan_memory(schedule), path)
+
+
+def _loop_depth(node: Node[Op] | None) -> int:
+    return 0 if node is None else isinstance(node.op, ops.While) + _loop_depth(node.block and node.block.owner)

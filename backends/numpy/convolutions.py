@@ -1,0 +1,212 @@
+"""Chooses, by shape alone, how each float32 convolution, dense layer and max pool runs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+from irc.backends.numpy.lowerings import activation_of
+from irc.backends.numpy.schedule import Argument, Weight
+from irc.backends.numpy.scheduler import Scheduler, lowering
+from irc.ir import Array, DType, Node, Op, TensorType, Value, ops
+from irc.ir.constant import compact
+from irc.runtime.kernels import convolution, winograd
+from irc.runtime.registry import Kernel
+
+# Up to this many weights, a layer costs less than the Python around a blocked kernel.
+_SMALL_DENSE = 2**14
+
+
+@attrs.frozen
+class _Chain:
+    """A linear node with the residual add and activation that only it feeds."""
+
+    nodes: list[Node[Op]]
+    residual: Value | None
+    activation: str
+
+    @property
+    def result(self) -> Value:
+        return self.nodes[-1].result
+
+    def keywords(self, s: Scheduler, lift: Callable[[Value], Argument] | None = None) -> dict[str, Argument]:
+        residual = {"residual": (lift or s.__getitem__)(self.residual)} if self.residual else {}
+        return residual | ({} if self.activation == "none" else {"activation": self.activation})
+
+
+def _follow(s: Scheduler, node: Node[ops.Conv] | Node[ops.Dense]) -> _Chain:
+    def sole_reader(value: Value) -> Node[Op] | None:
+        reader = value.users[0] if len(value.uses) == 1 else None
+        return reader if reader and reader.block is node.block and not s.is_absorbed(reader) else None
+
+    add = sole_reader(node.result) if node.op.activation == "none" else None
+    if not add or not isinstance(add.op, ops.Add) or add.operands[0].type != add.operands[1].type:
+        return _Chain([node], None, node.op.activation)
+    (residual,) = (operand for operand in add.operands if operand is not node.result)
+    if (last := sole_reader(add.result)) and (activation := activation_of(last)):
+        return _Chain([node, add, last], residual, activation)
+    return _Chain([node, add], residual, "none")
+
+
+def _stored(value: Value) -> Array | None:
+    """A float32 constant that is worth rearranging: not a huge broadcast one."""
+    array = value.const if value.dtype == DType.FLOAT32 else None
+    return array if array is not None and 0 < array.size <= max(compact(array).size, 2**20) else None
+
+
+@lowering(ops.Dense)
+def dense(s: Scheduler, node: Node[ops.Dense]) -> Argument | None:
+    x, weights, *bias = node.operands
+    if x.dtype != DType.FLOAT32:
+        return None
+    if x.rank == 2 and (matrix := _stored(weights)) is not None and matrix.size <= _SMALL_DENSE:
+        return _small_dense(s, node)
+    chain = _follow(s, node)
+    operands = [s[operand] for operand in (x, weights, *bias)]
+    s.absorb(chain.nodes, lambda: s.compute(chain.result, convolution.pointwise, *operands, keywords=chain.keywords(s)))
+    return None
+
+
+def _small_dense(s: Scheduler, node: Node[ops.Dense]) -> Argument:
+    """Bare ufuncs on operands of equal rank, which NumPy runs with the least overhead."""
+    x, weights, *bias = node.operands
+    row = np.zeros((1, *np.shape(weights.const)[1:]), np.float32)
+    steps: list[tuple[Kernel, Argument]] = []
+    if bias:
+        vector = bias[0].const
+        steps.append((np.add, s[bias[0]] if vector is None else s.weight(bias[0].name, lambda: vector[None])))
+    if node.op.activation != "none":
+        steps.append((np.maximum, s.weight("zeros", lambda: row)))
+    if node.op.activation == "relu6":
+        steps.append((np.minimum, s.weight("sixes", lambda: row + 6)))
+    result = s.compute(node.result, np.dot, s[x], s[weights])
+    for ufunc, operand in steps:
+        result = s.call(ufunc, result, operand, type_=node.result.type, name=ufunc.__name__, elementwise=True)
+    return result
+
+
+@attrs.frozen
+class _Image:
+    """A window op seen in two dimensions: a sequence becomes an image one pixel wide."""
+
+    s: Scheduler
+    op: ops.Windowed
+    x: Value
+
+    def pair(self, values: Any, neutral: Any = 1) -> tuple[Any, Any]:
+        return (*values, neutral)[0], (*values, neutral)[1]
+
+    def lifted_type(self, value: Value) -> TensorType:
+        return TensorType(value.dtype, value.shape if value.rank == 4 else (*value.shape[:2], 1, value.shape[2]))
+
+    def lift(self, value: Value) -> Argument:
+        if value.rank == 4:
+            return self.s[value]
+        return self.s.call("{}[:, :, None]", self.s[value], type_=self.lifted_type(value), name="image")
+
+    def padded(self, excess: tuple[int, int] = (0, 0), fill: float = 0) -> Argument:
+        pairs = zip(self.pair(self.op.pads, (0, 0)), excess, strict=True)
+        pads = tuple((before, after + extra) for (before, after), extra in pairs)
+        image = self.lift(self.x)
+        if not any(map(any, pads)):
+            return image
+        sizes = self.x.shape[1:-1] if self.x.rank == 4 else (self.x.shape[1], 1)
+        shape = (self.x.shape[0], *(size + sum(pair) for size, pair in zip(sizes, pads, strict=True)), self.x.shape[-1])
+        interior = (slice(None), *(slice(before or None, -after or None) for before, after in pads))
+        return self.s.call(
+            convolution.pad_image,
+            image,
+            type_=TensorType(self.x.dtype, shape),
+            name="padded",
+            keywords={"pads": pads} | ({"fill": fill} if fill else {}),
+            parts=[(image, interior)],
+            complete=convolution.fill_border,
+        )
+
+    def geometry(self) -> dict[str, Argument]:
+        steps = {"strides": self.pair(self.op.strides), "dilations": self.pair(self.op.dilations)}
+        return {name: pair for name, pair in steps.items() if pair != (1, 1)}
+
+    def compute(self, result: Value, kernel: Kernel, *arguments: Argument, keywords: dict[str, Argument]) -> Argument:
+        if result.rank == 4:
+            return self.s.compute(result, kernel, *arguments, keywords=keywords, strided_out=True)
+        image = self.s.call(kernel, *arguments, type_=self.lifted_type(result), name="image", keywords=keywords)
+        return self.s.compute(result, "{}[:, :, 0]", image)
+
+
+def _as_image(s: Scheduler, op: ops.Windowed, x: Value) -> _Image | None:
+    suits = x.dtype == DType.FLOAT32 and x.rank in (3, 4) and op.layout == "channels_last"
+    return _Image(s, op, x) if suits and not isinstance(op.pads, str) else None
+
+
+@lowering(ops.Conv)
+def conv(s: Scheduler, node: Node[ops.Conv]) -> None:
+    x, weights, *rest = node.operands
+    image, filters = _as_image(s, node.op, x), _stored(weights)
+    if not image or filters is None or (rest and rest[0].const is None):
+        return
+    filters = filters if x.rank == 4 else filters[:, None]
+    if node.op.groups == 1 or filters.shape[2:] == (1, node.op.groups):
+        chain = _follow(s, node)
+        s.absorb(chain.nodes, lambda: _emit_conv(image, chain, node, filters))
+
+
+def _emit_conv(image: _Image, chain: _Chain, node: Node[ops.Conv], filters: Array) -> Argument:
+    s, (_, weights, *rest) = image.s, node.operands
+    *window, inputs, outputs = filters.shape
+    bias, geometry, epilogue = [s[value] for value in rest], image.geometry(), chain.keywords(s, image.lift)
+
+    def arranged(make: Callable[[], Array]) -> Weight:
+        return s.weight(weights.name or "weights", make)
+
+    if node.op.groups > 1:
+        operands = image.padded(), arranged(lambda: filters[:, :, 0]), *bias
+        return image.compute(chain.result, convolution.conv_depthwise, *operands, keywords=geometry | epilogue)
+    if window == [1, 1] and "strides" not in geometry:
+        operands = image.padded(), arranged(lambda: filters[0, 0]), *bias
+        return image.compute(chain.result, convolution.pointwise, *operands, keywords=epilogue)
+    if s.reassociate and window == [3, 3] and not geometry and (tiling := _winograd_tiling(node, inputs, outputs)):
+        side, excess = tiling
+        operands = image.padded(excess), arranged(lambda: winograd.winograd_weights(filters, side)), *bias
+        keywords = ({"excess": excess} if any(excess) else {}) | epilogue
+        return image.compute(chain.result, winograd.conv_winograd, *operands, keywords=keywords)
+    last_row = np.asarray(rest[0].const) if rest else np.zeros(outputs, np.float32)
+    matrix = arranged(lambda: np.concatenate([filters.reshape(-1, outputs), last_row[None]]))
+    keywords = {"window": tuple(window)} | geometry | epilogue
+    return image.compute(chain.result, convolution.conv_im2col, image.padded(), matrix, keywords=keywords)
+
+
+def _winograd_tiling(node: Node[ops.Conv], inputs: int, outputs: int) -> tuple[int, tuple[int, int]] | None:
+    """The side of an input tile and the outputs in excess, where the saving outweighs the transforms.
+
+    Transformed weights are up to four times larger, so each must serve enough tiles to pay for being read.
+    """
+    height, width = node.result.shape[1:3]
+    if not (isinstance(height, int) and isinstance(width, int)) or min(inputs, outputs) < 32:
+        return None
+    for step in (4, 2):
+        if (height // step) * (width // step) >= 36:
+            return step + 2, (-height % step, -width % step)
+    return None
+
+
+@lowering(ops.MaxPool)
+def max_pool(s: Scheduler, node: Node[ops.MaxPool]) -> Argument | None:
+    op, (x,) = node.op, node.operands
+    image = _as_image(s, op, x)
+    if not image or max(op.dilations) > 1 or math.prod(op.window) > 256:
+        return None
+    overhang = [0, 0]
+    for axis, pair in enumerate(op.pads if op.ceil_mode else ()):
+        reach = (node.result.shape[axis + 1] - 1) * op.strides[axis] + op.window[axis]
+        missing = reach - x.shape[axis + 1] - sum(map(int, pair))
+        if not isinstance(missing, int) or missing <= -op.strides[axis]:
+            return None
+        overhang[axis] = max(missing, 0)
+    keywords = {"window": image.pair(op.window), "strides": image.pair(op.strides)}
+    padded = image.padded(image.pair(overhang), -math.inf)
+    return image.compute(node.result, convolution.max_pool_image, padded, keywords=keywords)

@@ -1,0 +1,185 @@
+"""Walks the graph and turns each node into steps."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from irc.backends.numpy.schedule import (
+    Argument,
+    Body,
+    Branch,
+    Call,
+    Loop,
+    Namer,
+    Schedule,
+    Size,
+    Step,
+    Variable,
+    Weight,
+    follows_from,
+    variables_in,
+)
+from irc.ir import Array, Block, Dim, Module, Node, Op, TensorType, Trait, Type, Value, dims, ops
+from irc.runtime.registry import Kernel, find_kernel
+
+Lowering: TypeAlias = Callable[["Scheduler", Node[Any]], Argument | None]
+"""Adds the steps of a node with one result and returns that result, or None to leave it to the op's kernel."""
+LoweringT = TypeVar("LoweringT", bound=Lowering)
+
+_LOWERINGS: dict[type[Op], list[Lowering]] = {}
+_RESERVED = ("np", "k", "w", "b", "live", "sizes", "min", "max")
+
+
+def lowering(*op_classes: type[Op]) -> Callable[[LoweringT], LoweringT]:
+    """Register a faster or plainer way to run these ops than calling their kernel."""
+
+    def add(function: LoweringT) -> LoweringT:
+        for op_class in op_classes:
+            _LOWERINGS.setdefault(op_class, []).append(function)
+        return function
+
+    return add
+
+
+def build_schedule(module: Module, reassociate: bool) -> Schedule:
+    s = Scheduler(reassociate)
+    inputs = [s.define(value, name) for name, value in module.inputs.items()]
+    for variable, value in zip(inputs, module.body.arguments, strict=True):
+        for axis, size in enumerate(value.shape if isinstance(value.type, TensorType) else ()):
+            if (name := dims.symbol_name(size)) is not None and name not in s.symbols:
+                s.symbols[name] = s.call("{}.shape[{}]", variable, axis, type_=None, name=name)
+    body = s.lower_block(module.body, s.steps)
+    defaults = {name: s.weight(name, functools.partial(np.asarray, array)) for name, array in module.defaults.items()}
+    return Schedule(inputs, body, s.symbols, defaults)
+
+
+class Scheduler:
+    """The state that lowerings work on."""
+
+    def __init__(self, reassociate: bool) -> None:
+        self.reassociate = reassociate
+        """Whether an algorithm may be used that rounds differently from the plain one."""
+        self.steps: list[Step] = []
+        self.symbols: dict[str, Variable] = {}
+        self._bound: dict[Value, Argument] = {}
+        self._variable_names, self._weight_names = Namer(*_RESERVED), Namer()
+        self._postponed: dict[Node[Op], Callable[[], Argument] | None] = {}
+        self._sources: tuple[str, ...] = ()
+
+    def __getitem__(self, value: Value) -> Argument:
+        return self._bound[value]
+
+    def define(self, value: Value, hint: str = "") -> Variable:
+        variable = self._bound[value] = Variable(self._name(value, hint), value.type)
+        return variable
+
+    def weight(self, hint: str, make: Callable[[], Array]) -> Weight:
+        return Weight(self._weight_names.fresh(hint, "c"), make)
+
+    def sizes(self, shape: Sequence[Dim]) -> tuple[Argument, ...] | None:
+        """The sizes as arguments, if they follow from those of the inputs."""
+        if not follows_from(shape, self.symbols):
+            return None
+        return tuple(size if isinstance(size, int) else Size(size, self.symbols) for size in shape)
+
+    def call(
+        self, function: Kernel | str, *arguments: Argument, type_: Type | None, name: str = "", **details: Any
+    ) -> Variable:
+        """Add a call with one result. `details` are further fields of `Call`."""
+        result = Variable(self._variable_names.fresh(name), type_)
+        step = Call(function=function, arguments=arguments, results=[result], takes_out=_takes_out(function), **details)
+        self.steps.append(step)
+        return result
+
+    def compute(self, value: Value, function: Kernel | str, *arguments: Argument, **details: Any) -> Variable:
+        """Add a call whose result has the type and name of `value`."""
+        hint = value.name or (value.node.op.name if value.node else "")
+        return self.call(function, *arguments, type_=value.type, name=hint, comment=self._comment([value]), **details)
+
+    def is_absorbed(self, node: Node[Op]) -> bool:
+        return node in self._postponed
+
+    def absorb(self, chain: Sequence[Node[Op]], emit: Callable[[], Argument]) -> None:
+        """Run a chain of nodes as one: `emit` is called at the last, where all their operands are ready."""
+
+        def emit_with_sources() -> Argument:
+            self._sources = tuple(dict.fromkeys(source for node in chain for source in node.sources))
+            return emit()
+
+        self._postponed.update(dict.fromkeys(chain))
+        self._postponed[chain[-1]] = emit_with_sources
+
+    def lower_block(self, block: Block, steps: list[Step]) -> Body:
+        outer, self.steps = self.steps, steps
+        for node in block:
+            self._sources = node.sources
+            if node not in self._postponed:
+                self._lower(node)
+            if emit := self._postponed.get(node):
+                self._bound[node.result] = emit()
+        self.steps = outer
+        return _without_dead_steps(Body(steps, [self[value] for value in block.results]))
+
+    def _lower(self, node: Node[Op]) -> None:
+        op = node.op
+        if isinstance(op, ops.Constant):
+            self._bound[node.result] = self.weight(node.result.name, lambda: op.value)
+            return
+        for special in _LOWERINGS.get(type(op), ()):
+            if (result := special(self, node)) is not None:
+                self._bound[node.result] = result
+            if result is not None or node in self._postponed:
+                return
+        operands, comment = [self[value] for value in node.operands], self._comment(node.results)
+        results = [self.define(value) for value in node.results]
+        if not node.regions:
+            self.steps.append(self._kernel_call(node, operands, results, comment))
+            return
+        for region in node.regions:
+            self._bound.update(zip(region.arguments, results, strict=False))
+        bodies = self.lower_block(node.regions[0], []), self.lower_block(node.regions[1], [])
+        if isinstance(op, ops.If):
+            self.steps.append(Branch(condition=operands[0], bodies=bodies, results=results, comment=comment))
+        else:
+            self.steps.append(Loop(initial=operands, bodies=bodies, results=results, comment=comment))
+
+    def _kernel_call(self, node: Node[Op], operands: list[Argument], results: list[Variable], comment: str) -> Call:
+        kernel = find_kernel(node.op)
+        assert kernel  # the backend refuses ops without one
+        takes_out = len(results) == 1 and _takes_out(kernel)
+        elementwise = takes_out and Trait.ELEMENTWISE in node.op.traits
+        call = Call(
+            function=kernel, arguments=operands, keywords=node.op.attributes(), results=results, comment=comment
+        )
+        call.takes_out, call.elementwise, call.strided_out = takes_out, elementwise, elementwise
+        return call
+
+    def _name(self, value: Value, hint: str) -> str:
+        return self._variable_names.fresh(hint or value.name or (value.node.op.name if value.node else ""))
+
+    def _comment(self, values: Sequence[Value]) -> str:
+        types = ", ".join(str(value.type) for value in values[:4])
+        named = dict.fromkeys((*self._sources[:1], *self._sources[-1:]))
+        return f"{' .. '.join(named)}: {types}" if named else types
+
+
+@functools.cache
+def _takes_out(function: Kernel | str) -> bool:
+    if isinstance(function, str):
+        return False
+    return isinstance(function, np.ufunc) or function is np.dot or "out" in inspect.signature(function).parameters
+
+
+def _without_dead_steps(body: Body) -> Body:
+    """Lowerings that read sizes from the types leave the graph's own shape arithmetic unused."""
+    needed, kept = set(variables_in(body.results)), []
+    for step in reversed(body.steps):
+        if not needed.isdisjoint(step.results):
+            needed.update(step.reads())
+            kept.append(step)
+    return Body(kept[::-1], body.results)

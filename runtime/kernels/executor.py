@@ -1,0 +1,99 @@
+"""The part of a generated package that is the same for every model: weights, buffers and `run`."""
+
+from __future__ import annotations
+
+import json
+import math
+import mmap
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from irc.runtime.kernels.common import Array
+from irc.runtime.kernels.signature import check_sequence, check_tensor, complete_inputs
+from irc.runtime.kernels.workspace import aligned_bytes
+
+CACHED_SIZES = 32
+
+
+def open_weights(folder: Path) -> SimpleNamespace:
+    """The weights as read-only views of the mapped file, which processes share."""
+    index = json.loads((folder / "weights.json").read_bytes())
+    with (folder / "weights.bin").open("rb") as file:
+        if file.seek(0, 2) != index["bytes"]:
+            raise ValueError(f"{file.name} is damaged or from another model; compile the model again")
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if index["bytes"] else b""
+    weights = SimpleNamespace()
+    for name, (offset, dtype, stored, sizes) in index["arrays"].items():
+        array: Array = np.ndarray(stored, dtype, data, offset)
+        setattr(weights, name, array if stored == sizes else np.broadcast_to(array, sizes))
+    return weights
+
+
+class Arena:
+    """The memory of one run at a time. Buffers whose lives do not overlap are views of the same slot."""
+
+    def __init__(self) -> None:
+        self.slots: dict[int, Array] = {}
+        self.views: dict[tuple[int, ...], SimpleNamespace] = {}
+
+    def lay_out(self, key: tuple[int, ...], table: Mapping[str, tuple[int, str, tuple[int, ...]]]) -> SimpleNamespace:
+        # A branch that these sizes rule out may ask for negative ones.
+        buffers = [(name, slot, dtype, [max(n, 0) for n in sizes]) for name, (slot, dtype, sizes) in table.items()]
+        for _, slot, dtype, sizes in buffers:
+            needed = math.prod(sizes) * np.dtype(dtype).itemsize
+            if slot not in self.slots or self.slots[slot].size < needed:
+                self.slots[slot] = aligned_bytes(needed)
+                self.views.clear()
+        if len(self.views) >= CACHED_SIZES:
+            del self.views[next(iter(self.views))]
+        views = {name: np.ndarray(sizes, dtype, self.slots[slot]) for name, slot, dtype, sizes in buffers}
+        self.views[key] = SimpleNamespace(**views)
+        return self.views[key]
+
+
+class Executor:
+    """Runs the model. It owns its buffers, may be called from several threads at once, and can be pickled."""
+
+    inputs: ClassVar[Mapping[str, tuple[str, Any]]]
+    """The dtype and shape of each input. A name stands for a size that may vary between calls."""
+    outputs: ClassVar[Mapping[str, tuple[str, Any]]]
+    _sequences: ClassVar[tuple[str, ...]] = ()
+    _defaults: ClassVar[Mapping[str, Array]] = {}
+    _weights: ClassVar[SimpleNamespace]
+    _buffers: ClassVar[Callable[..., Any]]
+    _forward: ClassVar[Callable[..., Any]]
+
+    def __init__(self, threads: int = 1) -> None:
+        if threads < 1:
+            raise ValueError(f"threads must be at least 1, got {threads}")
+        self.threads = threads
+        self._idle: list[Arena] = []
+        self._checks = [
+            (name, check_sequence if name in self._sequences else check_tensor, np.dtype(dtype), sizes)
+            for name, (dtype, sizes) in self.inputs.items()
+        ]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.threads,)
+
+    def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The outputs by name. The inputs stay as they are, and later calls leave the outputs alone."""
+        if type(inputs) is not dict or inputs.keys() != self.inputs.keys():
+            inputs = complete_inputs(inputs, self.inputs, self._defaults)
+        sizes: dict[str, int] = {}
+        arrays = [check(name, inputs[name], dtype, declared, sizes) for name, check, dtype, declared in self._checks]
+        try:
+            arena = self._idle.pop()
+        except IndexError:
+            arena = Arena()
+        try:
+            key, model = tuple(sizes.values()), type(self)
+            buffers = arena.views.get(key) or arena.lay_out(key, model._buffers(sizes))
+            with np.errstate(all="ignore"):
+                return model._forward(self._weights, buffers, *arrays)
+        finally:
+            self._idle.append(arena)
