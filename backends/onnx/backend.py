@@ -1,0 +1,53 @@
+"""What ONNX can express at an opset."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import attrs
+
+from irc.backends.base import Backend, define_backend
+from irc.backends.onnx import ops as _emitters  # noqa: F401  (registers them)
+from irc.backends.onnx.graph import EMITTERS
+from irc.backends.onnx.kernels import OLDEST_OPSET, needed_opset, storage_opset
+from irc.backends.onnx.model import save
+from irc.formats.onnx import NEWEST_OPSET
+from irc.ir import Gap, Module, Node, Op, OptionError, ops
+from irc.transforms import Rule
+
+DEFAULT_OPSET = 17
+
+
+@define_backend("onnx")
+class Onnx(Backend):
+    """An ONNX model that ONNX Runtime's CPU kernels run.
+
+    Without an `opset` it is written in 17, or in the first later one that the model cannot do without.
+    """
+
+    suffix = ".onnx"
+    layout = "channels_first"
+    decompositions = (Rule((Op,), EMITTERS.widen),)
+
+    opset: int | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.opset is not None and not OLDEST_OPSET <= self.opset <= NEWEST_OPSET:
+            raise OptionError(f"--opset must be from {OLDEST_OPSET} to {NEWEST_OPSET}, not {self.opset}")
+
+    def refusal(self, node: Node[Op]) -> str | None:
+        is_complex = any(value.dtype.numpy.kind == "c" for value in (*node.operands, *node.results))
+        if is_complex and not isinstance(node.op, ops.Opaque):
+            return "ONNX has no complex arithmetic"
+        if (reason := EMITTERS.refusal(node)) is not None:
+            return reason
+        needed = needed_opset(node)
+        return (
+            f"it needs --opset {needed}" if needed > (self.opset or max(DEFAULT_OPSET, storage_opset(node))) else None
+        )
+
+    def gaps(self, module: Module) -> list[Gap]:
+        return super().gaps(module) if self.opset else attrs.evolve(self, opset=NEWEST_OPSET).gaps(module)
+
+    def write(self, module: Module, path: Path) -> None:
+        save(module, self.opset or max([DEFAULT_OPSET, *map(needed_opset, module.walk())]), path)

@@ -1,0 +1,113 @@
+"""Arithmetic, logic and activations."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection
+
+from irc.backends.onnx.graph import EMITTERS, Graph, Tensor
+from irc.backends.onnx.kernels import ARITHMETIC, BOOL, BYTES, COMMON, FLOATS, INTEGERS, NUMBERS, PLAIN, SINGLE
+from irc.backends.onnx.table import dtypes
+from irc.formats.onnx import DTYPE_CODES
+from irc.ir import DType, Node, Op, Value, dims, ops
+from irc.transforms.match import broadcasts_into
+
+
+def _same(kinds: Collection[DType], **op_types: type[Op]) -> None:
+    """Ops that ONNX has under these names, with the same operands and attributes."""
+    for name, op_type in op_types.items():
+        EMITTERS.register(op_type, dtypes=kinds)(
+            lambda g, node, name=name: g.add(name, *node.operands, **node.op.attributes())
+        )
+
+
+_same(ARITHMETIC, Add=ops.Add, Sub=ops.Sub, Mul=ops.Mul, Div=ops.TruncDiv)
+_same(ARITHMETIC | BYTES, Min=ops.Min, Max=ops.Max)
+_same(COMMON, Pow=ops.Pow, Neg=ops.Neg)
+_same(NUMBERS, Abs=ops.Abs, Sign=ops.Sign)
+_same(NUMBERS, Less=ops.Less, LessOrEqual=ops.LessEqual, Greater=ops.Greater, GreaterOrEqual=ops.GreaterEqual)
+_same(PLAIN, Equal=ops.Equal)
+_same(FLOATS, Div=ops.Div, Reciprocal=ops.Reciprocal, Sqrt=ops.Sqrt, Exp=ops.Exp, Log=ops.Log, IsNaN=ops.IsNan)
+_same(FLOATS, Floor=ops.Floor, Ceil=ops.Ceil, Round=ops.Round, Sin=ops.Sin, Cos=ops.Cos, Tanh=ops.Tanh)
+_same(FLOATS, Relu=ops.Relu, Sigmoid=ops.Sigmoid)
+_same(SINGLE, Erf=ops.Erf, Tan=ops.Tan, Asin=ops.Asin, Acos=ops.Acos, Atan=ops.Atan, Sinh=ops.Sinh, Cosh=ops.Cosh)
+_same(SINGLE, Asinh=ops.Asinh, Acosh=ops.Acosh, Atanh=ops.Atanh, Softplus=ops.Softplus, HardSwish=ops.HardSwish)
+_same(SINGLE, LeakyRelu=ops.LeakyRelu, Elu=ops.Elu, HardSigmoid=ops.HardSigmoid)
+_same(dtypes("float32 float64"), IsInf=ops.IsInf)
+_same(COMMON | dtypes("uint8"), Where=ops.Where)
+
+
+@EMITTERS.register(ops.Not, unless=lambda node: None if node.result.dtype == DType.BOOL else "")
+def logical_not(g: Graph, node: Node[ops.Not]) -> Tensor:
+    return g.add("Not", *node.operands)
+
+
+@EMITTERS.register(ops.And, ops.Or, ops.Xor, dtypes=BOOL | INTEGERS)
+def logic(g: Graph, node: Node[ops.Binary]) -> Tensor:
+    return g.add("Bitwise" * node.result.dtype.is_integer + node.op.name.title(), *node.operands)
+
+
+@EMITTERS.register(ops.ShiftLeft, ops.ShiftRight, dtypes=INTEGERS)
+def shift(g: Graph, node: Node[ops.Binary]) -> Tensor:
+    return g.add("BitShift", *node.operands, direction="LEFT" if isinstance(node.op, ops.ShiftLeft) else "RIGHT")
+
+
+def _is_natural(x: Value) -> bool:
+    if x.const is not None:
+        return bool((x.const >= 0).all())
+    known = x.contents is not None and all(size is not None and dims.at_most(0, size) for size in x.contents.flat)
+    return known or x.dtype.numpy.kind == "u"
+
+
+def _may_be_negative(node: Node[Op]) -> str | None:
+    return None if all(map(_is_natural, node.operands)) else ""
+
+
+@EMITTERS.register(ops.FloorDiv, dtypes=ARITHMETIC, unless=_may_be_negative)
+def floor_div(g: Graph, node: Node[ops.FloorDiv]) -> Tensor:
+    return g.add("Div", *node.operands)
+
+
+@EMITTERS.register(ops.Mod, dtypes=INTEGERS)
+def mod(g: Graph, node: Node[ops.Mod]) -> Tensor:
+    return g.add("Mod", *node.operands)
+
+
+@EMITTERS.register(ops.Rem, dtypes=NUMBERS - dtypes("int64 uint64"))  # the runtime would round those to float64
+def rem(g: Graph, node: Node[ops.Rem]) -> Tensor:
+    return g.add("Mod", *node.operands, fmod=1)
+
+
+@EMITTERS.register(ops.Clip, dtypes=FLOATS)
+def clip(g: Graph, node: Node[ops.Clip]) -> Tensor:
+    # A bound that is left out is the largest finite number, so an infinite one is written.
+    (x,), op = node.operands, node.op
+    if op.high == math.inf:
+        return g.add("Max", x, g.const(op.low, x.dtype))
+    return g.add("Clip", x, g.const(op.low, x.dtype), g.const(op.high, x.dtype))
+
+
+@EMITTERS.register(ops.PRelu, dtypes=SINGLE, unless=lambda node: None if broadcasts_into(*node.operands[::-1]) else "")
+def prelu(g: Graph, node: Node[ops.PRelu]) -> Tensor:
+    return g.add("PRelu", *node.operands)
+
+
+@EMITTERS.register(ops.Gelu, dtypes=SINGLE)
+def gelu(g: Graph, node: Node[ops.Gelu]) -> Tensor:
+    return g.add("Gelu", *node.operands, approximate="tanh" if node.op.approximate else None)
+
+
+@EMITTERS.register(ops.Cast)
+def cast(g: Graph, node: Node[ops.Cast]) -> Tensor:
+    (x,), dtype = node.operands, node.op.dtype
+    source = g.tensor(x)
+    if x.dtype.is_float and dtype.is_integer and dtype.is_carried:
+        source = g.add("Cast", x, to=DTYPE_CODES[DType.INT32])  # the runtime would round, not truncate
+    saturate = 0 if dtype.startswith("float8") else None
+    rounding = "nearest" if dtype == DType.FLOAT8E8M0 else None
+    return g.add("Cast", source, to=DTYPE_CODES[dtype], saturate=saturate, round_mode=rounding)
+
+
+@EMITTERS.register(ops.BitCast, unless=lambda node: None if {node.operands[0].dtype, node.op.dtype} <= NUMBERS else "")
+def bitcast(g: Graph, node: Node[ops.BitCast]) -> Tensor:
+    return g.add("BitCast", *node.operands, to=DTYPE_CODES[node.op.dtype])

@@ -1,0 +1,99 @@
+"""Reductions and normalisations."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from irc.backends.onnx import moves
+from irc.backends.onnx.graph import EMITTERS, Graph, Input, Tensor
+from irc.backends.onnx.kernels import BYTES, COMMON, FLOATS, SINGLE, is_instance_norm
+from irc.ir import DType, Node, Value, ops
+from irc.transforms.match import per_channel
+
+
+@EMITTERS.register(ops.ReduceSum, ops.ReduceMean, ops.ReduceProd, dtypes=COMMON)
+@EMITTERS.register(ops.ReduceMax, ops.ReduceMin, dtypes=COMMON | BYTES)
+def reduce(g: Graph, node: Node[ops.Reduce]) -> Tensor:
+    (x,), op, axes = node.operands, node.op, sorted(node.op.axes)
+    if not axes:
+        return g.tensor(x)
+    is_pool = op.keepdims and x.dtype in SINGLE and x.rank == 4 and axes == [2, 3]
+    if is_pool and isinstance(op, ops.ReduceMean):
+        return g.add("GlobalAveragePool", x)  # the runtime keeps its blocked layout through this one
+    if g.opset >= 18 or isinstance(op, ops.ReduceSum):
+        return g.add(type(op).__name__, x, axes, keepdims=op.keepdims)
+    return g.add(type(op).__name__, x, axes=axes, keepdims=op.keepdims)
+
+
+@EMITTERS.register(ops.ArgMax, ops.ArgMin, dtypes=COMMON | BYTES)
+def arg_reduce(g: Graph, node: Node[ops.ArgReduce]) -> Tensor:
+    op = node.op
+    return g.add(type(op).__name__, *node.operands, axis=op.axis, keepdims=op.keepdims, select_last_index=op.last)
+
+
+@EMITTERS.register(ops.CumSum, ops.CumProd, dtypes=COMMON - {DType.FLOAT16})
+def cumulative(g: Graph, node: Node[ops.Cumulative]) -> Tensor:
+    op, axis = node.op, g.const(node.op.axis, DType.INT64)
+    return g.add(type(op).__name__, *node.operands, axis, exclusive=op.exclusive, reverse=op.reverse)
+
+
+@EMITTERS.register(ops.Softmax, ops.LogSoftmax, dtypes=FLOATS)
+def softmax(g: Graph, node: Node[ops.AlongAxis]) -> Tensor:
+    return g.add(type(node.op).__name__, *node.operands, axis=node.op.axis)
+
+
+def _unusual_lrn(node: Node[ops.Lrn]) -> str | None:
+    op = node.op
+    return None if node.result.rank == 4 and op.size % 2 and min(op.alpha, op.beta) > 0 else ""
+
+
+@EMITTERS.register(ops.Lrn, dtypes=SINGLE, unless=_unusual_lrn)
+def lrn(g: Graph, node: Node[ops.Lrn]) -> Tensor:
+    op, order = node.op, [axis for axis in range(4) if axis != node.op.axis]
+    order.insert(1, op.axis)
+    x = moves.transpose(g, node.operands[0], order)
+    result = g.add("LRN", x, size=op.size, alpha=op.alpha * op.size, beta=op.beta, bias=op.bias)
+    return moves.transpose(g, result, ops.Transpose(tuple(order)).inverse)
+
+
+@EMITTERS.register(ops.BatchNorm, dtypes=SINGLE, unless=lambda node: None if node.op.axis == 1 else "")
+def batch_norm(g: Graph, node: Node[ops.BatchNorm]) -> Tensor:
+    return g.add("BatchNormalization", *node.operands, epsilon=node.op.epsilon)
+
+
+def _not_trailing(node: Node[ops.Norm]) -> str | None:
+    axes, rank = sorted(node.op.axes), node.result.rank
+    is_trailing = axes and axes == list(range(rank - len(axes), rank))
+    return None if is_trailing and all(isinstance(node.result.shape[axis], int) for axis in axes) else ""
+
+
+def _unusual_layer_norm(node: Node[ops.LayerNorm]) -> str | None:
+    return None if is_instance_norm(node) else _not_trailing(node)
+
+
+def _fits(parameter: Value, x: Value, count: int) -> bool:
+    """Whether a scale or bias can be an input of a norm over the last `count` axes."""
+    spans = parameter.const is not None or parameter.shape[-count:] == x.shape[-count:]
+    return spans and all(size == 1 for size in parameter.shape[:-count])
+
+
+@EMITTERS.register(ops.LayerNorm, dtypes=SINGLE, unless=_unusual_layer_norm)
+@EMITTERS.register(ops.RmsNorm, dtypes=SINGLE, unless=_not_trailing)
+def norm(g: Graph, node: Node[ops.Norm]) -> Tensor:
+    (x, *parameters), op = node.operands, node.op
+    if isinstance(op, ops.LayerNorm) and is_instance_norm(node):
+        defaults = [np.full(x.shape[1], fill, x.dtype.numpy) for fill in (1, 0)]  # type: ignore[call-overload]
+        vectors = [per_channel(value, x, 1) for value in parameters] + defaults[len(parameters) :]
+        return g.add("InstanceNormalization", x, *vectors, epsilon=op.epsilon)
+    count, sizes = len(op.axes), np.array(x.shape[-len(op.axes) :])
+    inputs: list[Input] = []
+    for value in parameters[: 2 if isinstance(op, ops.LayerNorm) else 1]:
+        if not _fits(value, x, count):
+            break
+        fixed = value.const
+        inputs.append(value if fixed is None else np.broadcast_to(fixed.reshape(fixed.shape[-count:]), sizes))
+    name = "LayerNormalization" if isinstance(op, ops.LayerNorm) else "RMSNormalization"
+    result = g.add(name, x, *(inputs or [np.ones(sizes, x.dtype.numpy)]), axis=-count, epsilon=op.epsilon)
+    for op_type, value in list(zip(("Mul", "Add"), parameters, strict=False))[len(inputs) :]:
+        result = g.add(op_type, result, value)
+    return result

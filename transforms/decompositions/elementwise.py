@@ -1,0 +1,153 @@
+"""Elementwise ops in terms of more common ones."""
+
+from __future__ import annotations
+
+import math
+
+from irc.ir import Builder, DType, Node, Value, ops
+from irc.transforms.decompositions.registry import decomposition
+
+
+def _is_nonzero(b: Builder, x: Value) -> Value:
+    return b.emit(ops.NotEqual(), x, 0)
+
+
+@decomposition(ops.FloorDiv)
+def floor_div(node: Node[ops.FloorDiv], b: Builder) -> Value:
+    """floor_div(x, y) = trunc_div(x, y), less 1 where the remainder and y have opposite signs"""
+    x, y = node.operands
+    quotient = b.emit(ops.TruncDiv(), x, y)
+    product = b.mul(quotient, y)
+    rounded_up = b.emit(ops.Less(), x, product)
+    if y.const is None or (y.const < 0).any():
+        rounded_up = b.emit(ops.Less(), b.mul(b.sub(x, product), b.emit(ops.Sign(), y)), 0)
+    return b.sub(quotient, b.cast(rounded_up, x.dtype))
+
+
+@decomposition(ops.Rem)
+def integer_rem(node: Node[ops.Rem], b: Builder) -> Value | None:
+    """rem(x, y) = x - trunc_div(x, y) * y"""
+    x, y = node.operands
+    return b.sub(x, b.mul(b.emit(ops.TruncDiv(), x, y), y)) if x.dtype.is_integer else None
+
+
+@decomposition(ops.Mod)
+def mod(node: Node[ops.Mod], b: Builder) -> Value:
+    """mod(x, y) = rem(x, y), plus y where the two have opposite signs"""
+    x, y = node.operands
+    rest = b.emit(ops.Rem(), x, y)
+    opposite = b.emit(ops.Less(), b.mul(rest, b.emit(ops.Sign(), y)), 0)
+    return b.where(opposite, b.add(rest, y), rest)
+
+
+@decomposition(ops.NotEqual)
+def not_equal(node: Node[ops.NotEqual], b: Builder) -> Value:
+    """not_equal(x, y) = not(equal(x, y))"""
+    return b.emit(ops.Not(), b.emit(ops.Equal(), *node.operands))
+
+
+@decomposition(ops.Xor)
+def logical_xor(node: Node[ops.Xor], b: Builder) -> Value | None:
+    """xor(x, y) = not_equal(x, y), for bools"""
+    return b.emit(ops.NotEqual(), *node.operands) if node.result.dtype == DType.BOOL else None
+
+
+@decomposition(ops.Not)
+def bitwise_not(node: Node[ops.Not], b: Builder) -> Value | None:
+    """not(x) = all ones - x, for integers"""
+    (x,) = node.operands
+    return b.sub(~x.dtype.numpy.type(0), x) if x.dtype.is_integer else None
+
+
+@decomposition(ops.Neg)
+def neg(node: Node[ops.Neg], b: Builder) -> Value | None:
+    """neg(x) = x * -1, or 0 - x for integers"""
+    (x,) = node.operands
+    return b.sub(0, x) if x.dtype.is_integer else b.mul(x, -1) if x.dtype.is_float else None
+
+
+@decomposition(ops.Reciprocal)
+def reciprocal(node: Node[ops.Reciprocal], b: Builder) -> Value:
+    """reciprocal(x) = 1 / x"""
+    return b.div(1, node.operands[0])
+
+
+@decomposition(ops.Rsqrt)
+def rsqrt(node: Node[ops.Rsqrt], b: Builder) -> Value:
+    """rsqrt(x) = reciprocal(sqrt(x))"""
+    return b.emit(ops.Reciprocal(), b.emit(ops.Sqrt(), node.operands[0]))
+
+
+@decomposition(ops.Expm1)
+def expm1(node: Node[ops.Expm1], b: Builder) -> Value:
+    """expm1(x) = exp(x) - 1, which near zero cancels, and there is tanh(x / 2) * (exp(x) + 1)"""
+    (x,) = node.operands
+    power = b.emit(ops.Exp(), x)
+    near_zero = b.mul(b.emit(ops.Tanh(), b.mul(x, 0.5)), b.add(power, 1))
+    return b.where(b.emit(ops.Less(), b.emit(ops.Abs(), x), 0.5), near_zero, b.sub(power, 1))
+
+
+@decomposition(ops.Log1p)
+def log1p(node: Node[ops.Log1p], b: Builder) -> Value:
+    """log1p(x) = log(u) * x / (u - 1) with u = 1 + x, where the quotient undoes the rounding of u"""
+    (x,) = node.operands
+    total = b.add(x, 1)
+    logarithm, kept = b.emit(ops.Log(), total), b.sub(total, 1)
+    corrected = b.where(_is_nonzero(b, kept), b.mul(logarithm, b.div(x, kept)), x)
+    return b.where(b.emit(ops.Less(), x, 1), corrected, logarithm)
+
+
+@decomposition(ops.Atan2)
+def atan2(node: Node[ops.Atan2], b: Builder) -> Value:
+    """atan2(y, x) = atan(y / x), plus or minus pi where x is negative"""
+    y, x = node.operands
+
+    def is_negative(value: Value) -> Value:  # -0.0 and -inf included
+        return b.emit(ops.Less(), b.add(value, b.div(1, value)), 0)
+
+    rise, run = b.emit(ops.Abs(), y), b.emit(ops.Abs(), x)
+    # 0 / 0 and inf / inf have angles all the same.
+    slope = b.where(b.emit(ops.Equal(), rise, run), b.emit(ops.Sign(), rise), b.div(rise, run))
+    acute = b.emit(ops.Atan(), slope)
+    angle = b.where(is_negative(x), b.sub(math.pi, acute), acute)
+    return b.where(is_negative(y), b.emit(ops.Neg(), angle), angle)
+
+
+@decomposition(ops.IsNan)
+def is_nan(node: Node[ops.IsNan], b: Builder) -> Value:
+    """is_nan(x) = not_equal(x, x)"""
+    return b.emit(ops.NotEqual(), node.operands[0], node.operands[0])
+
+
+@decomposition(ops.IsInf)
+def is_inf(node: Node[ops.IsInf], b: Builder) -> Value:
+    """is_inf(x) = equal(abs(x), inf)"""
+    return b.emit(ops.Equal(), b.emit(ops.Abs(), node.operands[0]), math.inf)
+
+
+@decomposition(ops.Ceil)
+def ceil(node: Node[ops.Ceil], b: Builder) -> Value:
+    """ceil(x) = -floor(-x)"""
+    return b.emit(ops.Neg(), b.emit(ops.Floor(), b.emit(ops.Neg(), node.operands[0])))
+
+
+@decomposition(ops.Tan)
+def tan(node: Node[ops.Tan], b: Builder) -> Value:
+    """tan(x) = sin(x) / cos(x)"""
+    (x,) = node.operands
+    return b.div(b.emit(ops.Sin(), x), b.emit(ops.Cos(), x))
+
+
+@decomposition(ops.Sinh, ops.Cosh)
+def hyperbolic(node: Node[ops.Sinh | ops.Cosh], b: Builder) -> Value:
+    """cosh(x) = (exp(x) + exp(-x)) / 2, and sinh(x) = tanh(x) * cosh(x)."""
+    (x,) = node.operands
+    cosh = b.mul(b.add(b.emit(ops.Exp(), x), b.emit(ops.Exp(), b.emit(ops.Neg(), x))), 0.5)
+    return cosh if isinstance(node.op, ops.Cosh) else b.mul(b.emit(ops.Tanh(), x), cosh)
+
+
+@decomposition(ops.Atanh)
+def atanh(node: Node[ops.Atanh], b: Builder) -> Value:
+    """atanh(x) = (log1p(x) - log1p(-x)) / 2"""
+    (x,) = node.operands
+    return b.mul(b.sub(b.emit(ops.Log1p(), x), b.emit(ops.Log1p(), b.emit(ops.Neg(), x))), 0.5)
