@@ -1,0 +1,135 @@
+"""Constants, the ops that leave no trace, and the ops on variables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from irc.frontends.tensorflow.graph import GraphNode
+from irc.frontends.tensorflow.importer import GRAPH_OPS, Importer
+from irc.frontends.tensorflow.items import Item, Missing, Variable
+from irc.frontends.tensorflow.lowering import LOWERINGS
+from irc.frontends.tensorflow.structure import IDENTITIES, SWITCHES
+from irc.ir import DType, OptionError, Value, ops
+
+PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+ASSIGNMENTS = ("Assign", "AssignVariableOp")
+PASS_THROUGHS = ("StopGradient", "PreventGradient", "Snapshot", "CheckNumerics", "CheckNumericsV2", "Print")
+PASS_THROUGHS += ("PlaceholderWithDefault", "GuaranteeConst", "DeepCopy", "DebugIdentity", "DebugIdentityV2")
+
+_SCATTER_REDUCTIONS: dict[str, ops.indexing.Reduction] = {
+    "Update": "none",
+    "Add": "add",
+    "Sub": "add",
+    "Mul": "mul",
+    "Min": "min",
+    "Max": "max",
+}
+
+
+@GRAPH_OPS.register("Const", "HostConst")
+def constant(importer: Importer, node: GraphNode) -> Value:
+    array = node.tensor("value")
+    return importer.b.emit(ops.Constant(array, node.dtype("dtype", DType.of(array.dtype))))
+
+
+@GRAPH_OPS.register(*PLACEHOLDERS)
+def unfed_placeholder(importer: Importer, node: GraphNode) -> Missing:
+    """The placeholders that are inputs never get here."""
+    problem = f"the outputs also depend on {node.name!r}; add it to --inputs, or give it a value with --freeze"
+    return Missing(OptionError(problem))
+
+
+@GRAPH_OPS.register(*IDENTITIES)
+def identity(importer: Importer, node: GraphNode, *inputs: Item) -> Sequence[Item]:
+    """A reference variable stays unread, as in TensorFlow, where the copy shares its memory."""
+    return inputs
+
+
+@GRAPH_OPS.register(*PASS_THROUGHS)
+def pass_through(importer: Importer, node: GraphNode, x: Item, *printed: Item) -> Item:
+    return x if isinstance(x, Variable) and x.is_resource else importer.read(x)
+
+
+@GRAPH_OPS.register(*SWITCHES)
+def switch(importer: Importer, node: GraphNode, x: Item, predicate: Item) -> Sequence[Item]:
+    """Its readers are scheduled inside the right branch already."""
+    return x, x
+
+
+@GRAPH_OPS.register("NoOp", "Assert", "PrintV2", "ControlTrigger", "DisableCopyOnRead")
+@GRAPH_OPS.register("TensorArrayCloseV3")
+def nothing(importer: Importer, node: GraphNode, *inputs: Item) -> Sequence[Item]:
+    return ()
+
+
+def variable_of(node: GraphNode) -> Variable:
+    """Nodes with the same `shared_name` are handles of one variable."""
+    return Variable(node.text("shared_name", "") or node.name, node)
+
+
+@GRAPH_OPS.register(*VARIABLES)
+def variable(importer: Importer, node: GraphNode) -> Variable:
+    return variable_of(node)
+
+
+@GRAPH_OPS.register("ReadVariableOp")
+def read_variable(importer: Importer, node: GraphNode, handle: Item) -> Item:
+    return importer.read(handle)
+
+
+@GRAPH_OPS.register("VarIsInitializedOp", "IsVariableInitialized")
+def is_initialised(importer: Importer, node: GraphNode, handle: Item) -> Value:
+    return importer.b.const(True)
+
+
+@GRAPH_OPS.register("VariableShape")
+def variable_shape(importer: Importer, node: GraphNode, handle: Item) -> Value | Sequence[Value]:
+    return LOWERINGS["Shape"](importer.b, node, importer.tensor(handle))
+
+
+@GRAPH_OPS.register("ResourceGather")
+def resource_gather(importer: Importer, node: GraphNode, handle: Item, indices: Item) -> Value | Sequence[Value]:
+    positions, batch_dims = importer.tensor(indices), node.integer("batch_dims", 0)
+    axis = importer.b.const(batch_dims + positions.rank * (batch_dims < 0), DType.INT32)
+    return LOWERINGS["GatherV2"](importer.b, node, importer.tensor(handle), positions, axis)
+
+
+@GRAPH_OPS.register("ResourceGatherNd")
+def resource_gather_nd(importer: Importer, node: GraphNode, handle: Item, indices: Item) -> Value | Sequence[Value]:
+    return LOWERINGS["GatherNd"](importer.b, node, importer.tensor(handle), importer.tensor(indices))
+
+
+def _store(importer: Importer, target: Item, value: Value) -> Item:
+    """Freezing leaves assignments to what are now constants. Those only yield the value."""
+    if not isinstance(target, Variable):
+        return value
+    importer.state.assigned[target] = value
+    return target
+
+
+@GRAPH_OPS.register(*ASSIGNMENTS)
+def assign(importer: Importer, node: GraphNode, target: Item, value: Item) -> Item:
+    return _store(importer, target, importer.tensor(value))
+
+
+@GRAPH_OPS.register("AssignAdd", "AssignAddVariableOp", "AssignSub", "AssignSubVariableOp")
+def accumulate(importer: Importer, node: GraphNode, target: Item, value: Item) -> Item:
+    combine = importer.b.add if "Add" in node.op else importer.b.sub
+    return _store(importer, target, combine(importer.tensor(target), importer.tensor(value)))
+
+
+@GRAPH_OPS.register(*(f"{kind}Scatter{name}" for kind in ("", "Resource") for name in _SCATTER_REDUCTIONS))
+@GRAPH_OPS.register(*(f"{kind}ScatterNd{name}" for kind in ("", "Resource") for name in ("Update", "Add", "Sub")))
+def scatter(importer: Importer, node: GraphNode, target: Item, indices: Item, updates: Item) -> Item:
+    b, x, where, values = importer.b, importer.tensor(target), importer.tensor(indices), importer.tensor(updates)
+    kind = node.op.rpartition("Scatter")[2]
+    if not kind.startswith("Nd"):
+        if values.rank == 0:
+            sizes = [b.size(where, axis) for axis in range(where.rank)] + [b.size(x, axis) for axis in range(1, x.rank)]
+            values = b.expand(values, sizes)
+        where = b.unsqueeze(where, [where.rank])
+    if kind.endswith("Sub"):
+        values = b.sub(0, values)
+    op = ops.ScatterND(_SCATTER_REDUCTIONS[kind.removeprefix("Nd")])
+    return _store(importer, target, b.emit(op, x, where, values))

@@ -1,0 +1,68 @@
+"""What an edge of a TensorFlow graph stands for while it is lowered."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+import attrs
+
+from irc.frontends.tensorflow.lists import TensorList
+from irc.frontends.tensorflow.lowering import SourceNode
+from irc.ir import Error, Gap, UnsupportedError, Value
+
+
+@attrs.frozen(eq=False, repr=False)
+class Missing:
+    """Stands for what could not be lowered, and for all that is computed from it.
+
+    It is an error only if it reaches an output. So whatever merely feeds an assertion, an unused argument or a
+    branch that is never taken does no harm, at any depth of calls and loops, and all gaps are reported together.
+    """
+
+    problem: Gap | Error | None = None
+    causes: Sequence[Missing] = ()
+
+
+@attrs.frozen
+class Variable:
+    """A handle. The variable's value at each point is in `State`."""
+
+    name: str
+    node: SourceNode = attrs.field(eq=False)
+
+    @property
+    def is_resource(self) -> bool:
+        """Resources are read by ops made for it; any op reads one of the older reference variables."""
+        return self.node.op == "VarHandleOp"
+
+
+Item: TypeAlias = Value | TensorList | Variable | Missing
+
+
+class BlockedError(Exception):
+    """Ends the lowering of a node that needs something missing."""
+
+    def __init__(self, missing: Missing) -> None:
+        self.missing = missing
+
+
+def missing_among(items: Iterable[Item]) -> list[Missing]:
+    return [item for item in items if isinstance(item, Missing)]
+
+
+def explain(missing: Sequence[Missing]) -> Error:
+    """One error for all that these lack: every gap if there are any, else the failure nearest the inputs."""
+    gaps: dict[Gap, None] = {}
+    errors: list[Error] = []
+    seen, stack = set(), list(reversed(missing))
+    while stack:
+        if (item := stack.pop()) not in seen:
+            seen.add(item)
+            stack += reversed(item.causes)
+            if isinstance(item.problem, Gap):
+                gaps[item.problem] = None
+            elif item.problem:
+                errors.append(item.problem)
+    remedy = "Cut the graph around them with --inputs and --outputs, or add a lowering with --plugin."
+    return UnsupportedError("the TensorFlow frontend", reversed(gaps), remedy) if gaps else errors[0]
