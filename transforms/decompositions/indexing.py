@@ -1,0 +1,152 @@
+"""Gathers, scatters and slices in their plainest forms: rows of a tensor, picked by position."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+
+import attrs
+import numpy as np
+
+from irc.ir import Builder, DType, Node, Value, ops
+from irc.transforms.decompositions.registry import decomposition
+
+
+def extent(b: Builder, x: Value, *axes: int) -> Value:
+    """The product of some sizes of `x`, as an int64 scalar."""
+    sizes = [b.size(x, axis) for axis in axes] or [1]
+    return functools.reduce(b.mul, [b.const(size, DType.INT64) if isinstance(size, int) else size for size in sizes])
+
+
+def flipped(b: Builder, x: Value, axes: Iterable[int]) -> Value:
+    axes = tuple(axes)
+    return b.emit(ops.Slice(axes, (-1,) * len(axes)), x, b.sizes([-1] * len(axes)), b.sizes([-ops.END] * len(axes)))
+
+
+def _from_start(b: Builder, indices: Value, size: Value) -> Value:
+    indices = b.cast(indices, DType.INT64)
+    return b.where(b.emit(ops.Less(), indices, 0), b.add(indices, size), indices)
+
+
+def _counting(b: Builder, x: Value, axis: int, rank: int) -> Value:
+    """The positions along one axis of `x`, on that axis of a tensor of the given rank."""
+    return b.unsqueeze(b.emit(ops.Range(), 0, extent(b, x, axis), 1), [other for other in range(rank) if other != axis])
+
+
+def _as_rows(b: Builder, x: Value, count: int) -> Value:
+    """`x` with its first `count` axes as one."""
+    if count == 1:
+        return x
+    return b.reshape(x, [extent(b, x, *range(count)), *(b.size(x, axis) for axis in range(count, x.rank))])
+
+
+def _row_numbers(b: Builder, x: Value, coordinates: Sequence[Value]) -> Value:
+    """Where coordinates on the leading axes of `x` lie once those axes are one."""
+    number = coordinates[0]
+    for axis, coordinate in enumerate(coordinates[1:], 1):
+        number = b.add(b.mul(number, extent(b, x, axis)), coordinate)
+    return number
+
+
+def _element_numbers(b: Builder, x: Value, indices: Value, axis: int) -> Value:
+    given = _from_start(b, indices, extent(b, x, axis))
+    return _row_numbers(b, x, [given if a == axis else _counting(b, indices, a, x.rank) for a in range(x.rank)])
+
+
+def _addressed_rows(b: Builder, x: Value, indices: Value, batch_dims: int = 0) -> tuple[Value, Value] | None:
+    """`x` as rows, and the row that each vector of coordinates names."""
+    last, depth = indices.rank - 1, indices.shape[-1]
+    if not isinstance(depth, int) or not depth:
+        return None
+    coordinates = [_counting(b, indices, axis, last) for axis in range(batch_dims)]
+    for slot in range(depth):
+        column = b.emit(ops.Gather(last), indices, np.int64(slot))
+        coordinates.append(_from_start(b, column, extent(b, x, batch_dims + slot)))
+    return _as_rows(b, x, len(coordinates)), _row_numbers(b, x, coordinates)
+
+
+@decomposition(ops.GatherElements)
+def gather_elements(node: Node[ops.GatherElements], b: Builder) -> Value:
+    """gather_elements(x, i) = gather(flatten(x), the flat position of each element)"""
+    x, indices = node.operands
+    return b.emit(ops.Gather(), _as_rows(b, x, x.rank), _element_numbers(b, x, indices, node.op.axis))
+
+
+@decomposition(ops.GatherND)
+def gather_nd(node: Node[ops.GatherND], b: Builder) -> Value | None:
+    """gather_nd(x, i) = gather(x with the addressed axes as one, the row of each i)"""
+    x, indices = node.operands
+    addressed = _addressed_rows(b, x, indices, node.op.batch_dims)
+    return addressed and b.emit(ops.Gather(), *addressed)
+
+
+@decomposition(ops.Gather)
+def batched_gather(node: Node[ops.Gather], b: Builder) -> Value | None:
+    """gather(x, i, batch_dims=n) = gather(x with the axes up to `axis` as one, the row of each i)"""
+    op, (x, indices) = node.op, node.operands
+    if not op.batch_dims:
+        return None
+    given = b.unsqueeze(_from_start(b, indices, extent(b, x, op.axis)), range(op.batch_dims, op.axis))
+    coordinates = [*(_counting(b, x, axis, given.rank) for axis in range(op.axis)), given]
+    return b.emit(ops.Gather(), _as_rows(b, x, op.axis + 1), _row_numbers(b, x, coordinates))
+
+
+def scatters_rows(node: Node[ops.ScatterND]) -> bool:
+    """Whether the indices are a list of positions on the first axis."""
+    return node.operands[1].shape[1:] == (1,)
+
+
+def _scatter_rows(b: Builder, node: Node[ops.ScatterND | ops.ScatterElements], rows: Value, numbers: Value) -> Value:
+    x, _, updates = node.operands
+    listed = b.unsqueeze(_as_rows(b, numbers, numbers.rank), [1])
+    result = b.emit(ops.ScatterND(node.op.reduction), rows, listed, _as_rows(b, updates, numbers.rank))
+    return result if rows is x else b.reshape(result, b.shape(x))
+
+
+@decomposition(ops.ScatterElements)
+def scatter_elements(node: Node[ops.ScatterElements], b: Builder) -> Value:
+    """scatter_elements(x, i, u) = reshape(scatter_nd(flatten(x), flat positions, flatten(u)))"""
+    x, indices, _ = node.operands
+    return _scatter_rows(b, node, _as_rows(b, x, x.rank), _element_numbers(b, x, indices, node.op.axis))
+
+
+@decomposition(ops.ScatterND)
+def scatter_nd(node: Node[ops.ScatterND], b: Builder) -> Value | None:
+    """scatter_nd(x, i, u) = reshape(scatter_nd(x with the addressed axes as one, the row of each i, u))"""
+    addressed = None if scatters_rows(node) else _addressed_rows(b, *node.operands[:2])
+    return addressed and _scatter_rows(b, node, *addressed)
+
+
+@decomposition(ops.TopK)
+def top_k(node: Node[ops.TopK], b: Builder) -> list[Value] | None:
+    """top_k(x, axis) = transpose(top_k(transpose(x))), and the smallest of x are the largest of -x."""
+    op, (x, k) = node.op, node.operands
+    if op.axis != x.rank - 1:
+        swap = [{op.axis: x.rank - 1, x.rank - 1: op.axis}.get(axis, axis) for axis in range(x.rank)]
+        results = b.emit_all(attrs.evolve(op, axis=x.rank - 1), b.transpose(x, swap), k)
+        return [b.transpose(result, swap) for result in results]
+    if op.largest:
+        return None
+    # Integers are mirrored about -1/2, or the middle of an unsigned range, which cannot overflow.
+    mirror = b.const(-0.0 if x.dtype.is_float else np.invert(np.zeros((), x.dtype.numpy)), x.dtype)
+    values, indices = b.emit_all(ops.TopK(op.axis), b.sub(mirror, x), k)
+    return [b.sub(mirror, values), indices]
+
+
+def _clamped_bound(b: Builder, bounds: Value, slot: int, size: Value, step: int) -> Value:
+    low, high = (b.const(0, DType.INT64), size) if step > 0 else (b.const(-1, DType.INT64), b.sub(size, 1))
+    known = None if bounds.contents is None else bounds.contents[slot]
+    if isinstance(known, int) and abs(known) >= np.iinfo(np.int32).max:
+        return high if known > 0 else low
+    bound = _from_start(b, b.emit(ops.Gather(), bounds, np.int64(slot)), size)
+    return b.emit(ops.Min(), b.emit(ops.Max(), bound, low), high)
+
+
+def slice_by_gather(node: Node[ops.Slice], b: Builder) -> Value:
+    """slice(x, start, stop, step) = gather(x, range(start, stop, step)), for targets whose own slice falls short"""
+    x, *bounds = node.operands
+    for slot, (axis, step) in enumerate(zip(node.op.axes, node.op.steps, strict=True)):
+        start, stop = (_clamped_bound(b, bound, slot, extent(b, x, axis), step) for bound in bounds)
+        stop = b.emit(ops.Max() if step > 0 else ops.Min(), start, stop)
+        x = b.emit(ops.Gather(axis), x, b.emit(ops.Range(), start, stop, step))
+    return x

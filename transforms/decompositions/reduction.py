@@ -1,0 +1,66 @@
+"""Reductions and running totals with fewer options."""
+
+from __future__ import annotations
+
+import attrs
+
+from irc.ir import Builder, DType, Node, Value, ops
+from irc.transforms.decompositions.indexing import extent, flipped
+from irc.transforms.decompositions.registry import decomposition
+
+
+@decomposition(ops.Reduce)
+def over_no_axes(node: Node[ops.Reduce], b: Builder) -> Value | None:
+    """reduce(x, axes=[]) = x"""
+    return None if node.op.axes else node.operands[0]
+
+
+@decomposition(ops.ReduceMean)
+def mean(node: Node[ops.ReduceMean], b: Builder) -> Value:
+    """reduce_mean(x) = reduce_sum(x) / count, summed in 32 bits or more"""
+    op, (x,) = node.op, node.operands
+    if x.dtype.numpy.itemsize < 4:
+        x = b.cast(x, DType.FLOAT32 if x.dtype.is_float else DType.INT32)
+    total, count = b.emit(ops.ReduceSum(op.axes, op.keepdims), x), b.cast(extent(b, x, *op.axes), x.dtype)
+    return b.cast(b.emit(ops.TruncDiv() if x.dtype.is_integer else ops.Div(), total, count), node.result.dtype)
+
+
+@decomposition(ops.ArgReduce)
+def first_extreme(node: Node[ops.ArgReduce], b: Builder) -> Value | None:
+    """argmax(x, last=true) = size - 1 - argmax(flip(x)), and argmax(x, keepdims=true) = unsqueeze(argmax(x))."""
+    op, (x,) = node.op, node.operands
+    if op.last:
+        from_end = b.emit(attrs.evolve(op, last=False), flipped(b, x, [op.axis]))
+        return b.sub(b.sub(extent(b, x, op.axis), 1), from_end)
+    return b.unsqueeze(b.emit(attrs.evolve(op, keepdims=False), x), [op.axis]) if op.keepdims else None
+
+
+def _delayed(b: Builder, op: ops.Cumulative, x: Value, count: int) -> Value:
+    """`x` moved `count` places the way that the totals run, behind the total of nothing."""
+    pair = (0, count) if op.reverse else (count, 0)
+    pads = [pair if axis == op.axis else (0, 0) for axis in range(x.rank)]
+    padded = b.pad(x, pads, 1 if isinstance(op, ops.CumProd) else None)
+    return b.slice(padded, op.axis, count) if op.reverse else b.slice(padded, op.axis, 0, -count)
+
+
+@decomposition(ops.Cumulative)
+def inclusive_forward_total(node: Node[ops.Cumulative], b: Builder) -> Value | None:
+    """cumsum(x, exclusive=true) = cumsum(delay(x, 1)), and cumsum(x, reverse=true) = flip(cumsum(flip(x)))."""
+    op, (x,) = node.op, node.operands
+    if op.exclusive:
+        return b.emit(attrs.evolve(op, exclusive=False), _delayed(b, op, x, 1))
+    if op.reverse:
+        return flipped(b, b.emit(attrs.evolve(op, reverse=False), flipped(b, x, [op.axis])), [op.axis])
+    return None
+
+
+@decomposition(ops.Cumulative)
+def total_by_doubling(node: Node[ops.Cumulative], b: Builder) -> Value | None:
+    """cumsum(x) = x after x += delay(x, d) for d = 1, 2, 4 and so on, along a static axis"""
+    op, (x,) = node.op, node.operands
+    size = x.shape[op.axis]
+    if op.exclusive or not isinstance(size, int):
+        return None
+    for power in range(max(size - 1, 0).bit_length()):
+        x = b.emit(ops.Mul() if isinstance(op, ops.CumProd) else ops.Add(), x, _delayed(b, op, x, 2**power))
+    return x
