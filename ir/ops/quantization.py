@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import attrs
-
 from irc.ir import checks, dims
 from irc.ir.checks import FLOAT, common_dtype, require
 from irc.ir.graph import Value
 from irc.ir.op import Op, Trait, define_op
 from irc.ir.ops.linear import MatMul
 from irc.ir.ops.spatial import Conv, Convolution
+from irc.ir.records import base_record
 from irc.ir.types import DType, TensorType
 
 _FLOAT_CODES = (DType.FLOAT4E2M1, DType.FLOAT8E4M3FN, DType.FLOAT8E4M3FNUZ, DType.FLOAT8E5M2, DType.FLOAT8E5M2FNUZ)
 
 
-@attrs.frozen(kw_only=True)
+@base_record(kw_only=True)
 class Quantization(Op):
     """The base of `quantize` and `dequantize`.
 

@@ -12,12 +12,11 @@ import math
 from collections.abc import Sequence
 from typing import ClassVar, Literal, TypeAlias
 
-import attrs
-
 from irc.ir import checks
 from irc.ir.checks import FLOAT, check_shape, common_dtype, require
 from irc.ir.graph import Value
 from irc.ir.op import Op, define_op
+from irc.ir.records import base_record
 from irc.ir.types import Shape, TensorType
 
 GateName: TypeAlias = Literal[
@@ -35,7 +34,7 @@ SIGMOID: GateFunction = ("sigmoid", 0.0, 0.0)
 TANH: GateFunction = ("tanh", 0.0, 0.0)
 
 
-@attrs.frozen(kw_only=True)
+@base_record(kw_only=True)
 class Recurrent(Op):
     """The base of recurrent layers. Each gate's sum is clamped to `±clip` before its function."""
 

@@ -54,10 +54,13 @@ class Resize(Op):
     antialias: bool = False
     fill: float = 0.0
     convention: Literal["onnx", "tensorflow"] = "onnx"
+    sized_by_scales: bool = False
+    """A promise that each size is `floor(n * scale)`, for targets that take either sizes or scales."""
 
     def infer(self, x: Value, sizes: Value, scales: Value | None = None, roi: Value | None = None) -> TensorType:
         checks.check_axes(self.axes, x.rank)
         require((roi is not None) == (self.coordinates == "crop"), "a roi goes with, and only with, crop coordinates")
+        require(scales is not None or not self.sized_by_scales, "sized_by_scales needs scales")
         for operand, extent, what in ((scales, (len(self.axes),), "scales"), (roi, (2, len(self.axes)), "roi")):
             if operand is not None:
                 require(operand.dtype == DType.FLOAT32, f"{what} must be float32, got {operand.dtype}")

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import attrs
-
 from irc.ir import checks, dims
 from irc.ir.checks import COMPLEX, check_axes, common_dtype, require, with_size
 from irc.ir.graph import Value
 from irc.ir.op import Op, define_op
 from irc.ir.ops.elementwise import Complex, Real
+from irc.ir.records import base_record
 from irc.ir.types import TensorType
 
 
-@attrs.frozen
+@base_record()
 class Fourier(Op):
     """The base of transforms along `axis`."""
 

@@ -91,7 +91,7 @@ def blend(x: Array, axis: int, indices: Array, weights: Array) -> Array:
 def resize(
     x: Array, sizes: Array, scales: Array | None = None, roi: Array | None = None, *,
     axes: tuple[int, ...], mode: str, coordinates: str, rounding: str, cubic_coefficient: float,
-    exclude_outside: bool, antialias: bool, fill: float, convention: str,
+    exclude_outside: bool, antialias: bool, fill: float, convention: str, sized_by_scales: bool,
 ) -> Array:  # fmt: skip
     counts = dict(zip(axes, sizes.tolist(), strict=True))
     shape = [counts.get(axis, size) for axis, size in enumerate(x.shape)]

@@ -14,7 +14,7 @@ MAX_LENGTH = 4096
 """The matrices grow with the square of the length."""
 
 
-def _parts(b: Builder, x: Value) -> tuple[Value, Value] | None:
+def complex_parts(b: Builder, x: Value) -> tuple[Value, Value] | None:
     """The real and imaginary parts, both of the shape of `x`, where they can be had without complex arithmetic."""
     if x.dtype.numpy.kind != "c":
         return None
@@ -58,7 +58,7 @@ def irfft(node: Node[ops.Irfft], b: Builder) -> Value | None:
     """irfft(complex(a, b)) = (a @ cos - b @ sin) / n, where the bins that stand for two count twice"""
     axis, x = node.op.axis, node.operands[0]
     waves = _waves(node.result.shape[axis], x.shape[axis], node.result.shape[axis])
-    if waves is None or (parts := _parts(b, x)) is None:
+    if waves is None or (parts := complex_parts(b, x)) is None:
         return None
     length = waves.shape[1]
     waves[1 : (length + 1) // 2] *= 2
@@ -70,7 +70,7 @@ def fft(node: Node[ops.Fourier], b: Builder) -> Value | None:
     """fft(complex(a, b)) = complex(a @ cos + b @ sin, b @ cos - a @ sin)"""
     axis, (x,) = node.op.axis, node.operands
     waves = _waves(*[x.shape[axis]] * 3)
-    if waves is None or (parts := _parts(b, x)) is None:
+    if waves is None or (parts := complex_parts(b, x)) is None:
         return None
     if isinstance(node.op, ops.Ifft):
         waves = waves.conj() / len(waves)
@@ -81,7 +81,7 @@ def fft(node: Node[ops.Fourier], b: Builder) -> Value | None:
 @decomposition(ops.Real, ops.Imag, ops.Abs)
 def complex_part(node: Node[Op], b: Builder) -> Value | None:
     """real(complex(a, b)) = a, imag(complex(a, b)) = b, abs(complex(a, b)) = sqrt(a * a + b * b)"""
-    if (parts := _parts(b, node.operands[0])) is None:
+    if (parts := complex_parts(b, node.operands[0])) is None:
         return None
     if isinstance(node.op, ops.Abs):
         return b.emit(ops.Sqrt(), b.add(*(b.mul(part, part) for part in parts)))
@@ -94,7 +94,7 @@ def complex_part(node: Node[Op], b: Builder) -> Value | None:
 def complex_linear(node: Node[Op], b: Builder) -> Value | None:
     """f(complex(a, b)) = complex(f(a), f(b)), for a linear f"""
     x, *rest = node.operands
-    if any(operand.dtype == x.dtype for operand in rest) or (parts := _parts(b, x)) is None:
+    if any(operand.dtype == x.dtype for operand in rest) or (parts := complex_parts(b, x)) is None:
         return None
     return b.emit(ops.Complex(), *(b.emit(node.op, part, *rest) for part in parts))
 
@@ -102,7 +102,7 @@ def complex_linear(node: Node[Op], b: Builder) -> Value | None:
 @decomposition(ops.Add, ops.Sub, ops.Concat, ops.Mul)
 def complex_combination(node: Node[Op], b: Builder) -> Value | None:
     """complex(a, b) + complex(c, d) = complex(a + c, b + d), and the like"""
-    pairs = [parts for operand in node.operands if (parts := _parts(b, operand))]
+    pairs = [parts for operand in node.operands if (parts := complex_parts(b, operand))]
     if len(pairs) < len(node.operands):
         return None
     if isinstance(node.op, ops.Mul):
@@ -115,7 +115,7 @@ def complex_combination(node: Node[Op], b: Builder) -> Value | None:
 def complex_cast(node: Node[ops.Cast], b: Builder) -> Value | None:
     """cast(x) = complex(cast(x), 0) to a complex type, and cast(complex(a, b)) = cast(a) from one"""
     (x,), dtype = node.operands, node.op.dtype
-    parts = _parts(b, x)
+    parts = complex_parts(b, x)
     if dtype.numpy.kind != "c":
         return None if parts is None or dtype == DType.BOOL else b.cast(parts[0], dtype)
     half = DType.FLOAT32 if dtype == DType.COMPLEX64 else DType.FLOAT64

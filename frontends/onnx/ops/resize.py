@@ -56,7 +56,8 @@ def _sizes_on(b: Builder, x: Value, axes: Sequence[int]) -> Value:
 def _by_scales(b: Builder, op: ops.Resize, x: Value, scales: Value) -> Value:
     checks.check_shape(scales, (len(op.axes),), "scales")
     if scales.const is None:
-        return b.emit(op, x, b.cast(b.mul(_sizes_on(b, x, op.axes), scales), DType.INT64), scales)
+        floored = b.cast(b.mul(_sizes_on(b, x, op.axes), scales), DType.INT64)
+        return b.emit(attrs.evolve(op, sized_by_scales=True), x, floored, scales)
     require(np.all((scales.const > 0) & (scales.const < 2**31)), f"scales must be positive, got {scales.const}")
     factors = {axis: scale for axis, scale in zip(op.axes, scales.const, strict=True) if scale != 1}
     if not factors:
@@ -66,7 +67,7 @@ def _by_scales(b: Builder, op: ops.Resize, x: Value, scales: Value) -> Value:
         _is_ratio(scale, size, x.shape[axis]) for size, (axis, scale) in zip(sizes, factors.items(), strict=True)
     )
     exact = [] if implied else [np.array(list(factors.values()), np.float32)]
-    return b.emit(attrs.evolve(op, axes=tuple(factors)), x, b.sizes(sizes), *exact)
+    return b.emit(attrs.evolve(op, axes=tuple(factors), sized_by_scales=not implied), x, b.sizes(sizes), *exact)
 
 
 def _by_sizes(b: Builder, op: ops.Resize, x: Value, sizes: Value) -> Value:
