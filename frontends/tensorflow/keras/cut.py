@@ -1,0 +1,67 @@
+"""Applies `--inputs`, `--outputs` and `--input-shape` to a Keras model."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import keras
+
+from irc.frontends.options import LoadOptions
+from irc.frontends.tensorflow.keras.assembly import Assembler
+from irc.frontends.tensorflow.keras.graph import Graph, Port, declared_shape, ports_in
+from irc.ir import Error, OptionError
+
+STATE_MARK = "/state_"
+
+
+def named_inputs(options: LoadOptions) -> list[str]:
+    return [*(options.inputs or ()), *options.freeze, *options.input_shapes]
+
+
+class Cut:
+    """The part of a model that lies between the chosen inputs and outputs."""
+
+    def __init__(self, graph: Graph, version: int, options: LoadOptions) -> None:
+        self.graph, self.version, self.options = graph, version, options
+        ports = graph.names()
+        # The names of recurrent states are checked once the layers exist.
+        options.check_names([*ports, *(name for name in named_inputs(options) if STATE_MARK in name)])
+        names = {port: name for name, port in ports.items()}
+        self.outputs = {
+            name: ports[name] for name in options.outputs or map(names.__getitem__, ports_in(graph.outputs))
+        }
+        self.inputs = {name: ports[name] for name in (*(options.inputs or ()), *options.freeze) if name in ports}
+        self.calls, fed = graph.needed(self.outputs.values(), self.inputs.values())
+        if fed and options.inputs is not None:
+            raise OptionError(f"--inputs: the outputs also depend on {names[fed[0]]!r}; add it, or cut after it")
+        self.inputs |= {names[port]: port for port in fed}
+        for name in options.input_shapes:
+            if name in ports and name not in self.inputs and ports[name] not in ports_in(graph.inputs):
+                raise OptionError(f"--input-shape: {name!r} is no input; to cut the model there, name it in --inputs")
+
+    def assemble(self, assembler: Assembler) -> Any:
+        assembler.build_all([self.graph.layers[name] for name, _ in self.calls])
+        given = {port: self._input(assembler, name, port) for name, port in self.inputs.items()}
+        tensors = assembler.connect(self.graph, self.calls, given)
+        return keras.Function(list(given.values()), [tensors[port] for port in self.outputs.values()])
+
+    def _input(self, assembler: Assembler, name: str, port: Port) -> Any:
+        chosen = self.options.input_shapes.get(name)
+        shape = None if chosen is None else [size if isinstance(size, int) else None for size in chosen]
+        if port in ports_in(self.graph.inputs):
+            if shape or declared_shape(self.graph.layers[port.layer]["config"]):
+                return assembler.declared_input(self.graph, port, shape)
+        elif (inner := self._uncut(name)) is not None:
+            return keras.Input(batch_shape=shape or inner.shape, dtype=inner.dtype)
+        elif shape:
+            return keras.Input(batch_shape=shape)
+        raise OptionError(f"the shape of {name!r} is unknown; give it with --input-shape {name}=batch,224,224,3")
+
+    def _uncut(self, name: str) -> Any:
+        """The tensor in the whole model, if that much of the model can be built."""
+        try:
+            return (
+                Cut(self.graph, self.version, LoadOptions(outputs=[name])).assemble(Assembler(self.version)).outputs[0]
+            )
+        except Error:
+            return None
