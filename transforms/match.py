@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import attrs
 import numpy as np
 
-from irc.ir import Array, Node, Op, Trait, Value, dims
+from irc.ir import Array, Builder, Node, Op, Trait, Value, dims, ops
 from irc.ir.constant import compact
+from irc.runtime.folding import DEFAULT_BUDGET
 
 
 def uniform_value(value: Value) -> float | None:
@@ -18,9 +20,11 @@ def uniform_value(value: Value) -> float | None:
 
 
 def broadcasts_into(small: Value, large: Value) -> bool:
-    """Whether broadcasting `small` against `large` provably leaves the shape of `large`."""
+    """Whether broadcasting `small` against `large` provably leaves the shape of `large`, if it succeeds."""
     pairs = zip(reversed(small.shape), reversed(large.shape), strict=False)
-    return small.rank <= large.rank and all(a == 1 or dims.equal(a, b) for a, b in pairs)
+    return small.rank <= large.rank and all(
+        a in (1, b) or (not isinstance(a, int) and dims.broadcast(a, b) == b) for a, b in pairs
+    )
 
 
 def with_constant(node: Node[Op]) -> tuple[Value, Value] | None:
@@ -41,3 +45,58 @@ def per_channel(constant: Value, x: Value, axis: int) -> Array | None:
     if any(size != 1 for other, size in enumerate(sizes) if other != axis):
         return None
     return np.broadcast_to(stored.reshape(-1), channels)
+
+
+def is_private(value: Value) -> bool:
+    """Whether a node defines the value for a single use, so that a rule may absorb that node."""
+    return value.private_producer(Op) is not None
+
+
+def is_unit(value: Value) -> bool:
+    """Whether the value holds exactly one element."""
+    return all(size == 1 for size in value.shape)
+
+
+def constant_slices(node: Node[ops.Slice]) -> dict[int, slice] | None:
+    """What a slice takes of each of its axes, if its bounds are constants."""
+    _, starts, stops = node.operands
+    if starts.const is None or stops.const is None:
+        return None
+    return dict(zip(node.op.axes, map(slice, starts.const.tolist(), stops.const.tolist(), node.op.steps), strict=True))
+
+
+def is_rewritable(weights: Value) -> bool:
+    """Whether these are constant weights of which a changed copy would not make the model much larger."""
+    return weights.const is not None and (len(weights.uses) == 1 or weights.const.nbytes <= DEFAULT_BUDGET)
+
+
+@attrs.frozen
+class LinearSource:
+    """A convolution or dense op without activation whose result reaches one reader, perhaps through a `view`."""
+
+    node: Node[ops.Convolution | ops.Dense]
+    view: Node[Op] | None
+    channel_axis: int | None
+    """Where the reader sees the output channels; None if the view mixes them with other axes."""
+
+    def viewed(self, b: Builder, result: Value) -> Value:
+        """What the reader would see if the op gave `result`."""
+        return b.emit(self.view.op, result, *self.view.operands[1:]) if self.view else result
+
+
+def linear_source(x: Value) -> LinearSource | None:
+    """The linear op on floats that only the reader of `x` sees."""
+    view: Node[Op] | None = x.private_producer(ops.Reshaping) or x.private_producer(ops.Transpose)
+    result = view.operands[0] if view else x
+    node: Node[ops.Convolution | ops.Dense] | None
+    node = result.private_producer(ops.Convolution) or result.private_producer(ops.Dense)
+    if not node or node.op.activation != "none" or not x.dtype.is_float:
+        return None
+    axis = node.op.channel_axis(result.rank) if isinstance(node.op, ops.Convolution) else result.rank - 1
+    if not view:
+        return LinearSource(node, None, axis)
+    if isinstance(view.op, ops.Transpose):
+        return LinearSource(node, view, view.op.perm.index(axis))
+    channels, stride = result.shape[axis], dims.product(result.shape[axis + 1 :])
+    same = (i for i, size in enumerate(x.shape) if size == channels and dims.product(x.shape[i + 1 :]) == stride)
+    return LinearSource(node, view, next(same, None))

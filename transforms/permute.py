@@ -8,6 +8,7 @@ from typing import Any
 import attrs
 
 from irc.ir import Builder, Node, Op, TensorType, Trait, Value, ops
+from irc.ir.types import Shape
 
 Perm = tuple[int, ...]
 
@@ -18,6 +19,12 @@ _BY_AXIS = (ops.Split, ops.Slice, ops.AlongAxis, ops.BatchNorm, ops.Cumulative, 
 def compose(first: Perm, second: Perm) -> Perm:
     """The one transpose that does both."""
     return tuple(first[axis] for axis in second)
+
+
+def keeps_order(shape: Shape, perm: Sequence[int]) -> bool:
+    """Whether a transpose moves only axes of size 1, and so no element."""
+    moved = [axis for axis in perm if shape[axis] != 1]
+    return moved == sorted(moved)
 
 
 def transposed(b: Builder, x: Value, perm: Sequence[int]) -> Value:

@@ -13,7 +13,7 @@ import attrs
 from irc.ir import Block, Builder, Module, Node, Op, Value, ops
 from irc.transforms.base import Analyses, Pass, define_pass
 from irc.transforms.edit import erase_dead, replace_node
-from irc.transforms.permute import Perm, compose, data_operands, emit_permuted, keeps_axes, transposed
+from irc.transforms.permute import Perm, compose, data_operands, emit_permuted, keeps_axes, keeps_order, transposed
 
 # A transpose that moves only axes of size 1 copies nothing, but is still a node.
 _COPY_COST, _VIEW_COST = 100, 1
@@ -44,8 +44,7 @@ def _cost(x: Value, perm: Perm) -> int:
     shape = (1,) * (len(perm) - x.rank) + x.shape
     if x.const is not None or perm == tuple(range(len(perm))) or (x.rank < len(perm) and set(shape) == {1}):
         return 0
-    moved = [axis for axis in perm if shape[axis] != 1]
-    return _VIEW_COST if moved == sorted(moved) else _COPY_COST
+    return _VIEW_COST if keeps_order(shape, perm) else _COPY_COST
 
 
 def _rank(node: Node[Op]) -> int:

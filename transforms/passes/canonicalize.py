@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 
+import attrs
+
 from irc.ir import Builder, Node, Op, Trait, Value, ops
-from irc.runtime.folding import known_array
 from irc.transforms.base import define_pass
-from irc.transforms.match import broadcasts_into, uniform_value, with_constant
+from irc.transforms.match import broadcasts_into, is_private, uniform_value, with_constant
 from irc.transforms.rewrite import RewritePass
 
 
 @define_pass("canonicalize")
 class Canonicalize(RewritePass):
-    """Rewrites ops into their preferred form, and merges chains of like ops."""
+    """Rewrites ops into their preferred form."""
 
     group = "simplify"
     after = ("fold-constants",)
@@ -71,31 +72,57 @@ def clip_is_relu(node: Node[ops.Clip], b: Builder) -> Value | None:
     return b.emit(ops.Relu(), node.operands[0]) if _clip_bounds(node.op) == (0, math.inf) else None
 
 
-@Canonicalize.rule(ops.Transpose)
-def merge_transposes(node: Node[ops.Transpose], b: Builder) -> Value | None:
-    """transpose(transpose(x, p), q) = transpose(x, p[q])"""
-    inner = node.operands[0].producer(ops.Transpose)
-    return b.transpose(inner.operands[0], [inner.op.perm[axis] for axis in node.op.perm]) if inner else None
+def _reductions_behind(x: Value, depth: int = 4) -> list[Node[ops.Reduce]] | None:
+    """The reductions that `x` is a private elementwise function of, if it reads nothing else but scalars."""
+    if reduction := x.producer(ops.Reduce):
+        return [reduction]
+    if x.const is not None and x.rank == 0:
+        return []
+    if not depth or not x.node or Trait.ELEMENTWISE not in x.node.op.traits or not is_private(x):
+        return None
+    found = [_reductions_behind(operand, depth - 1) for operand in x.node.operands]
+    return None if None in found else [reduction for part in found for reduction in part or ()]
 
 
-@Canonicalize.rule(ops.Reshape)
-def merge_reshapes(node: Node[ops.Reshape], b: Builder) -> Value | None:
-    """reshape(reshape(x, s), t) = reshape(x, t)"""
-    inner = node.operands[0].producer(ops.Reshaping)
-    return b.emit(node.op, inner.operands[0], node.operands[1]) if inner else None
+@Canonicalize.rule(ops.Reshape, ops.Unsqueeze)
+def keep_reduced_axes(node: Node[Op], b: Builder) -> Value | None:
+    """unsqueeze(f(reduce(x, axes)), axes) = f(reduce(x, axes, keepdims=true)), for an elementwise f."""
+    x = node.operands[0]
+    reductions = _reductions_behind(x)
+    if not reductions:
+        return None
+    axes = reductions[0].op.axes
+    kept = node.result.shape
+    if len(kept) != x.rank + len(axes) or tuple(n for axis, n in enumerate(kept) if axis not in axes) != x.shape:
+        return None
+    if any(r.op.keepdims or r.op.axes != axes or r.result.shape != x.shape for r in reductions) or not axes:
+        return None
+    if any(kept[axis] != 1 for axis in axes) or (x.producer(ops.Reduce) and not is_private(x)):
+        return None
+
+    def with_axes(value: Value) -> Value:
+        if not value.node or value.const is not None:
+            return value
+        if not isinstance(op := value.node.op, ops.Reduce):
+            return b.emit(op, *map(with_axes, value.node.operands))
+        shared = not is_private(value)
+        return b.unsqueeze(value, axes) if shared else b.emit(attrs.evolve(op, keepdims=True), *value.node.operands)
+
+    return with_axes(x)
 
 
-@Canonicalize.rule(ops.Reshape)
-def constant_target_shape(node: Node[ops.Reshape], b: Builder) -> Value | None:
-    """reshape(x, [n, 4]) = reshape(x, [-1, 4]), which frees the arithmetic that computed n."""
-    x, shape = node.operands
-    sizes = [size if isinstance(size, int) else -1 for size in node.result.shape]
-    ambiguous = sizes.count(-1) > 1 or (-1 in sizes and 0 in sizes)
-    return None if shape.const is not None or ambiguous else b.emit(node.op, x, b.sizes(sizes))
+@Canonicalize.rule(ops.Where)
+def where_not(node: Node[ops.Where], b: Builder) -> Value | None:
+    """where(not(c), x, y) = where(c, y, x)"""
+    condition, x, y = node.operands
+    negation = condition.producer(ops.Not)
+    return b.where(negation.operands[0], y, x) if negation else None
 
 
-@Canonicalize.rule(ops.If)
-def constant_if(node: Node[ops.If], b: Builder) -> list[Value] | None:
-    """if(true) {a} {b} = a"""
-    condition = known_array(node.operands[0])
-    return None if condition is None else b.inline(node.regions[0 if condition else 1])
+@Canonicalize.rule(ops.Add)
+def add_negation(node: Node[ops.Add], b: Builder) -> Value | None:
+    """x + neg(y) = x - y"""
+    for x, y in (node.operands, node.operands[::-1]):
+        if negation := y.private_producer(ops.Neg):
+            return b.sub(x, negation.operands[0])
+    return None

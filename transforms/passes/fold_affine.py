@@ -1,104 +1,118 @@
-"""Folding of per-channel scales and shifts into the weights and bias before them."""
+"""Folding of constant scales and shifts into the weights next to them."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from irc.ir import Array, Builder, Node, Op, Value, ops
-from irc.runtime.folding import DEFAULT_BUDGET
+from irc.transforms.affine import AFFINE_OPS, as_affine, narrowed
 from irc.transforms.base import Numerics, define_pass
-from irc.transforms.match import per_channel, with_constant
+from irc.transforms.match import is_private, is_rewritable, linear_source
 from irc.transforms.rewrite import RewritePass
 
 
 @define_pass("fold-affine")
 class FoldAffine(RewritePass):
-    """Folds a batch norm, scale or bias into the convolution or dense op that it follows."""
+    """Folds a batch norm, scale or bias into the convolution, dense op or norm next to it."""
 
     numerics = Numerics.REASSOCIATING
     group = "simplify"
     requires = ("pruned",)
-    after = ("canonicalize",)
+    after = ("merge-affine",)
 
 
-def _linear_producer(x: Value) -> tuple[Node[Op], int] | None:
-    """The linear op that only this reader sees, and the axis of its output channels."""
-    node: Node[ops.Convolution | ops.Dense] | None = x.private_producer(ops.Convolution) or x.private_producer(
-        ops.Dense
-    )
-    if not node or node.op.activation != "none" or not x.dtype.is_float:
-        return None
-    if len(node.operands) > 2 and node.operands[2].const is None:
-        return None
-    return node, node.op.channel_axis(x.rank) if isinstance(node.op, ops.Convolution) else x.rank - 1
-
-
-def _scale_outputs(op: Op, weights: Array, scale: Array) -> Array:
+def _per_weight(op: Op, weights: Array, vector: Array, outputs: bool) -> Array:
+    """A vector over the output or the input channels, arranged to broadcast against the weights."""
     if not isinstance(op, ops.Convolution):
-        factors = scale
-    elif isinstance(op, ops.Conv):
-        factors = scale if op.layout == "channels_last" else scale.reshape(-1, *[1] * (weights.ndim - 1))
+        return vector if outputs else vector[:, None]
+    if outputs == isinstance(op, ops.Conv):
+        matrix = vector[None, :]
     else:
-        # These weights are [in, out / groups]: the group of an input channel selects its outputs' scales.
-        inputs = weights.shape[-1 if op.layout == "channels_last" else 0]
-        factors = scale.reshape(op.groups, -1).repeat(inputs // op.groups, 0)
-        factors = (
-            factors.T if op.layout == "channels_last" else factors.reshape(*factors.shape, *[1] * (weights.ndim - 2))
-        )
-    scaled: Array = weights * factors.astype(np.promote_types(weights.dtype, np.float32))
-    return scaled.astype(weights.dtype, copy=False)
+        # The weights hold one group's worth of these channels, and their other channel axis selects the group.
+        spanning = weights.shape[-1 if op.layout == "channels_last" else 0]
+        matrix = vector.reshape(op.groups, -1).repeat(spanning // op.groups, 0).T
+    return matrix if op.layout == "channels_last" else matrix.T[(..., *[None] * (weights.ndim - 2))]
 
 
-def _absorb(b: Builder, linear: Node[Op], scale: Array | None, shift: Array | None) -> Value | None:
-    """linear(x) * scale + shift as one op, unless that would overflow or duplicate large shared weights."""
-    x, weights, *rest = linear.operands
-    bias = rest[0].const if rest else None
+def _scaled_weights(b: Builder, linear: Node[Op], scale: Array, outputs: bool) -> Value | None:
+    weights = linear.operands[1]
+    if (scale == 1).all():
+        return weights
+    if weights.const is None or not is_rewritable(weights):
+        return None
     with np.errstate(all="ignore"):
-        if scale is not None:
-            if weights.const is None or (len(weights.uses) > 1 and weights.const.nbytes > DEFAULT_BUDGET):
-                return None
-            scaled = _scale_outputs(linear.op, weights.const, scale)
-            if not np.isfinite(scaled).all():
-                return None
-            name, weights = weights.name, b.const(scaled)
-            weights.name = name
-            bias = None if bias is None else bias * scale
-        if shift is not None:
-            bias = shift if bias is None else bias + shift
-        if bias is None:
-            return b.emit(linear.op, x, weights)
-        bias = bias.astype(x.dtype.numpy)
-    return b.emit(linear.op, x, weights, bias) if np.isfinite(bias).all() else None
+        factors = _per_weight(linear.op, weights.const, scale, outputs)
+        scaled = weights.const * factors.astype(np.promote_types(weights.const.dtype, np.float32))
+    if (array := narrowed(scaled, weights.dtype)) is None:
+        return None
+    result = b.const(array)
+    result.name = weights.name
+    return result
 
 
-@FoldAffine.rule(ops.Add, ops.Sub, ops.Mul, ops.Div)
-def fold_arithmetic(node: Node[Op], b: Builder) -> Value | None:
+def _bias(node: Node[Op]) -> Array | None:
+    """The third operand, zero if absent, and None if it is no constant."""
+    return node.operands[2].const if len(node.operands) > 2 else np.zeros(())
+
+
+def _emit(b: Builder, op: Op, x: Value, weights: Value | None, bias: Array) -> Value | None:
+    if weights is None or (array := narrowed(bias, x.dtype)) is None:
+        return None
+    return b.emit(op, x, weights, *([array] if array.any() else []))
+
+
+@FoldAffine.rule(*AFFINE_OPS)
+def after_linear(node: Node[Op], b: Builder) -> Value | None:
     """conv(x, w, b) * s + t = conv(x, w * s, b * s + t)"""
-    if not (operands := with_constant(node)) or not (found := _linear_producer(operands[0])):
+    source = linear_source(node.operands[0]) or linear_source(node.operands[-1])
+    if not source or source.channel_axis is None or not (affine := as_affine(node)):
         return None
-    (x, constant), (linear, axis) = operands, found
-    if (vector := per_channel(constant, x, axis)) is None:
+    linear, vectors, bias = source.node, affine.along(source.channel_axis), _bias(source.node)
+    if affine.x.node is not (source.view or linear) or not vectors or bias is None:
         return None
-    vector = vector.astype(np.float64)
-    match node.op:
-        case ops.Add():
-            return _absorb(b, linear, None, vector)
-        case ops.Sub():
-            return _absorb(b, linear, None, -vector)
-        case ops.Mul():
-            return _absorb(b, linear, vector, None)
-    return _absorb(b, linear, 1 / vector, None) if vector.all() else None
+    scale, shift = vectors
+    weights = _scaled_weights(b, linear, scale, outputs=True)
+    result = _emit(b, linear.op, linear.operands[0], weights, bias * scale + shift)
+    return result and source.viewed(b, result)
 
 
-@FoldAffine.rule(ops.BatchNorm)
-def fold_batch_norm(node: Node[ops.BatchNorm], b: Builder) -> Value | None:
-    """batch_norm(conv(x, w, b)) = conv(x, w * s, (b - mean) * s + bias), with s = scale / sqrt(variance + epsilon)"""
-    x, *parameters = node.operands
-    vectors = [value.const.astype(np.float64) for value in parameters if value.const is not None]
-    found = _linear_producer(x)
-    if len(vectors) < 4 or not found or found[1] != node.op.axis:
+@FoldAffine.rule(ops.Conv, ops.ConvTranspose, ops.Dense)
+def before_linear(node: Node[ops.Convolution | ops.Dense], b: Builder) -> Value | None:
+    """conv(x * s + t, w, b) = conv(x, w * s, b + sum(w * t)). A shift needs every tap to read x, never padding."""
+    op, (x, weights, *_), bias = node.op, node.operands, _bias(node)
+    if weights.const is None or bias is None or not is_private(x) or not (affine := as_affine(x.node)):
         return None
-    scale, bias, mean, variance = vectors
-    with np.errstate(all="ignore"):
-        factor = scale / np.sqrt(variance + node.op.epsilon)
-        return _absorb(b, found[0], factor, bias - mean * factor)
+    vectors = affine.along(op.channel_axis(x.rank) if isinstance(op, ops.Convolution) else x.rank - 1)
+    if not vectors or not affine.has_small_shift:
+        return None
+    scale, shift = vectors
+    if affine.shifts:
+        if isinstance(op, ops.ConvTranspose) or (isinstance(op, ops.Conv) and any(map(any, op.pads))):
+            return None
+        kept = 0 if isinstance(op, ops.Conv) and op.layout == "channels_first" else weights.rank - 1
+        contributions = weights.const * _per_weight(op, weights.const, shift, outputs=False)
+        bias = bias + contributions.sum(tuple(axis for axis in range(weights.rank) if axis != kept))
+    return _emit(b, op, affine.x, _scaled_weights(b, node, scale, outputs=False), bias)
+
+
+@FoldAffine.rule(*AFFINE_OPS)
+def after_norm(node: Node[Op], b: Builder) -> Value | None:
+    """norm(x, g, b) * s + t = norm(x, g * s, b * s + t), for layer, RMS and batch norm."""
+    x = node.operands[0]
+    norm: Node[Op] | None = x.private_producer(ops.Norm) or x.private_producer(ops.BatchNorm)
+    if not norm or not (affine := as_affine(node)):
+        return None
+    gain, bias = norm.operands[1].const if len(norm.operands) > 1 else np.ones(()), _bias(norm)
+    pair = affine.along(norm.op.axis) if isinstance(norm.op, ops.BatchNorm) else (affine.scale, affine.shift)
+    if gain is None or bias is None or not pair:
+        return None
+    scale, shift = pair
+    arrays = gain, bias, scale, shift
+    if np.broadcast(*arrays).size > max(array.size for array in arrays):
+        return None
+    gain, bias = narrowed(gain * scale, x.dtype), narrowed(bias * scale + shift, x.dtype)
+    if gain is None or bias is None:
+        return None
+    if isinstance(norm.op, ops.BatchNorm):
+        return b.emit(norm.op, norm.operands[0], gain, bias, *norm.operands[3:])
+    return b.emit(norm.op, norm.operands[0], *(np.broadcast_arrays(gain, bias) if bias.any() else [gain]))

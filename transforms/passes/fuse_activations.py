@@ -6,6 +6,7 @@ import attrs
 
 from irc.ir import Builder, Node, Op, Value, ops
 from irc.transforms.base import define_pass
+from irc.transforms.match import linear_source
 from irc.transforms.rewrite import RewritePass
 
 
@@ -20,13 +21,8 @@ class FuseActivations(RewritePass):
 @FuseActivations.rule(ops.Relu, ops.Clip)
 def fuse_clamp(node: Node[Op], b: Builder) -> Value | None:
     """relu(conv(x)) = conv(x, activation="relu")"""
-    (x,) = node.operands
-    if not x.dtype.is_float:
-        return None
-    linear: Node[ops.Convolution | ops.Dense] | None = x.private_producer(ops.Convolution) or x.private_producer(
-        ops.Dense
-    )
-    if not linear or linear.op.activation != "none" or (isinstance(node.op, ops.Clip) and node.op != ops.Clip(0, 6)):
+    source = linear_source(node.operands[0])
+    if not source or node.op not in (ops.Relu(), ops.Clip(0, 6)):
         return None
     activation: ops.Activation = "relu" if isinstance(node.op, ops.Relu) else "relu6"
-    return b.emit(attrs.evolve(linear.op, activation=activation), *linear.operands)
+    return source.viewed(b, b.emit(attrs.evolve(source.node.op, activation=activation), *source.node.operands))

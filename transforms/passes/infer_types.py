@@ -23,6 +23,8 @@ class InferTypes(Pass):
             try:
                 inferred = node.op.result_types(node.operands, node.regions)
             except InferenceError as error:
+                if node.block is not module.body:
+                    continue  # what was just learned may also show that this region never runs
                 raise InferenceError(f"{node}: {error}") from None
             for result, type_ in zip(node.results, inferred, strict=True):
                 if isinstance(type_, TensorType) and type_ != result.type and types.compatible(result.type, type_):

@@ -1,0 +1,81 @@
+"""Recognition of scaled dot-product attention."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from irc.ir import Builder, Node, Op, Value, ops
+from irc.transforms.base import Numerics, define_pass
+from irc.transforms.match import broadcasts_into, uniform_value, with_constant
+from irc.transforms.permute import transposed
+from irc.transforms.rewrite import RewritePass
+
+_MAX_SCALINGS = 3
+
+
+@define_pass("recognize-attention")
+class RecognizeAttention(RewritePass):
+    """Finds attention: a softmax between two matrix products, with scales on either side and one mask."""
+
+    numerics = Numerics.REASSOCIATING
+    group = "simplify"
+    requires = ("pruned",)
+    after = ("recognize-softmax",)
+
+
+def _unscaled(x: Value) -> tuple[Value, float]:
+    """`x` as a value times a number."""
+    scale = 1.0
+    for _ in range(_MAX_SCALINGS):
+        node: Node[Op] | None = x.private_producer(ops.Mul) or x.private_producer(ops.Div)
+        operands = with_constant(node) if node else None
+        number = uniform_value(operands[1]) if operands and broadcasts_into(operands[1], operands[0]) else None
+        if not node or not operands or not number or not math.isfinite(number):
+            break
+        x, scale = operands[0], scale * number if isinstance(node.op, ops.Mul) else scale / number
+    return x, scale
+
+
+def _product(scores: Value) -> tuple[Node[ops.MatMul], float] | None:
+    source, scale = _unscaled(scores)
+    product = source.private_producer(ops.MatMul)
+    return (product, scale) if product else None
+
+
+def _swamps_scores(fill: Value) -> bool:
+    """Whether adding any plausible score to this constant gives the constant back."""
+    number = uniform_value(fill)
+    return number is not None and number <= -1e15 / float(np.finfo(fill.dtype.numpy).eps)
+
+
+def _without_mask(b: Builder, logits: Value) -> tuple[Value, list[Value]]:
+    """The scores, and what was added to them."""
+    if addition := logits.private_producer(ops.Add):
+        for scores, mask in (addition.operands, addition.operands[::-1]):
+            if _product(scores) and broadcasts_into(mask, scores):
+                return scores, [mask]
+    if choice := logits.private_producer(ops.Where):
+        condition, *options = choice.operands
+        for scores, fill in (options, options[::-1]):
+            if scores.type == logits.type and _swamps_scores(fill) and _product(scores):
+                numbers = [0.0 if option is scores else uniform_value(fill) for option in options]
+                return scores, [b.where(condition, *(b.const(np.array(n), scores.dtype) for n in numbers))]
+    return logits, []
+
+
+@RecognizeAttention.rule(ops.MatMul)
+def attention(node: Node[ops.MatMul], b: Builder) -> Value | None:
+    """softmax(scale * q @ k + mask) @ v = attention(q, transpose(k), v, mask)"""
+    weights, value = node.operands
+    softmax = weights.private_producer(ops.Softmax)
+    if not softmax or softmax.op.axis != weights.rank - 1:
+        return None
+    scores, mask = _without_mask(b, softmax.operands[0])
+    if not (found := _product(scores)):
+        return None
+    product, scale = found
+    (query, query_scale), (key, key_scale) = map(_unscaled, product.operands)
+    key = transposed(b, key, (*range(key.rank - 2), key.rank - 1, key.rank - 2))
+    return b.emit(ops.Attention(scale * query_scale * key_scale), query, key, value, *mask)
