@@ -6,6 +6,8 @@ import pytest
 from irc.ir import DType, InferenceError, ops
 from tests.runtime.families import assert_close, compute, normal
 
+NOT_CODES = (DType.BFLOAT16, DType.FLOAT8E8M0)
+
 
 def test_quantize_rounds_ties_to_even_before_the_offset_and_saturates():
     x = np.array([0.25, 0.75, -0.25, 1e9, -np.inf], np.float32)
@@ -46,3 +48,8 @@ def test_conv_integer_is_exact_past_float32():
 def test_the_scale_must_fit_the_axis():
     with pytest.raises(InferenceError, match=r"the scale must have shape \[3\]"):
         compute(ops.Quantize(DType.INT8, axis=1), normal(2, 3), normal(2))
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in DType if dtype.is_carried and dtype not in NOT_CODES])
+def test_narrow_codes_saturate_at_their_limits(dtype):
+    assert compute(ops.Quantize(dtype), np.float32([-1e9, 1e9]), np.float32(1)).tolist() == list(dtype.limits)

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import attrs
 import numpy as np
-import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
 
 import irc
 from irc.runtime import run
+from tests.frontends.onnx.models import onnx_runtime, save
 from tests.runtime.families import assert_close
 
 
@@ -42,8 +41,7 @@ def node_model(op, inputs, opset, outputs=1, dynamic=True, **attributes):
 
 def import_model(model):
     with tempfile.TemporaryDirectory() as folder:
-        onnx.save(model, path := Path(folder, "model.onnx"))
-        return irc.load(path)
+        return irc.load(save(Path(folder), model))
 
 
 def feeds_of(inputs):
@@ -51,9 +49,7 @@ def feeds_of(inputs):
 
 
 def run_onnxruntime(model, inputs):
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds_of(inputs))
+    return list(onnx_runtime(model.SerializeToString(), feeds_of(inputs)).values())
 
 
 def check_node(op, inputs, opset, outputs=1, tolerance=1e-5, **attributes):
