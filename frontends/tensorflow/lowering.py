@@ -42,7 +42,8 @@ class SourceNode:
         return self._one(name, int, "an integer", default)
 
     def number(self, name: str, default: float | None = None) -> float:
-        return self._one(name, float, "a float", default)
+        """Rounded to float32, so that a default equals the attribute that was stripped."""
+        return float(np.float32(self._one(name, float, "a float", default)))
 
     def flag(self, name: str, default: bool | None = None) -> bool:
         return self._one(name, bool, "a bool", default)

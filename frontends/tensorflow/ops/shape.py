@@ -149,8 +149,8 @@ def concat(b: Builder, node: SourceNode, axis: Value, first: Value, *rest: Value
 
 @lowering("ConcatV2")
 def concat_v2(b: Builder, node: SourceNode, first: Value, second: Value, *rest: Value) -> Value:
-    *parts, axis = first, second, *rest
-    return concat(b, node, axis, *parts)
+    operands = [first, second, *rest]
+    return concat(b, node, operands[-1], *operands[:-1])
 
 
 @lowering("Pack")

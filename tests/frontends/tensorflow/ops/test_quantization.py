@@ -1,0 +1,63 @@
+from itertools import product
+
+import numpy as np
+import tensorflow as tf
+
+from tests.frontends.tensorflow.ops.harness import (
+    BOTH,
+    Const,
+    case,
+    check,
+    data,
+    each,
+    fed,
+)
+
+MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")
+CODES = (tf.quint8, tf.qint8, tf.quint16, tf.qint16, tf.qint32)
+# Quarters put many values on ties.
+X = np.concatenate([data(20, 3, low=-7, high=7), np.arange(-30, 30, dtype=np.float32).reshape(20, 3) / 4])
+LOWS, HIGHS = [-1.0, 0.0, -6.3], [2.5, 4.0, 0.7]
+RANGES = ((-1.3, 5.1), (0.0, 127.5), (0.5, 2.0), (-64.0, 63.5))
+
+
+def codes(dtype):
+    limits = np.iinfo(dtype.name.removeprefix("q"))
+    return data(4, 3, dtype=limits.dtype, low=limits.min, high=limits.max).view(dtype.as_numpy_dtype)
+
+
+CASES = [
+    *(case("Dequantize", codes(dtype), -1.3, 5.1, mode=mode) for dtype, mode in product(CODES, MODES)),
+    *(case("Dequantize", Const(codes(tf.quint8)), 2.0, 2.0, mode=mode) for mode in MODES),
+    case("Dequantize", codes(tf.qint8), fed(-6, "float32"), fed(1, "float32"), mode="SCALED", narrow_range=True),
+    *(case("Dequantize", codes(tf.qint8), LOWS, HIGHS, mode=mode, axis=1) for mode in ("MIN_COMBINED", "SCALED")),
+    case("Dequantize", codes(tf.quint8).T.copy(), LOWS, HIGHS, axis=0),
+    case("Dequantize", codes(tf.quint8), -1.3, 5.1, dtype=tf.bfloat16),
+    *(case("QuantizeV2", X, *bounds, T=dtype, mode=mode) for bounds, dtype, mode in product(RANGES, CODES[:2], MODES)),
+    *(case("QuantizeV2", X, -1.3, 5.1, T=dtype, mode=mode) for dtype, mode in product(CODES[2:4], MODES)),
+    case("QuantizeV2", X, -63.5, 63.5, T=tf.qint8, mode="SCALED", round_mode="HALF_TO_EVEN", narrow_range=True),
+    case("QuantizeV2", X, 0.0, 0.0, T=tf.quint8, ensure_minimum_range=0.5),
+    *(case("QuantizeV2", X, LOWS, HIGHS, T=tf.qint8, mode=mode, axis=1) for mode in ("MIN_COMBINED", "SCALED")),
+    case("FakeQuantWithMinMaxArgs", X),
+    case("FakeQuantWithMinMaxArgs", X, min=-1.3, max=2.0, num_bits=3, narrow_range=True),
+    *(
+        case("FakeQuantWithMinMaxVars", X, fed(low, "float32"), high, num_bits=bits, narrow_range=narrow)
+        for (low, high), (bits, narrow) in product((*RANGES, (0.0, 0.0)), ((8, False), (4, True), (16, False)))
+    ),
+    *(case("FakeQuantWithMinMaxVarsPerChannel", X, LOWS, HIGHS, narrow_range=narrow) for narrow in BOTH),
+    *(
+        case("QuantizeAndDequantizeV2", X, *bounds, range_given=True, round_mode=mode, signed_input=signed)
+        for bounds, mode, signed in product(RANGES[::3], ("HALF_TO_EVEN", "HALF_UP"), BOTH)
+    ),
+    *(
+        case("QuantizeAndDequantizeV2", X, LOWS, HIGHS, range_given=given, axis=1, narrow_range=True, num_bits=4)
+        for given in BOTH
+    ),
+    case("QuantizeAndDequantizeV4", X, 0.0, 0.0),
+    case("QuantizeAndDequantizeV3", X, -1.3, 5.1, 5),
+]
+
+
+@each(CASES)
+def test_matches_tensorflow(case):
+    check(case)
