@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 import numpy.typing as npt
 
-from irc.backends.onnx.table import Emitters
+from irc.backends.emitters import Emitters
 from irc.ir import Array, Block, DType, Type, Value, ops
 
 EMITTERS = Emitters()

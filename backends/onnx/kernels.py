@@ -5,7 +5,7 @@ The runtime computes float16 in float32 by itself, so float16 goes wherever floa
 
 from __future__ import annotations
 
-from irc.backends.onnx.table import dtypes
+from irc.backends.emitters import dtypes
 from irc.ir import DType, Node, Op, SequenceType, ops
 
 OLDEST_OPSET = 13

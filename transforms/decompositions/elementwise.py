@@ -151,3 +151,56 @@ def atanh(node: Node[ops.Atanh], b: Builder) -> Value:
     """atanh(x) = (log1p(x) - log1p(-x)) / 2"""
     (x,) = node.operands
     return b.mul(b.sub(b.emit(ops.Log1p(), x), b.emit(ops.Log1p(), b.emit(ops.Neg(), x))), 0.5)
+
+
+@decomposition(ops.Asin, ops.Acos)
+def inverse_sine(node: Node[ops.Asin | ops.Acos], b: Builder) -> Value:
+    """asin(x) = atan2(x, s), and acos(x) = atan2(s, x), with s = sqrt((1 - x) * (1 + x))."""
+    (x,) = node.operands
+    other_side = b.emit(ops.Sqrt(), b.mul(b.sub(1, x), b.add(1, x)))
+    return b.emit(ops.Atan2(), *((x, other_side) if isinstance(node.op, ops.Asin) else (other_side, x)))
+
+
+@decomposition(ops.Asinh)
+def asinh(node: Node[ops.Asinh], b: Builder) -> Value:
+    """asinh(x) = sign(x) * log1p(|x| + |x| / (r + sqrt(1 + r * r))) with r = 1 / |x|, so that x is never squared"""
+    (x,) = node.operands
+    size = b.emit(ops.Abs(), x)
+    inverse = b.div(1, size)
+    excess = b.div(size, b.add(inverse, b.emit(ops.Sqrt(), b.add(b.mul(inverse, inverse), 1))))
+    return b.mul(b.emit(ops.Sign(), x), b.emit(ops.Log1p(), b.add(size, excess)))
+
+
+@decomposition(ops.Acosh)
+def acosh(node: Node[ops.Acosh], b: Builder) -> Value:
+    """acosh(x) = log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1))"""
+    (x,) = node.operands
+    above = b.sub(x, 1)
+    return b.emit(ops.Log1p(), b.add(above, b.mul(b.emit(ops.Sqrt(), above), b.emit(ops.Sqrt(), b.add(x, 1)))))
+
+
+@decomposition(ops.Abs)
+def real_abs(node: Node[ops.Abs], b: Builder) -> Value | None:
+    """abs(x) = max(x, -x)"""
+    (x,) = node.operands
+    kind = x.dtype.numpy.kind
+    return None if kind == "c" else x if kind == "u" else b.emit(ops.Max(), x, b.emit(ops.Neg(), x))
+
+
+@decomposition(ops.Sign)
+def sign(node: Node[ops.Sign], b: Builder) -> Value:
+    """sign(x) = 1 above zero, -1 below, else x"""
+    (x,) = node.operands
+    rest = x if x.dtype.numpy.kind == "u" else b.where(b.emit(ops.Less(), x, 0), -1, x)
+    return b.where(b.emit(ops.Greater(), x, 0), 1, rest)
+
+
+@decomposition(ops.Round)
+def round_(node: Node[ops.Round], b: Builder) -> Value:
+    """round(x) = floor(x), plus 1 above the half, and at the half where the floor is odd"""
+    (x,) = node.operands
+    floor = b.emit(ops.Floor(), x)
+    fraction, half = b.sub(x, floor), b.mul(floor, 0.5)
+    at_tie = b.where(b.emit(ops.Equal(), b.emit(ops.Floor(), half), half), floor, b.add(floor, 1))
+    untied = b.where(b.emit(ops.Greater(), fraction, 0.5), b.add(floor, 1), floor)
+    return b.where(b.emit(ops.Equal(), fraction, 0.5), at_tie, untied)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 
+from irc.backends.emitters import dtypes
 from irc.backends.onnx.graph import EMITTERS, Graph, Tensor
 from irc.backends.onnx.kernels import ARITHMETIC, BOOL, BYTES, COMMON, FLOATS, INTEGERS, NUMBERS, PLAIN, SINGLE
-from irc.backends.onnx.table import dtypes
 from irc.formats.onnx import DTYPE_CODES
 from irc.ir import DType, Node, Op, Value, dims, ops
 from irc.transforms.match import broadcasts_into

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from irc.backends.emitters import Objection, dtypes
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Tensor
 from irc.backends.onnx.kernels import BOOL, BYTES, COMMON, MOVABLE, PLAIN
-from irc.backends.onnx.table import Objection, dtypes
 from irc.formats.onnx import DTYPE_CODES
 from irc.ir import Dim, DType, Node, Value, dims, ops
 

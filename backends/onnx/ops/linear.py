@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
+from irc.backends.emitters import dtypes
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.onnx.kernels import ARITHMETIC, COMMON, FLOATS, SINGLE
-from irc.backends.onnx.table import dtypes
 from irc.formats.onnx import DTYPE_CODES
 from irc.ir import DType, Node, Value, ops
 

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-
-import numpy as np
 
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Input, Tensor
@@ -21,20 +18,9 @@ def _whole_factors(node: Node[ops.Resize]) -> list[int] | None:
     return factors if len(factors) == len(pairs) else None
 
 
-def _scales_settle_sizes(node: Node[ops.Resize]) -> bool:
-    """ONNX takes scales or sizes, never both."""
-    x, _, scales = node.operands[:3]
-    if scales.const is None:
-        return True
-    sizes = [
-        (x.shape[axis], node.result.shape[axis], scale) for axis, scale in zip(node.op.axes, scales.const, strict=True)
-    ]
-    return all(new == math.floor(np.float32(old) * s) for old, new, s in sizes if type(old) is type(new) is int)
-
-
 def _unusual(node: Node[ops.Resize]) -> str | None:
     op, x = node.op, node.operands[0]
-    if op.coordinates == "crop" or (len(node.operands) > 2 and not _scales_settle_sizes(node)):
+    if op.coordinates == "crop" or (len(node.operands) > 2 and not op.sized_by_scales):
         return ""
     if op.mode == "nearest":
         has_ties = op.coordinates == "align_corners" or not _whole_factors(node)

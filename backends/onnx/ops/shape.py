@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from irc.backends.emitters import dtypes
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.onnx.kernels import ARITHMETIC, BOOL, BYTES, COMMON, MOVABLE, PLAIN
-from irc.backends.onnx.table import dtypes
 from irc.formats.onnx import DTYPE_CODES
 from irc.ir import Dim, DType, Node, Value, dims, ops
 from irc.ir.constant import compact
