@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
-
-import attrs
+from typing import Any, Literal, TypeAlias
 
 from irc.ir import checks, dims
 from irc.ir.checks import FLOAT, REAL, common_dtype, require
@@ -71,6 +69,10 @@ class Resize(Op):
             shape[axis] = size
         return TensorType(x.dtype if self.mode == "nearest" else common_dtype(x, kinds=REAL), shape)
 
+    def replace(self, **changes: Any) -> Resize:
+        """A copy with other attributes."""
+        return Resize(**self.attributes() | changes)
+
     @classmethod
     def from_tensorflow(
         cls, axes: Iterable[int], mode: Interpolation, align_corners: bool, half_pixel_centers: bool
@@ -79,9 +81,9 @@ class Resize(Op):
         rule: Coordinates = "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
         op = cls(tuple(axes), mode, rule, convention="tensorflow")
         if mode == "nearest":
-            return attrs.evolve(op, rounding="floor" if rule == "asymmetric" else "round_prefer_ceil")
+            return op.replace(rounding="floor" if rule == "asymmetric" else "round_prefer_ceil")
         if mode == "cubic" and rule == "half_pixel":
-            return attrs.evolve(op, cubic_coefficient=-0.5, exclude_outside=True)
+            return op.replace(cubic_coefficient=-0.5, exclude_outside=True)
         return op
 
     def tensorflow_flags(self) -> tuple[bool, bool] | None:

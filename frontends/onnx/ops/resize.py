@@ -7,7 +7,6 @@ import typing
 from collections.abc import Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 
 from irc.frontends.lowering import Unsupported, static_array
@@ -57,7 +56,7 @@ def _by_scales(b: Builder, op: ops.Resize, x: Value, scales: Value) -> Value:
     checks.check_shape(scales, (len(op.axes),), "scales")
     if scales.const is None:
         floored = b.cast(b.mul(_sizes_on(b, x, op.axes), scales), DType.INT64)
-        return b.emit(attrs.evolve(op, sized_by_scales=True), x, floored, scales)
+        return b.emit(op.replace(sized_by_scales=True), x, floored, scales)
     require(np.all((scales.const > 0) & (scales.const < 2**31)), f"scales must be positive, got {scales.const}")
     factors = {axis: scale for axis, scale in zip(op.axes, scales.const, strict=True) if scale != 1}
     if not factors:
@@ -67,7 +66,7 @@ def _by_scales(b: Builder, op: ops.Resize, x: Value, scales: Value) -> Value:
         _is_ratio(scale, size, x.shape[axis]) for size, (axis, scale) in zip(sizes, factors.items(), strict=True)
     )
     exact = [] if implied else [np.array(list(factors.values()), np.float32)]
-    return b.emit(attrs.evolve(op, axes=tuple(factors), sized_by_scales=not implied), x, b.sizes(sizes), *exact)
+    return b.emit(op.replace(axes=tuple(factors), sized_by_scales=not implied), x, b.sizes(sizes), *exact)
 
 
 def _by_sizes(b: Builder, op: ops.Resize, x: Value, sizes: Value) -> Value:
@@ -77,7 +76,7 @@ def _by_sizes(b: Builder, op: ops.Resize, x: Value, sizes: Value) -> Value:
         return x
     if len(changed) < len(known):
         sizes = b.emit(ops.Gather(), sizes, np.array(changed, np.int64))
-    return b.emit(attrs.evolve(op, axes=tuple(op.axes[slot] for slot in changed)), x, sizes)
+    return b.emit(op.replace(axes=tuple(op.axes[slot] for slot in changed)), x, sizes)
 
 
 def _keep_aspect(b: Builder, op: ops.Resize, x: Value, sizes: Value, policy: str) -> tuple[Value, Value]:
@@ -144,11 +143,11 @@ def upsample(b: Builder, node: SourceNode) -> Value:
     if op.mode == "linear":
         return _by_scales(b, op, x, scales)
     if node.op == "Upsample":
-        return _by_scales(b, attrs.evolve(op, rounding="floor"), x, scales)
+        return _by_scales(b, op.replace(rounding="floor"), x, scales)
     # The first Resize rounds down on the axes that grow, and up on those that shrink.
     factors = static_array(scales, "scales")
-    x = _by_scales(b, attrs.evolve(op, rounding="ceil"), x, b.const(np.minimum(factors, 1)))
-    return _by_scales(b, attrs.evolve(op, rounding="floor"), x, b.const(np.maximum(factors, 1)))
+    x = _by_scales(b, op.replace(rounding="ceil"), x, b.const(np.minimum(factors, 1)))
+    return _by_scales(b, op.replace(rounding="floor"), x, b.const(np.maximum(factors, 1)))
 
 
 @LOWERINGS.register("GridSample")
