@@ -150,3 +150,13 @@ def slice_by_gather(node: Node[ops.Slice], b: Builder) -> Value:
         stop = b.emit(ops.Max() if step > 0 else ops.Min(), start, stop)
         x = b.emit(ops.Gather(axis), x, b.emit(ops.Range(), start, stop, step))
     return x
+
+
+@decomposition(ops.Range)
+def float_range(node: Node[ops.Range], b: Builder) -> Value | None:
+    """range(a, b, s) = a + range(ceil((b - a) / s)) * s, for floats"""
+    start, stop, step = node.operands
+    if not start.dtype.is_float:
+        return None
+    count = b.cast(b.emit(ops.Ceil(), b.div(b.sub(stop, start), step)), DType.INT32)
+    return b.add(b.mul(b.cast(b.emit(ops.Range(), 0, count, 1), start.dtype), step), start)

@@ -3,16 +3,31 @@
 from __future__ import annotations
 
 import attrs
+import numpy as np
 
 from irc.ir import Builder, DType, Node, Value, ops
+from irc.runtime.interpreter import evaluate
 from irc.transforms.decompositions.indexing import extent, flipped
 from irc.transforms.decompositions.registry import decomposition
 
 
+def reduces_nothing(node: Node[ops.Reduce]) -> str | None:
+    """An objection to a reduction over no axes or an empty one, which runtimes get wrong."""
+    return None if node.op.axes and all(node.operands[0].shape[axis] != 0 for axis in node.op.axes) else ""
+
+
 @decomposition(ops.Reduce)
-def over_no_axes(node: Node[ops.Reduce], b: Builder) -> Value | None:
-    """reduce(x, axes=[]) = x"""
-    return None if node.op.axes else node.operands[0]
+def over_nothing(node: Node[ops.Reduce], b: Builder) -> Value | None:
+    """reduce(x, axes=[]) = x, and the reduction of an empty axis is the same number everywhere."""
+    op, (x,) = node.op, node.operands
+    if not op.axes:
+        return x
+    if reduces_nothing(node) is None:
+        return None
+    with np.errstate(all="ignore"):
+        (neutral,) = evaluate(type(op)((0,)), [np.zeros(0, x.dtype.numpy)])
+    sizes = [1 if axis in op.axes else b.size(x, axis) for axis in range(x.rank) if op.keepdims or axis not in op.axes]
+    return b.expand(b.const(neutral, x.dtype), sizes)
 
 
 @decomposition(ops.ReduceMean)

@@ -44,8 +44,8 @@ def _amounts(b: Builder, op: ops.Windowed, x: Value, spans: Sequence[int]) -> Am
     for axis, span, stride in zip(op.spatial_axes(x.rank), spans, op.strides, strict=True):
         spare = b.emit(ops.Mod(), b.add(extent(b, x, axis), stride - 1), stride)
         total = b.emit(ops.Max(), b.sub(span - 1, spare), 0)
-        small = b.emit(ops.FloorDiv(), total, 2)
-        amounts.append((small, b.sub(total, small))[:: 1 if op.pads == "same_upper" else -1])
+        small, large = (b.emit(ops.FloorDiv(), amount, 2) for amount in (total, b.add(total, 1)))
+        amounts.append((small, large) if op.pads == "same_upper" else (large, small))
     return amounts
 
 
@@ -186,9 +186,9 @@ def _with_gaps(b: Builder, x: Value, axis: int, stride: int) -> Value:
     """`stride - 1` zeros after each element along an axis."""
     if stride == 1:
         return x
-    pads = [(0, (stride - 1) * (other == axis + 1)) for other in range(x.rank + 1)]
+    rows = b.reshape(x, [extent(b, x, *range(axis + 1)), 1, extent(b, x, *range(axis + 1, x.rank))])
     sizes = [b.mul(extent(b, x, axis), stride) if other == axis else b.size(x, other) for other in range(x.rank)]
-    return b.reshape(b.pad(b.unsqueeze(x, [axis + 1]), pads), sizes)
+    return b.reshape(b.pad(rows, [(0, 0), (0, stride - 1), (0, 0)]), sizes)
 
 
 def _adjoint_weights(b: Builder, op: ops.ConvTranspose, weights: Value, shape: Sequence[int]) -> Value:

@@ -1,0 +1,46 @@
+"""What MNN can express, and how a module gets there."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import irc.backends.mnn.ops  # noqa: F401  (registers the emitters)
+from irc.backends.base import Backend, Written, define_backend
+from irc.backends.mnn.net import EMITTERS, net_table
+from irc.backends.mnn.rules import RULES
+from irc.backends.mnn.tensors import held_as, overflows, unstorable
+from irc.backends.weights import Weights
+from irc.formats import flatbuffer
+from irc.ir import Gap, Module, Node, Op
+
+
+@define_backend("mnn")
+class Mnn(Backend):
+    """An MNN file whose inputs and outputs are plain float32 or int32 tensors."""
+
+    suffix = ".mnn"
+    layout = "channels_first"
+    fuses_activations = True
+    decompositions = RULES
+
+    def refusal(self, node: Node[Op]) -> str | None:
+        if len(node.results) == 1 and (weights := Weights.of(node.result)):
+            return "a number exceeds MNN's 32 bits" if overflows(weights.stored) else unstorable(node.result.type)
+        reasons = (unstorable(value.type) for value in (*node.operands, *node.results))
+        return next(filter(None, reasons), None) or EMITTERS.refusal(node)
+
+    def gaps(self, module: Module) -> list[Gap]:
+        inputs = [Gap("input", name, why) for name, value in module.inputs.items() if (why := unstorable(value.type))]
+        return super().gaps(module) + inputs
+
+    def write(self, module: Module, path: Path) -> Written:
+        # A tensor has one name, so an output cannot share that of an input.
+        taken, renamed = {*module.input_names, *module.output_names}, {}
+        for name in filter(module.inputs.__contains__, module.output_names):
+            renamed[name] = name
+            while renamed[name] in taken:
+                renamed[name] += "_out"
+            taken.add(renamed[name])
+        flatbuffer.write(net_table(module, [renamed.get(name, name) for name in module.output_names]), path)
+        ports = (*module.body.arguments, *module.body.results)
+        return Written(output_names=renamed, dtypes={port.dtype: held_as(port.dtype) for port in ports})

@@ -1,0 +1,145 @@
+"""Ops that read a shape, or move and select elements."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from irc.backends.mnn.net import EMITTERS, Graph, Operand, Tensor
+from irc.backends.mnn.tensors import FLOATS, INTEGERS, NUMBERS, data_type
+from irc.formats import mnn
+from irc.ir import Node, Value, dims, ops
+from irc.transforms.decompositions.indexing import scatters_rows
+from irc.transforms.decompositions.shape import may_crop
+
+_COMBINERS = {"add": "ADD", "mul": "MUL"}
+
+
+@EMITTERS.register(ops.Shape)
+def shape(g: Graph, node: Node[ops.Shape]) -> Tensor:
+    return g.op("Shape", g.tensor(node.operands[0]))
+
+
+@EMITTERS.register(ops.Reshape)
+def reshape(g: Graph, node: Node[ops.Reshape]) -> Tensor:
+    x, sizes = node.operands
+    return g.reshape(x, sizes if sizes.const is None else sizes.const.tolist())
+
+
+@EMITTERS.register(ops.Squeeze, ops.Unsqueeze)
+def change_rank(g: Graph, node: Node[ops.Squeeze | ops.Unsqueeze]) -> Operand:
+    (x,), axes = node.operands, sorted(node.op.axes)
+    return g.op(node.op.name.title(), x, main=mnn.SqueezeParam(squeezeDims=axes)) if axes else x
+
+
+@EMITTERS.register(ops.Transpose)
+def transpose(g: Graph, node: Node[ops.Transpose]) -> Operand:
+    (x,) = node.operands
+    return g.op("Permute", x, main=mnn.Permute(dims=node.op.perm)) if x.rank > 1 else x
+
+
+@EMITTERS.register(ops.Expand, ops.Tile)
+def repeat(g: Graph, node: Node[ops.Expand | ops.Tile]) -> Operand:
+    type_ = "BroadcastTo" if isinstance(node.op, ops.Expand) else "Tile"
+    return node.operands[0] if node.operands[1].shape == (0,) else g.op(type_, *node.operands)
+
+
+@EMITTERS.register(ops.Concat)
+def concat(g: Graph, node: Node[ops.Concat]) -> Tensor:
+    packed = 2 * sum(map(g.is_packed, node.operands)) > len(node.operands)
+    return g.op("Concat", *node.operands, main=mnn.Axis(axis=node.op.axis), packed=packed)
+
+
+@EMITTERS.register(
+    ops.Pad, unless=lambda node: "" if node.op.mode != "constant" or may_crop(node.operands[1]) else None
+)
+def pad(g: Graph, node: Node[ops.Pad]) -> Operand:
+    x, pads, *fill = node.operands
+    if not x.rank:
+        return x
+    if not fill or (fill[0].const is not None and not fill[0].const.any()):
+        packed = g.is_packed(x)
+        return g.op("Padding", x, g.tensor(pads, packed=False), packed=packed)
+    return g.op("Padding", x, pads, *fill)
+
+
+@EMITTERS.register(ops.Range, dtypes=INTEGERS)
+def range_(g: Graph, node: Node[ops.Range]) -> Tensor:
+    """The runtime rejects a range that runs the wrong way, which should be empty."""
+    start, stop, step = node.operands
+    if step.const is not None:
+        return g.op("Range", start, g.binary("MAXIMUM" if step.const > 0 else "MINIMUM", start, stop), step)
+    ends = [g.binary(operation, start, stop) for operation in ("MAXIMUM", "MINIMUM")]
+    return g.op("Range", start, g.op("Select", g.binary("GREATER", step, 0), *ends), step)
+
+
+def _plain_bounds(node: Node[ops.Slice]) -> list[tuple[int, int]] | None:
+    """Forward bounds that the runtime reads as Python does. It wraps others, or counts one element in none."""
+    x, starts, stops = node.operands
+    if starts.const is None or stops.const is None or min(node.op.steps, default=0) < 1:
+        return None
+    bounds = []
+    for axis, start, stop, step in zip(
+        node.op.axes, starts.const.tolist(), stops.const.tolist(), node.op.steps, strict=True
+    ):
+        if isinstance(size := x.shape[axis], int):
+            start, stop, _ = slice(start, stop).indices(size)
+            if start >= stop:
+                return None
+        elif start < 0 or stop < 0 or step > 1:
+            return None
+        bounds.append((start, min(stop, np.iinfo(np.int32).max)))
+    return bounds
+
+
+@EMITTERS.register(ops.Slice, unless=lambda node: None if _plain_bounds(node) else "")
+def slice_(g: Graph, node: Node[ops.Slice]) -> Tensor:
+    x, (starts, stops) = node.operands[0], np.transpose(_plain_bounds(node) or [])
+    vectors = starts, stops, np.array(node.op.axes), np.array(node.op.steps)
+    return g.op("StridedSlice", x, *vectors, main=mnn.StridedSliceParam(fromType=1), packed=g.is_packed(x))
+
+
+def _from_start(g: Graph, indices: Value, x: Value, axis: int) -> Operand:
+    """Indices that are never negative: for those the runtime would give zeros."""
+    known, size, contents = indices.const, x.shape[axis], indices.contents
+    if known is not None and isinstance(size, int):
+        return np.where(known < 0, known + size, known)
+    if contents is not None and all(index is not None and dims.at_most(0, index) for index in contents.flat):
+        return indices
+    extent = size if isinstance(size, int) else g.op("GatherV2", g.op("Shape", x), axis, 0)
+    return g.binary("ADD", indices, g.binary("MUL", g.binary("GREATER", 0, indices), extent))
+
+
+@EMITTERS.register(ops.Gather, unless=lambda node: "" if node.op.batch_dims else None)
+def gather(g: Graph, node: Node[ops.Gather]) -> Tensor:
+    (x, indices), axis = node.operands, node.op.axis
+    return g.op("GatherV2", x, _from_start(g, indices, x, axis), axis)
+
+
+def _unfit_scatter(node: Node[ops.ScatterND]) -> str | None:
+    if node.op.reduction != "none" and (node.op.reduction not in _COMBINERS or node.result.dtype not in FLOATS):
+        return "updates are combined only by adding or multiplying floats"
+    return None if scatters_rows(node) else ""
+
+
+@EMITTERS.register(ops.ScatterND, unless=_unfit_scatter)
+def scatter_rows(g: Graph, node: Node[ops.ScatterND]) -> Tensor:
+    (x, indices, updates), combiner = node.operands, _COMBINERS.get(node.op.reduction)
+    main = mnn.BinaryOp(opType=mnn.BINARY_OPS[combiner]) if combiner else None
+    return g.op("ScatterNd", _from_start(g, indices, x, 0), updates, g.op("Shape", x), x, main=main)
+
+
+@EMITTERS.register(ops.NonZero, unless=lambda node: None if node.operands[0].rank else "")
+def nonzero(g: Graph, node: Node[ops.NonZero]) -> Tensor:
+    """The runtime counts what is above zero, and only with this parameter does it count at all."""
+    (x,) = node.operands
+    return g.op("Where", g.binary("NOTEQUAL", x, 0.0 if x.dtype.is_float else 0), main=mnn.Extra())
+
+
+@EMITTERS.register(
+    ops.TopK,
+    dtypes=NUMBERS,
+    unless=lambda node: None if node.op.largest and node.op.axis == node.operands[0].rank - 1 else "",
+)
+def top_k(g: Graph, node: Node[ops.TopK]) -> list[Tensor]:
+    main = mnn.TopKV2(T=data_type(node.operands[0].dtype), sorted=True, largest=True)
+    return g.op_all("TopKV2", 2, *node.operands, main=main)

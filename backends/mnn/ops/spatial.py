@@ -1,0 +1,136 @@
+"""Convolution, pooling and resizing, on packed images."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from irc.backends.mnn.net import EMITTERS, Graph, Tensor
+from irc.backends.mnn.tensors import FLOATS, convolution_weights, fits_in_convolution
+from irc.backends.weights import Weights
+from irc.formats import mnn
+from irc.ir import Node, Value, ops
+
+_NEAREST, _BILINEAR = 1, 2
+
+
+def _padding(op: ops.Windowed, mode_field: str) -> dict[str, Any]:
+    if isinstance(op.pads, str):
+        return {mode_field: mnn.PAD_MODES["SAME"]}
+    return {mode_field: mnn.PAD_MODES["CAFFE"], "pads": np.transpose(op.pads)}
+
+
+def _unfit_window(node: Node[ops.Windowed]) -> str | None:
+    if node.result.rank != 4 or node.op.layout != "channels_first":
+        return "only images with channels first"
+    return "no same_lower padding" if node.op.pads == "same_lower" else None
+
+
+def _is_depthwise(op: ops.Convolution, shape: Sequence[Any]) -> bool:
+    return op.groups > 1 and tuple(shape[:2]) == (op.groups, 1)
+
+
+def _held_weights(node: Node[ops.Convolution]) -> Weights | None:
+    """The weights, if the op can hold them and the bias. Otherwise both are inputs."""
+    _, filters, *bias = node.operands
+    weights = Weights.of(filters)
+    return weights if weights and fits_in_convolution(weights) and all(x.const is not None for x in bias) else None
+
+
+def _unfit_convolution(node: Node[ops.Convolution]) -> str | None:
+    op, shape = node.op, node.operands[1].static_shape
+    if shape is None:
+        return "the shape of the weights must be static"
+    grouped = op.groups > 1 and not _is_depthwise(op, shape)
+    if grouped and (isinstance(op, ops.ConvTranspose) or not _held_weights(node)):
+        return "no such groups"
+    if op.pads == "same_upper" and any(size < stride for size, stride in zip(shape[2:], op.strides, strict=True)):
+        return "SAME padding would be negative"
+    return _unfit_window(node)
+
+
+def convolve(
+    g: Graph, op: ops.Convolution, x: Tensor, shape: Sequence[int], weights: Weights | Value, bias: Sequence[Value]
+) -> Tensor:
+    """Apply a convolution to a packed tensor. `Weights` go inside the op, with the bias, which must be constant."""
+    spanning, within_group, height, width = shape
+    inputs, outputs, type_, extra = within_group * op.groups, spanning, "Convolution", None
+    if isinstance(op, ops.ConvTranspose):
+        inputs, outputs, type_, extra = outputs, inputs, "Deconvolution", op.output_padding
+    common = mnn.Convolution2DCommon(
+        kernelY=height,
+        kernelX=width,
+        strideY=op.strides[0],
+        strideX=op.strides[1],
+        dilateY=op.dilations[0],
+        dilateX=op.dilations[1],
+        group=op.groups,
+        inputCount=inputs,
+        outputCount=outputs,
+        relu=op.activation == "relu",
+        relu6=op.activation == "relu6",
+        outPads=extra,
+        **_padding(op, "padMode"),
+    )
+    type_, zeros = type_ + "Depthwise" * _is_depthwise(op, shape), np.zeros(outputs, np.float32)
+    if isinstance(weights, Value):
+        parameters = g.tensor(weights, packed=False), g.tensor(bias[0] if bias else zeros, packed=False)
+        return g.op(type_, x, *parameters, main=mnn.Convolution2D(common=common), packed=True)
+    main = mnn.Convolution2D(common=common, bias=bias[0].const if bias else zeros, **convolution_weights(weights))
+    return g.op(type_, x, main=main, packed=True)
+
+
+@EMITTERS.register(ops.Conv, ops.ConvTranspose, dtypes=FLOATS, unless=_unfit_convolution)
+def conv(g: Graph, node: Node[ops.Convolution]) -> Tensor:
+    x, filters, *bias = node.operands
+    weights = _held_weights(node) or filters
+    return convolve(g, node.op, g.tensor(x, packed=True), filters.static_shape or (), weights, bias)
+
+
+def _unfit_pool(node: Node[ops.Pool]) -> str | None:
+    op = node.op
+    if max(op.dilations) > 1 or op.ceil_mode:
+        return "no dilations or overhang"
+    counts_pads = isinstance(op, ops.AvgPool) and op.count_pads
+    # The runtime takes the padding before an axis for that after it, when it counts.
+    if counts_pads and (isinstance(op.pads, str) or any(after > before for before, after in op.pads)):
+        return "only even padding counts"
+    return _unfit_window(node)
+
+
+@EMITTERS.register(ops.MaxPool, ops.AvgPool, dtypes=FLOATS, unless=_unfit_pool)
+def pool(g: Graph, node: Node[ops.Pool]) -> Tensor:
+    op = node.op
+    main = mnn.Pool(
+        kernelY=op.window[0],
+        kernelX=op.window[1],
+        strideY=op.strides[0],
+        strideX=op.strides[1],
+        type=mnn.POOL_TYPES["MAXPOOL" if isinstance(op, ops.MaxPool) else "AVEPOOL"],
+        ceilModel=False,
+        countType=mnn.POOL_COUNTS["INCLUDE_PADDING" if getattr(op, "count_pads", False) else "EXCLUDE_PADDING"],
+        **_padding(op, "padType"),
+    )
+    return g.op("Pooling", *node.operands, main=main, packed=True)
+
+
+def _unfit_resize(node: Node[ops.Resize]) -> str | None:
+    op, x = node.op, node.operands[0]
+    if x.rank != 4 or op.axes != (2, 3) or len(node.operands) > 2 or not x.dtype.is_float or not op.tensorflow_flags():
+        return ""
+    if op.mode == "linear":
+        return None
+    # Only where a size grows by a power of two does `nearest` not depend on how positions are rounded.
+    pairs = [(x.shape[axis], node.result.shape[axis]) for axis in op.axes]
+    exact = op.coordinates != "align_corners" and all(new in (old, old * 2, old * 4, old * 8) for old, new in pairs)
+    return None if op.mode == "nearest" and exact else ""
+
+
+@EMITTERS.register(ops.Resize, dtypes=FLOATS, unless=_unfit_resize)
+def resize(g: Graph, node: Node[ops.Resize]) -> Tensor:
+    (x, sizes), linear = node.operands, node.op.mode == "linear"
+    corners, centres = (linear and node.op.tensorflow_flags()) or (False, False)
+    main = mnn.Interp(resizeType=_BILINEAR if linear else _NEAREST, alignCorners=corners, halfPixelCenters=centres)
+    return g.op("Interp", x, g.tensor(sizes, packed=False), main=main, packed=True)

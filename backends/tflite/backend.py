@@ -1,0 +1,47 @@
+"""What TFLite can express, and how a module gets there."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import irc.backends.tflite.ops  # noqa: F401  (registers the emitters)
+from irc.backends.base import Backend, define_backend
+from irc.backends.tflite.model import EMITTERS, Model
+from irc.backends.tflite.rules import RULES
+from irc.backends.weights import Weights
+from irc.formats import flatbuffer, tflite
+from irc.ir import Gap, Module, Node, Op, TensorType, Type
+
+
+def _unstorable(type_: Type) -> str | None:
+    if not isinstance(type_, TensorType):
+        return "TFLite has no sequences"
+    return None if type_.dtype in tflite.TENSOR_TYPES else f"TFLite has no {type_.dtype} tensors"
+
+
+@define_backend("tflite")
+class TfLite(Backend):
+    """A TFLite file with one signature."""
+
+    suffix = ".tflite"
+    layout = "channels_last"
+    fuses_activations = True
+    decompositions = RULES
+
+    def refusal(self, node: Node[Op]) -> str | None:
+        if len(node.results) == 1 and Weights.of(node.result):
+            return None
+        variables = [value for value in (*node.operands, *node.results) if value.const is None]
+        return next(filter(None, (_unstorable(value.type) for value in variables)), None) or EMITTERS.refusal(node)
+
+    def gaps(self, module: Module) -> list[Gap]:
+        ports = {"input": module.inputs, "output": module.outputs}
+        return super().gaps(module) + [
+            Gap(kind, name, reason)
+            for kind, values in ports.items()
+            for name, value in values.items()
+            if (reason := _unstorable(value.type))
+        ]
+
+    def write(self, module: Module, path: Path) -> None:
+        flatbuffer.write(Model().table(module), path, tflite.IDENTIFIER)

@@ -1,0 +1,234 @@
+"""Builds the tables of a TFLite model: subgraphs of operators and tensors, over shared buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from irc.backends.emitters import Emitters
+from irc.backends.weights import Weights
+from irc.formats import tflite
+from irc.formats.flatbuffer import Table
+from irc.ir import Array, Block, Dim, DType, Module, Node, Op, TensorType, Type, Value, ops
+
+SIGNATURE = "serving_default"
+EMITTERS = Emitters()
+"""Each takes the `Subgraph` and a node, and returns the values that stand for the node's results."""
+
+Operand: TypeAlias = "Value | Weights | Array | None"
+"""None leaves out an optional input."""
+
+_CLAMPS: dict[Op, str] = {ops.Relu(): "RELU", ops.Clip(0, 6): "RELU6", ops.Clip(-1, 1): "RELU_N1_TO_1"}
+_INT32 = np.iinfo(np.int32)
+_COMPARED_BYTES = 256
+
+
+def clamp_name(op: Op) -> str | None:
+    """TFLite's name for the op, both as an operator and as a fused activation."""
+    return _CLAMPS.get(op) if isinstance(op, ops.Relu | ops.Clip) else None
+
+
+def int32(values: Any) -> Array:
+    return np.asarray(values, np.int32)
+
+
+def _identity(array: Array | None) -> Hashable:
+    """Equal for arrays that hold the same: small ones by their bytes, large ones by their place in memory."""
+    if array is None:
+        return None
+    place = array.tobytes() if array.nbytes <= _COMPARED_BYTES else (array.ctypes.data, array.strides)
+    return array.dtype, array.shape, place
+
+
+class Model:
+    """What the subgraphs share."""
+
+    def __init__(self) -> None:
+        self.subgraphs: list[Subgraph] = []
+        self._versions: dict[str, int] = {}
+        self._opcodes: dict[str, int] = {}
+        self._buffers = [tflite.Buffer()]
+        self._buffer_of: dict[Hashable, int] = {}
+
+    def opcode(self, operator: str, version: int) -> int:
+        self._versions[operator] = max(version, self._versions.get(operator, 1))
+        return self._opcodes.setdefault(operator, len(self._opcodes))
+
+    def buffer(self, array: Array) -> int:
+        index = self._buffer_of.setdefault(_identity(array), len(self._buffers))
+        if index == len(self._buffers):
+            self._buffers.append(tflite.Buffer(data=array))
+        return index
+
+    def add_subgraph(self, name: str, block: Block, inputs: Sequence[Value], passed_on: Sequence[Value] = ()) -> int:
+        """A subgraph that gives the block's results, then the inputs `passed_on`."""
+        index = len(self.subgraphs)
+        self.subgraphs.append(graph := Subgraph(self, f"{name}_{index}" if index else name, inputs))
+        graph.add_block(block)
+        graph.outputs += map(graph.tensor, passed_on)
+        return index
+
+    def table(self, module: Module) -> Table:
+        main = self.subgraphs[self.add_subgraph("main", module.body, module.body.arguments)]
+        signature = tflite.SignatureDef(
+            inputs=main.name_ports(module.input_names, main.inputs),
+            outputs=main.name_ports(module.output_names, main.outputs),
+            signature_key=SIGNATURE,
+            subgraph_index=0,
+        )
+        numbers = [(tflite.OPERATORS[operator], version) for operator, version in self._versions.items()]
+        return tflite.Model(
+            version=tflite.VERSION,
+            operator_codes=[
+                tflite.OperatorCode(deprecated_builtin_code=min(code, 127), version=version, builtin_code=code)
+                for code, version in numbers
+            ],
+            subgraphs=[graph.table() for graph in self.subgraphs],
+            description="irc",
+            buffers=self._buffers,
+            signature_defs=[signature],
+        )
+
+
+class Subgraph:
+    """One subgraph under construction. Tensors that the module lacks are values that no node defines."""
+
+    def __init__(self, model: Model, name: str, inputs: Sequence[Value]) -> None:
+        self.model, self._name = model, name
+        self._tensors: list[Table] = []
+        self._operators: list[Table] = []
+        self._index: dict[Hashable, int] = {}
+        self._fused: set[Node[Op]] = set()
+        self._computed: set[int] = set()
+        self._results: Sequence[Value] = ()
+        self.inputs = [self._define(value) for value in inputs]
+        self.outputs: list[int] = []
+
+    def add_block(self, block: Block) -> None:
+        for node in block:
+            if len(node.results) == 1 and Weights.of(node.result):
+                continue  # each reader stores them in the axis order that it needs
+            self._results = node.results
+            given = node.operands if node in self._fused else EMITTERS[node](self, node)
+            for result, value in zip(node.results, [given] if isinstance(given, Value) else given, strict=True):
+                self._index[result] = self.tensor(value)
+        for result in block.results:
+            # Each output needs a tensor of its own, which an operator writes.
+            index = self.tensor(result)
+            self.outputs.append(index if index in self._computed else self.tensor(self.op("CAST", result, out=result)))
+            self._computed.remove(self.outputs[-1])
+
+    def name_ports(self, names: Sequence[str], indices: Sequence[int]) -> list[Table]:
+        for name, index in zip(names, indices, strict=True):
+            self._tensors[index].values["name"] = name
+        return [tflite.TensorMap(name=name, tensor_index=index) for name, index in zip(names, indices, strict=True)]
+
+    def table(self) -> Table:
+        return tflite.SubGraph(
+            tensors=self._tensors, inputs=self.inputs, outputs=self.outputs, operators=self._operators, name=self._name
+        )
+
+    def op(self, operator: str, *inputs: Operand, out: Value | Type | None = None, **options: Any) -> Value:
+        """Add an operator whose one result is typed like `out`, by default like that of the current node."""
+        type_ = out.type if isinstance(out, Value) else out or self._results[0].type
+        return self.op_all(operator, *inputs, out=[type_], **options)[0]
+
+    def op_all(
+        self, operator: str, *inputs: Operand, out: Sequence[Type] | None = None, version: int = 1, **options: Any
+    ) -> list[Value]:
+        operands = [self.tensor(operand) for operand in inputs]
+        name = self._results[0].name if self._results else ""
+        types = [result.type for result in self._results] if out is None else out
+        results = [Value(type_, name=name) for type_ in types]
+        outputs = [self._define(result) for result in results]
+        self._computed.update(outputs)
+        self._operators.append(
+            tflite.Operator(
+                opcode_index=self.model.opcode(operator, version),
+                inputs=operands,
+                outputs=outputs,
+                builtin_options=tflite.OPTIONS[operator](**options) if operator in tflite.OPTIONS else None,
+            )
+        )
+        return results
+
+    def fuse_activation(self, node: Node[Op]) -> int:
+        """The node's own activation, or else the clamp that alone reads it, which then needs no operator."""
+        own = getattr(node.op, "activation", "none").upper()
+        if own == "NONE" and node.result.dtype == DType.FLOAT32 and len(node.result.uses) == 1:
+            (reader,) = node.result.users
+            if reader.block is node.block and (name := clamp_name(reader.op)):
+                self._fused.add(reader)
+                return tflite.ACTIVATIONS[name]
+        return tflite.ACTIVATIONS[own]
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        return x if x.dtype == dtype else self.op("CAST", x, out=TensorType(dtype, x.shape))
+
+    def sizes(self, x: Value) -> Value | Array:
+        """Sizes or bounds as int32. Those beyond its range are as good as its limits."""
+        if x.const is not None:
+            return int32(x.const.clip(-_INT32.max, _INT32.max))
+        return self.cast(x, DType.INT32)
+
+    def shape(self, x: Value) -> Value | Array:
+        if x.static_shape is not None:
+            return int32(x.static_shape)
+        return self.op("SHAPE", x, out=TensorType(DType.INT32, [x.rank]), out_type=tflite.TENSOR_TYPES[DType.INT32])
+
+    def transposed(self, x: Value, perm: Sequence[int]) -> Value | Weights:
+        """Weights in the axis order that an operator wants."""
+        if weights := Weights.of(x):
+            return weights.transposed(perm)
+        return self.op("TRANSPOSE", x, int32(perm), out=ops.Transpose(tuple(perm)).infer(x))
+
+    def tensor(self, operand: Operand) -> int:
+        if operand is None:
+            return -1
+        if isinstance(operand, Value):
+            if operand not in self._index:
+                self._index[operand] = self.tensor(Weights.of(operand))
+            return self._index[operand]
+        weights = operand if isinstance(operand, Weights) else Weights.plain(operand)
+        key = weights.dtype, *map(_identity, (weights.stored, weights.scale, weights.zero_point))
+        if key not in self._index:
+            self._index[key] = self._constant(weights)
+        return self._index[key]
+
+    def _constant(self, weights: Weights) -> int:
+        array, quantization, version = weights.stored, None, 3
+        if weights.scale is not None and weights.zero_point is not None:
+            version = 2 if weights.scale.size == 1 else 5
+            quantization = tflite.QuantizationParameters(
+                scale=weights.scale.ravel(),
+                zero_point=weights.zero_point.ravel().astype(np.int64),
+                quantized_dimension=weights.channel_axis,
+            )
+        stored = Value(TensorType(DType.of(array.dtype), array.shape), name="constant")
+        index = self._define(stored, self.model.buffer(array), quantization)
+        if not weights.is_compressed:
+            return index
+        index = self.tensor(self.op("DEQUANTIZE", stored, out=TensorType(weights.dtype, array.shape), version=version))
+        self._computed.remove(index)  # runtimes treat it as a constant
+        return index
+
+    def _define(self, value: Value, buffer: int = 0, quantization: Table | None = None) -> int:
+        index = self._index[value] = len(self._tensors)
+        self._tensors.append(
+            tflite.Tensor(
+                shape=static_sizes(value.shape, 1),
+                type=tflite.TENSOR_TYPES[value.dtype],
+                buffer=buffer,
+                name=f"{value.name}#{index}",
+                quantization=quantization,
+                shape_signature=static_sizes(value.shape, -1) if value.static_shape is None else None,
+                has_rank=True,
+            )
+        )
+        return index
+
+
+def static_sizes(shape: Sequence[Dim], dynamic: int) -> list[int]:
+    return [size if isinstance(size, int) else dynamic for size in shape]

@@ -1,0 +1,5 @@
+"""The emitters, by family. Importing the package registers them all."""
+
+from irc.backends.tflite.ops import control, elementwise, indexing, linear, shape, spatial
+
+__all__ = ["control", "elementwise", "indexing", "linear", "shape", "spatial"]

@@ -1,0 +1,117 @@
+"""Arithmetic, comparisons, activations and casts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from irc.backends.emitters import dtypes
+from irc.backends.tflite.model import EMITTERS, Subgraph, clamp_name
+from irc.backends.tflite.ops.kernels import FLOAT, NARROW_NUMBERS, NUMBERS, NUMBERS_AND_BOOL
+from irc.ir import DType, Node, Op, Value, ops
+from irc.transforms.match import broadcasts_into
+
+_BOOL, _INT32 = dtypes("bool"), dtypes("int32")
+_CASTABLE = dtypes("bool int8 int16 int32 int64 uint8 uint16 uint32 float16 float32 float64 complex64")
+_FUSING = {"ADD", "SUB", "MUL", "DIV"}
+# The operator, its dtypes, and the highest rank at which it broadcasts.
+_DIRECT: dict[type[Op], tuple[str, frozenset[DType], int]] = {
+    ops.Add: ("ADD", NUMBERS, 6),
+    ops.Sub: ("SUB", NUMBERS, 6),
+    ops.Mul: ("MUL", NUMBERS, 6),
+    ops.Div: ("DIV", FLOAT, 5),
+    ops.TruncDiv: ("DIV", _INT32, 5),
+    ops.FloorDiv: ("FLOOR_DIV", _INT32, 4),
+    ops.Mod: ("FLOOR_MOD", NUMBERS, 4),
+    ops.Pow: ("POW", NARROW_NUMBERS, 4),
+    ops.Min: ("MINIMUM", NUMBERS, 5),
+    ops.Max: ("MAXIMUM", NUMBERS, 5),
+    ops.Atan2: ("ATAN2", FLOAT, -1),
+    ops.And: ("LOGICAL_AND", _BOOL, 4),
+    ops.Or: ("LOGICAL_OR", _BOOL, 4),
+    ops.Xor: ("BITWISE_XOR", _INT32, 4),
+    ops.ShiftRight: ("RIGHT_SHIFT", _INT32, 4),
+    ops.Equal: ("EQUAL", NUMBERS_AND_BOOL, 4),
+    ops.NotEqual: ("NOT_EQUAL", NUMBERS_AND_BOOL, 4),
+    ops.Less: ("LESS", NUMBERS, 4),
+    ops.LessEqual: ("LESS_EQUAL", NUMBERS, 4),
+    ops.Greater: ("GREATER", NUMBERS, 4),
+    ops.GreaterEqual: ("GREATER_EQUAL", NUMBERS, 4),
+    ops.Where: ("SELECT_V2", NUMBERS_AND_BOOL, 5),
+    ops.Not: ("LOGICAL_NOT", _BOOL, 0),
+    ops.Neg: ("NEG", NUMBERS, 0),
+    ops.Abs: ("ABS", NARROW_NUMBERS, 0),
+    ops.Sign: ("SIGN", NARROW_NUMBERS, 0),
+    ops.Sqrt: ("SQRT", FLOAT, 0),
+    ops.Rsqrt: ("RSQRT", FLOAT, 0),
+    ops.Exp: ("EXP", FLOAT, 0),
+    ops.Log: ("LOG", FLOAT, 0),
+    ops.Floor: ("FLOOR", FLOAT, 0),
+    ops.Ceil: ("CEIL", FLOAT, 0),
+    ops.Round: ("ROUND", FLOAT, 0),
+    ops.Sin: ("SIN", FLOAT, 0),
+    ops.Cos: ("COS", FLOAT, 0),
+    ops.Tanh: ("TANH", FLOAT, 0),
+    ops.Sigmoid: ("LOGISTIC", FLOAT, 0),
+    ops.HardSwish: ("HARD_SWISH", FLOAT, 0),
+}
+
+
+def overbroadcasts(node: Node[Op]) -> str | None:
+    fits = type(node.op) not in _DIRECT or node.result.rank <= _DIRECT[type(node.op)][2]
+    return None if fits or len({x.shape for x in node.operands}) == 1 else "cannot broadcast at this rank"
+
+
+def direct(g: Subgraph, node: Node[Op]) -> Value:
+    operator = _DIRECT[type(node.op)][0]
+    fused: dict[str, Any] = {"fused_activation_function": g.fuse_activation(node)} if operator in _FUSING else {}
+    return g.op(operator, *node.operands, **fused)
+
+
+for _op, (_, _dtypes, _) in _DIRECT.items():
+    EMITTERS.register(_op, dtypes=_dtypes, unless=overbroadcasts)(direct)
+
+
+@EMITTERS.register(ops.Relu, ops.Clip, dtypes=FLOAT, unless=lambda node: None if clamp_name(node.op) else "")
+def clamp(g: Subgraph, node: Node[Op]) -> Value:
+    return g.op(str(clamp_name(node.op)), *node.operands)
+
+
+@EMITTERS.register(ops.LeakyRelu, dtypes=FLOAT)
+def leaky_relu(g: Subgraph, node: Node[ops.LeakyRelu]) -> Value:
+    return g.op("LEAKY_RELU", *node.operands, alpha=node.op.alpha)
+
+
+def _grows_input(node: Node[ops.PRelu]) -> str | None:
+    x, slope = node.operands
+    return None if x.rank <= 4 and broadcasts_into(slope, x) else ""
+
+
+@EMITTERS.register(ops.PRelu, dtypes=FLOAT, unless=_grows_input)
+def prelu(g: Subgraph, node: Node[ops.PRelu]) -> Value:
+    return g.op("PRELU", *node.operands)
+
+
+@EMITTERS.register(ops.Elu, dtypes=FLOAT, unless=lambda node: None if node.op.alpha == 1 else "")
+def elu(g: Subgraph, node: Node[ops.Elu]) -> Value:
+    return g.op("ELU", *node.operands)
+
+
+@EMITTERS.register(ops.Gelu, dtypes=FLOAT)
+def gelu(g: Subgraph, node: Node[ops.Gelu]) -> Value:
+    return g.op("GELU", *node.operands, approximate=node.op.approximate)
+
+
+def _uncastable(node: Node[ops.Cast]) -> str | None:
+    lacking = {node.op.dtype, DType.of(node.operands[0].dtype.numpy)} - _CASTABLE
+    return f"the runtime cannot cast {min(lacking)}" if lacking else None
+
+
+@EMITTERS.register(ops.Cast, unless=_uncastable)
+def cast(g: Subgraph, node: Node[ops.Cast]) -> Value:
+    return g.op("CAST", *node.operands)
+
+
+@EMITTERS.register(ops.Random, unless=lambda node: None if node.op.dtype == DType.FLOAT32 else "only float32 is drawn")
+def random(g: Subgraph, node: Node[ops.Random]) -> Value:
+    operator = "RANDOM_UNIFORM" if node.op.distribution == "uniform" else "RANDOM_STANDARD_NORMAL"
+    return g.op(operator, g.sizes(node.operands[0]))

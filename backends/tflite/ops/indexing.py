@@ -1,0 +1,128 @@
+"""Slicing, gathering, scattering and selecting."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from irc.backends.emitters import dtypes
+from irc.backends.tflite.model import EMITTERS, Operand, Subgraph, int32
+from irc.backends.tflite.ops.kernels import FLOAT, MOVABLE, NARROW_NUMBERS, NUMBERS, rank_above
+from irc.ir import Array, DType, Node, TensorType, Value, dims, ops
+from irc.transforms.decompositions.indexing import scatters_rows
+
+_INDEX = TensorType(DType.INT32, ())
+_BOUND = 2**30
+"""Past any size, yet far enough from the end of int32 for the runtime's arithmetic."""
+_COMBINERS = {"add": ("SUM", "ADD"), "mul": ("PROD", "MUL"), "min": ("MIN", "MINIMUM"), "max": ("MAX", "MAXIMUM")}
+
+
+def _bounds(g: Subgraph, bounds: Value, slots: list[int]) -> Operand:
+    """One bound per axis. Those of axes that are not sliced are masked, so any will do."""
+    if bounds.const is not None:
+        return int32(bounds.const.clip(-_BOUND, _BOUND)[slots])
+    for operator, limit in (("MINIMUM", _BOUND), ("MAXIMUM", -_BOUND)):
+        bounds = g.op(operator, bounds, np.asarray(limit, bounds.dtype.numpy), out=bounds)
+    return g.op("GATHER", g.sizes(bounds), int32(slots), out=TensorType(DType.INT32, [len(slots)]))
+
+
+@EMITTERS.register(ops.Slice, dtypes=MOVABLE, unless=rank_above(5))
+def slice_(g: Subgraph, node: Node[ops.Slice]) -> Value:
+    (x, starts, stops), axes = node.operands, node.op.axes
+    if not axes:
+        return x
+    slots = [axes.index(axis) if axis in axes else 0 for axis in range(x.rank)]
+    steps = [node.op.steps[slot] if axis in axes else 1 for axis, slot in enumerate(slots)]
+    whole = sum(1 << axis for axis in range(x.rank) if axis not in axes)
+    strides = int32(np.clip(steps, -_BOUND, _BOUND))
+    bounds = _bounds(g, starts, slots), _bounds(g, stops, slots)
+    return g.op("STRIDED_SLICE", x, *bounds, strides, begin_mask=whole, end_mask=whole)
+
+
+def _size(g: Subgraph, x: Value, axis: int) -> Value | Array:
+    size = x.shape[axis]
+    return int32(size) if isinstance(size, int) else g.op("GATHER", g.shape(x), int32(axis), out=_INDEX)
+
+
+def _from_start(g: Subgraph, indices: Value, x: Value, axis: int) -> Value | Array:
+    """Indices as int32 that are never negative, which the runtime would reject."""
+    known, size = indices.const, x.shape[axis]
+    if known is not None and isinstance(size, int):
+        return int32(np.where(known < 0, known + size, known))
+    if known is not None and (known >= 0).all():
+        return int32(known)
+    contents = indices.contents
+    indices = g.cast(indices, DType.INT32)
+    if contents is not None and all(index is not None and dims.at_most(0, index) for index in contents.flat):
+        return indices
+    negative = g.op("LESS", indices, int32(0), out=TensorType(DType.BOOL, indices.shape))
+    return g.op("SELECT_V2", negative, g.op("ADD", indices, _size(g, x, axis), out=indices), indices, out=indices)
+
+
+@EMITTERS.register(ops.Gather, dtypes=MOVABLE)
+def gather(g: Subgraph, node: Node[ops.Gather]) -> Value:
+    (x, indices), op = node.operands, node.op
+    positions = _from_start(g, indices, x, op.axis)
+    return g.op("GATHER", x, positions, axis=op.axis, batch_dims=op.batch_dims, version=5 if op.batch_dims else 1)
+
+
+@EMITTERS.register(ops.ScatterND, dtypes=NARROW_NUMBERS, unless=lambda node: None if scatters_rows(node) else "")
+def scatter_rows(g: Subgraph, node: Node[ops.ScatterND]) -> Value:
+    """TFLite's own scatter only adds onto zeros. A segment reduction gathers the updates of each row instead."""
+    x, indices, updates = node.operands
+    listed = TensorType(DType.INT32, indices.shape[:1])
+    rows, count = g.op("RESHAPE", _from_start(g, indices, x, 0), int32([-1]), out=listed), _size(g, x, 0)
+    if node.op.reduction != "none":
+        segments, combine = _COMBINERS[node.op.reduction]
+        return g.op(combine, x, g.op(f"UNSORTED_SEGMENT_{segments}", updates, rows, count))
+    # With the updates stacked under `x`, each row is read from the last place that holds it.
+    own = g.op("RANGE", int32(0), count, int32(1), out=TensorType(DType.INT32, x.shape[:1]))
+    stacked = g.op("CONCATENATION", x, updates, axis=0, out=ops.Concat(0).infer(x, updates))
+    places = g.op("RANGE", count, _size(g, stacked, 0), int32(1), out=listed)
+    latest = g.op("MAXIMUM", own, g.op("UNSORTED_SEGMENT_MAX", places, rows, count, out=own), out=own)
+    return g.op("GATHER", stacked, latest)
+
+
+@EMITTERS.register(
+    ops.NonZero, dtypes=dtypes("bool float32 int32 int64"), unless=lambda node: None if node.operands[0].rank else ""
+)
+def nonzero(g: Subgraph, node: Node[ops.NonZero]) -> Value:
+    return g.op("WHERE", *node.operands, version=1 if node.operands[0].dtype == DType.BOOL else 2)
+
+
+@EMITTERS.register(
+    ops.TopK,
+    dtypes=NUMBERS,
+    unless=lambda node: None if node.op.largest and node.op.axis == node.operands[0].rank - 1 else "",
+)
+def top_k(g: Subgraph, node: Node[ops.TopK]) -> list[Value]:
+    (x, k), (like, _) = node.operands, node.results
+    values, indices = g.op_all("TOPK_V2", x, g.sizes(k), out=[like.type, TensorType(DType.INT32, like.shape)])
+    return [values, g.cast(indices, DType.INT64)]
+
+
+def _not_one_class(node: Node[ops.NonMaxSuppression]) -> str | None:
+    if node.op.eta != 1:
+        return "the threshold cannot adapt"
+    return None if node.operands[1].shape[:2] == (1, 1) else "the counts of images and classes must be static"
+
+
+@EMITTERS.register(ops.NonMaxSuppression, dtypes=FLOAT, unless=_not_one_class)
+def non_max_suppression(g: Subgraph, node: Node[ops.NonMaxSuppression]) -> Value:
+    boxes, scores, limit, iou, threshold = node.operands
+    count, picks = boxes.shape[1], node.result.shape[0]
+    # The runtime allocates the limit in full.
+    most = np.asarray(np.iinfo(np.int32).max, limit.dtype.numpy)
+    bounded = g.op("MINIMUM", g.sizes(g.op("MINIMUM", limit, most, out=limit)), _size(g, boxes, 1), out=_INDEX)
+    padded, valid = g.op_all(
+        "NON_MAX_SUPPRESSION_V4",
+        g.op("RESHAPE", boxes, int32([-1, 4]), out=TensorType(boxes.dtype, [count, 4])),
+        g.op("RESHAPE", scores, int32([-1]), out=TensorType(scores.dtype, [count])),
+        g.op("MAXIMUM", bounded, int32(0), out=_INDEX),
+        iou,
+        threshold,
+        out=[TensorType(DType.INT32, [picks]), _INDEX],
+    )
+    length = g.op("RESHAPE", valid, int32([1]), out=TensorType(DType.INT32, [1]))
+    picked = g.op("SLICE", padded, int32([0]), length, out=padded)
+    column = g.op("EXPAND_DIMS", picked, int32(1), out=TensorType(DType.INT32, [picks, 1]))
+    return g.cast(g.op("PAD", column, int32([[0, 0], [2, 0]]), out=TensorType(DType.INT32, [picks, 3])), DType.INT64)

@@ -1,0 +1,86 @@
+"""Matrix products, reductions and softmax."""
+
+from __future__ import annotations
+
+from irc.backends.emitters import dtypes
+from irc.backends.tflite.model import EMITTERS, Subgraph, int32
+from irc.backends.tflite.ops.kernels import FLOAT, NUMBERS, NUMBERS_AND_BOOL, rank_above
+from irc.formats import tflite
+from irc.ir import DType, Node, Op, Value, ops
+from irc.transforms.decompositions.reduction import reduces_nothing
+
+_REDUCERS: dict[type[Op], str] = {
+    ops.ReduceSum: "SUM",
+    ops.ReduceMean: "MEAN",
+    ops.ReduceProd: "REDUCE_PROD",
+    ops.ReduceMax: "REDUCE_MAX",
+    ops.ReduceMin: "REDUCE_MIN",
+}
+_LOGICAL_REDUCERS: dict[type[Op], str] = {ops.ReduceMax: "REDUCE_ANY", ops.ReduceMin: "REDUCE_ALL"}
+
+
+@EMITTERS.register(ops.Dense, dtypes=FLOAT)
+def dense(g: Subgraph, node: Node[ops.Dense]) -> Value:
+    x, weights, *bias = node.operands
+    return g.op(
+        "FULLY_CONNECTED",
+        x,
+        g.transposed(weights, (1, 0)),
+        bias[0] if bias else None,
+        fused_activation_function=g.fuse_activation(node),
+        keep_num_dims=x.rank != 2,
+        version=1 if x.rank == 2 else 5,
+    )
+
+
+@EMITTERS.register(ops.MatMul, dtypes=FLOAT, unless=rank_above(5))
+def matmul(g: Subgraph, node: Node[ops.MatMul]) -> Value:
+    return g.op("BATCH_MATMUL", *node.operands, adj_x=False, adj_y=False)
+
+
+@EMITTERS.register(ops.ReduceMean, dtypes=FLOAT, unless=reduces_nothing)
+@EMITTERS.register(ops.ReduceSum, ops.ReduceProd, dtypes=NUMBERS, unless=reduces_nothing)
+@EMITTERS.register(ops.ReduceMax, ops.ReduceMin, dtypes=NUMBERS_AND_BOOL, unless=reduces_nothing)
+def reduce(g: Subgraph, node: Node[ops.Reduce]) -> Value:
+    operator = (_LOGICAL_REDUCERS if node.result.dtype == DType.BOOL else _REDUCERS)[type(node.op)]
+    return g.op(operator, *node.operands, int32(node.op.axes), keep_dims=node.op.keepdims)
+
+
+@EMITTERS.register(
+    ops.ArgMax,
+    ops.ArgMin,
+    dtypes=dtypes("float32 int32"),
+    unless=lambda node: "" if node.op.last or node.op.keepdims else None,
+)
+def arg_reduce(g: Subgraph, node: Node[ops.ArgReduce]) -> Value:
+    operator = "ARG_MAX" if isinstance(node.op, ops.ArgMax) else "ARG_MIN"
+    return g.op(operator, *node.operands, int32(node.op.axis), output_type=tflite.TENSOR_TYPES[DType.INT64])
+
+
+@EMITTERS.register(ops.CumSum, dtypes=NUMBERS)
+def cumsum(g: Subgraph, node: Node[ops.CumSum]) -> Value:
+    return g.op("CUMSUM", *node.operands, int32(node.op.axis), exclusive=node.op.exclusive, reverse=node.op.reverse)
+
+
+def _not_last_axis(node: Node[ops.AlongAxis]) -> str | None:
+    return None if node.op.axis == node.result.rank - 1 else ""
+
+
+@EMITTERS.register(ops.Softmax, dtypes=FLOAT, unless=_not_last_axis)
+def softmax(g: Subgraph, node: Node[ops.Softmax]) -> Value:
+    return g.op("SOFTMAX", *node.operands, beta=1.0)
+
+
+@EMITTERS.register(ops.LogSoftmax, dtypes=FLOAT, unless=_not_last_axis)
+def log_softmax(g: Subgraph, node: Node[ops.LogSoftmax]) -> Value:
+    return g.op("LOG_SOFTMAX", *node.operands)
+
+
+@EMITTERS.register(
+    ops.Lrn, dtypes=FLOAT, unless=lambda node: _not_last_axis(node) if node.op.axis == 3 and node.op.size % 2 else ""
+)
+def lrn(g: Subgraph, node: Node[ops.Lrn]) -> Value:
+    op = node.op
+    return g.op(
+        "LOCAL_RESPONSE_NORMALIZATION", *node.operands, radius=op.size // 2, bias=op.bias, alpha=op.alpha, beta=op.beta
+    )

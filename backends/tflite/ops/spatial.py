@@ -1,0 +1,146 @@
+"""Convolution, pooling, resizing and block moves, on NHWC images."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from irc.backends.emitters import dtypes
+from irc.backends.tflite.model import EMITTERS, Operand, Subgraph, int32
+from irc.backends.tflite.ops.kernels import FLOAT, NUMBERS
+from irc.formats import tflite
+from irc.ir import DType, Node, TensorType, Value, dims, ops
+from irc.ir.ops.spatial import resolve_same_padding
+from irc.transforms.decompositions.spatial import is_padded, reaches
+
+Window = Node[ops.Conv | ops.ConvTranspose | ops.Pool]
+
+
+def _padding(node: Window) -> str | None:
+    """The rule that starts the windows where the node does and gives as many, if TFLite has one."""
+    op, spans = node.op, reaches(node)
+    if spans is None or op.pads == "same_lower":
+        return None
+    if isinstance(op.pads, str):
+        return "SAME"
+    if isinstance(op, ops.Conv | ops.Pool) and not is_padded(op) and not getattr(op, "ceil_mode", False):
+        return "VALID"
+    # A transposed convolution pads as the one that leads from its result back to its input.
+    sides = [node.operands[0].shape[1:3], node.result.shape[1:3]]
+    sizes, counts = sides[::-1] if isinstance(op, ops.ConvTranspose) else sides
+    starts = [before for before, _ in op.pads]
+    valid = tuple((size - span) // stride + 1 for size, span, stride in zip(sizes, spans, op.strides, strict=True))
+    if not any(starts) and counts == valid:
+        return "VALID"
+    same = resolve_same_padding("same_upper", sizes, tuple(spans), op.strides, (1, 1))
+    if not isinstance(same, str) and [before for before, _ in same] == starts:
+        return "SAME" if counts == tuple(map(dims.ceildiv, sizes, op.strides)) else None
+    return None
+
+
+def _unfit_window(node: Window) -> str | None:
+    if node.result.rank != 4 or node.op.layout != "channels_last":
+        return "only images with channels last"
+    if isinstance(node.op, ops.Convolution) and node.operands[1].static_shape is None:
+        return "the shape of the weights must be static"
+    return None if _padding(node) else "only SAME or VALID padding"
+
+
+def _window_options(g: Subgraph, node: Window) -> dict[str, Any]:
+    return {
+        "padding": tflite.PADDINGS[str(_padding(node))],
+        "stride_h": node.op.strides[0],
+        "stride_w": node.op.strides[1],
+        "fused_activation_function": g.fuse_activation(node),
+    }
+
+
+def _bias(node: Window) -> Operand:
+    return node.operands[2] if len(node.operands) > 2 else np.zeros(np.array(node.result.shape[3]), np.float32)
+
+
+@EMITTERS.register(ops.Conv, dtypes=FLOAT, unless=_unfit_window)
+def conv(g: Subgraph, node: Node[ops.Conv]) -> Value:
+    op, (x, weights, *_) = node.op, node.operands
+    options = _window_options(g, node) | {"dilation_h_factor": op.dilations[0], "dilation_w_factor": op.dilations[1]}
+    if op.groups > 1 and weights.shape[2] == 1:
+        options |= {"depth_multiplier": weights.shape[3] // op.groups, "version": 1 + (max(op.dilations) > 1)}
+        return g.op("DEPTHWISE_CONV_2D", x, g.transposed(weights, (2, 0, 1, 3)), _bias(node), **options)
+    version = 1 if op.groups == 1 else 6
+    return g.op("CONV_2D", x, g.transposed(weights, (3, 0, 1, 2)), _bias(node), version=version, **options)
+
+
+def is_plain_transposed(op: ops.ConvTranspose) -> bool:
+    return op.groups == 1 and max(op.dilations) == 1
+
+
+@EMITTERS.register(
+    ops.ConvTranspose,
+    dtypes=FLOAT,
+    unless=lambda node: _unfit_window(node) if is_plain_transposed(node.op) else "no groups or dilations",
+)
+def conv_transpose(g: Subgraph, node: Node[ops.ConvTranspose]) -> Value:
+    x, weights, *_ = node.operands
+    sizes: Operand
+    if node.result.static_shape is None:
+        factors, vector = [1, *node.op.strides, 0], TensorType(DType.INT32, [4])
+        offsets = [new - old * factor for new, old, factor in zip(node.result.shape, x.shape, factors, strict=True)]
+        sizes = g.op("ADD", g.op("MUL", g.shape(x), int32(factors), out=vector), int32(offsets), out=vector)
+    else:
+        sizes = int32(node.result.static_shape)
+    filters = g.transposed(weights, (2, 0, 1, 3))
+    return g.op("TRANSPOSE_CONV", sizes, filters, x, _bias(node), version=4, **_window_options(g, node))
+
+
+def _unfit_pool(node: Node[ops.Pool]) -> str | None:
+    op = node.op
+    if max(op.dilations) > 1:
+        return "no dilations"
+    counts_pads = isinstance(op, ops.AvgPool) and op.count_pads and is_padded(op)
+    return _unfit_window(node) or ("padding never counts" if counts_pads else None)
+
+
+@EMITTERS.register(ops.MaxPool, ops.AvgPool, dtypes=FLOAT, unless=_unfit_pool)
+def pool(g: Subgraph, node: Node[ops.Pool]) -> Value:
+    operator, (height, width) = "MAX_POOL_2D" if isinstance(node.op, ops.MaxPool) else "AVERAGE_POOL_2D", node.op.window
+    return g.op(operator, *node.operands, filter_height=height, filter_width=width, **_window_options(g, node))
+
+
+def _unfit_resize(node: Node[ops.Resize]) -> str | None:
+    op, x = node.op, node.operands[0]
+    if x.rank != 4 or op.axes != (1, 2) or len(node.operands) > 2 or op.mode == "cubic" or not op.tensorflow_flags():
+        return ""
+    if op.mode == "linear":
+        return None if x.dtype.is_float else ""
+    # The conventions may break a tie of `nearest` differently, unless a size grows by a power of two.
+    pairs = [(x.shape[axis], node.result.shape[axis]) for axis in op.axes]
+    exact = op.coordinates != "align_corners" and all(new in (old, old * 2, old * 4, old * 8) for old, new in pairs)
+    return None if exact or op.convention == "tensorflow" else ""
+
+
+@EMITTERS.register(ops.Resize, dtypes=FLOAT, unless=_unfit_resize)
+def resize(g: Subgraph, node: Node[ops.Resize]) -> Value:
+    (x, sizes), (corners, centres) = node.operands, node.op.tensorflow_flags() or (False, False)
+    operator = "RESIZE_BILINEAR" if node.op.mode == "linear" else "RESIZE_NEAREST_NEIGHBOR"
+    return g.op(operator, x, g.sizes(sizes), align_corners=corners, half_pixel_centers=centres, version=3)
+
+
+@EMITTERS.register(
+    ops.DepthToSpace,
+    ops.SpaceToDepth,
+    dtypes=NUMBERS | dtypes("uint8"),
+    unless=lambda node: None if node.op.layout == "channels_last" else "",
+)
+def move_depth(g: Subgraph, node: Node[ops.DepthToSpace | ops.SpaceToDepth]) -> Value:
+    return g.op(node.op.name.upper(), *node.operands, block_size=node.op.block)
+
+
+@EMITTERS.register(
+    ops.SpaceToBatch,
+    ops.BatchToSpace,
+    dtypes=NUMBERS,
+    unless=lambda node: None if (node.result.rank, len(node.op.block)) == (4, 2) else "",
+)
+def move_batch(g: Subgraph, node: Node[ops.SpaceToBatch | ops.BatchToSpace]) -> Value:
+    return g.op(f"{node.op.name.upper()}_ND", *node.operands, int32(node.op.block), int32([[0, 0], [0, 0]]))
