@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import attrs
 import numpy as np
 
 from irc.frontends.caffe.layers.common import flatten, image_sizes, label, patches, per_axis, require_image
@@ -55,10 +54,10 @@ def _pool(
         dims.equal((x.shape[2 + axis] + 2 * pads[axis] - window[axis]) // strides[axis] + 1, counts[axis])
         for axis in range(2)
     )
-    op = attrs.evolve(op, ceil_mode=not exact)
+    settings = {**op.attributes(), "ceil_mode": not exact}
     if method == "MAX":
-        return b.emit(op, x)
-    mean = ops.AvgPool(**op.attributes(), count_pads=any(pads))
+        return b.emit(ops.MaxPool(**settings), x)
+    mean = ops.AvgPool(**settings, count_pads=any(pads))
     if method == "AVE":
         return b.emit(mean, x)
     # In the TEST phase, stochastic pooling weights each element by itself.

@@ -112,6 +112,7 @@ def batch_reindex(b: Builder, layer: Layer, x: Value, indices: Value) -> Value:
 
 @LOWERINGS.register("Filter")
 def filter_(b: Builder, layer: Layer, first: Value, second: Value, *rest: Value) -> list[Value]:
-    *filtered, selector = [first, second, *rest]
+    bottoms = [first, second, *rest]
+    selector = bottoms.pop()
     kept = b.squeeze(b.emit(ops.NonZero(), b.squeeze(selector, range(1, selector.rank))), [1])
-    return [b.emit(ops.Gather(), x, kept) for x in filtered]
+    return [b.emit(ops.Gather(), x, kept) for x in bottoms]

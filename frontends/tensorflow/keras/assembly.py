@@ -13,12 +13,14 @@ import numpy as np
 
 from irc.frontends.lowering import Unsupported
 from irc.frontends.tensorflow.keras.graph import MODELS, Graph, Port, declared_shape, layer_name, members, ports_in
-from irc.frontends.tensorflow.keras.stand_ins import STAND_INS, Function, keras_2_hard_sigmoid
+from irc.frontends.tensorflow.keras.stand_ins import STAND_INS, TimeDistributed, keras_2_hard_sigmoid, scope_name
 from irc.frontends.tensorflow.keras.upgrade import NEUTRAL, upgrade
 from irc.ir import Error, Gap, ModelError, UnsupportedError
 
 _RUNS_CODE = ("Lambda", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")
 _READS_FILES = ("TFSMLayer", "IndexLookup", "IntegerLookup", "StringLookup", "TextVectorization")
+# In Keras 2 these handed their input's mask to the next layer.
+_PASSED_MASKS_ON = (keras.layers.RNN, keras.layers.Bidirectional, keras.layers.TimeDistributed)
 _COMMON_SETTINGS = ("name", "trainable", "dtype", "autocast")
 
 
@@ -94,17 +96,25 @@ class Assembler:
         cls = _find_class(kind, description.get("module"), is_op=self.version > 2 and "trainable" not in config)
         accepted = _settings_of(cls)
         for key in [key for key in config if key not in accepted]:
-            if config.pop(key) != NEUTRAL.get(key):
+            if config.pop(key) not in (None, NEUTRAL.get(key)):
                 raise Unsupported(f"the unknown setting {key!r} may change its result")
         if "data_format" in inspect.signature(cls.__init__).parameters:
             config.setdefault("data_format", "channels_last")  # else the user's keras.json would decide
         config = self._decode(config)
         for key in [key for key in config if key.endswith("activation") and isinstance(config[key], str)]:
             config[key] = self._activation(config[key])
-        return cls(**config)
+        config["name"] = scope_name(config.get("name") or kind)
+        trainable = config.pop("trainable", True)
+        layer = cls(**config)
+        if not trainable:
+            layer.trainable = False  # it decides the order of weights in an HDF5 file
+        if self.version < 3 and isinstance(layer, _PASSED_MASKS_ON):
+            for inner in layer._flatten_layers():
+                inner.supports_masking |= isinstance(inner, _PASSED_MASKS_ON)
+        return layer
 
     def _model(self, description: Any) -> Any:
-        name = layer_name(description)
+        name = scope_name(layer_name(description))
         if description["class_name"] == "Sequential":
             layers = [layer for layer in members(description) if layer["class_name"] != "InputLayer"]
             return keras.Sequential(self.build_all(layers), name=name)
@@ -137,7 +147,7 @@ class Assembler:
             return item["value"]
         if "class_name" not in item:
             return {key: self._decode(part) for key, part in item.items()}
-        config = item.get("config", item.get("items"))
+        config: Any = item.get("config", item.get("items"))
         match item["class_name"]:
             case "__tuple__" | "TensorShape":
                 return tuple(self._decode(config["value"] if isinstance(config, dict) else config))
@@ -161,8 +171,10 @@ class Assembler:
 
 
 def _apply(layer: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    if isinstance(layer, Function):
-        return layer(args, kwargs)
+    # Augmentations default to training, and that default is stored as if it had been asked for.
+    training = inspect.signature(layer.call).parameters.get("training") if isinstance(layer, keras.Layer) else None
+    if training and (training.default is True or not kwargs.get("training")):
+        kwargs = kwargs | {"training": False}
     if isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional) and args and isinstance(args[0], list):
         # Keras 2 lists the initial state among the inputs.
         args, kwargs = args[0][:1], kwargs | {"initial_state": args[0][1:]}
@@ -176,7 +188,7 @@ def _unwrapped(tensors: Any) -> Any:
 def _find_class(kind: str, module: str | None, is_op: bool) -> Any:
     """A class of Keras's own. An op, which `keras.ops` leaves between layers, may have a layer's name."""
     if module is None or module.partition(".")[0] in ("keras", "tf_keras"):
-        public = getattr(keras.layers, kind, None)
+        public = TimeDistributed if kind == "TimeDistributed" else getattr(keras.layers, kind, None)
         if not is_op and isinstance(public, type) and issubclass(public, keras.Layer):
             return public
         found = [cls for cls in _own_classes() if cls.__name__ == kind and issubclass(cls, keras.Layer) != is_op]

@@ -107,16 +107,16 @@ class Graph:
             self.calls[key] = call if is_keras_3 else Call(renumbered(call.args), renumbered(call.kwargs))
 
     def names(self) -> dict[str, Port]:
-        """A layer's first result goes by the layer's name, and its others by `name:1` and so on."""
+        """A layer's results go by its name, then `name:1` and so on. The model's outputs come first."""
         counts: dict[tuple[str, int], int] = dict.fromkeys(self.calls, 1)
         for port in ports_in([self.inputs, self.outputs, *(call.ports for call in self.calls.values())]):
             counts[port.layer, port.call] = max(counts.get((port.layer, port.call), 1), min(port.index + 1, 1024))
+        ports = [Port(layer, call, index) for (layer, call), count in counts.items() for index in range(count)]
         numbers: collections.Counter[str] = collections.Counter()
         names = {}
-        for (layer, call), count in counts.items():
-            for index in range(count):
-                names[f"{layer}:{numbers[layer]}" if numbers[layer] else layer] = Port(layer, call, index)
-                numbers[layer] += 1
+        for port in dict.fromkeys([*ports_in(self.outputs), *ports]):
+            names[f"{port.layer}:{numbers[port.layer]}" if numbers[port.layer] else port.layer] = port
+            numbers[port.layer] += 1
         return names
 
     def needed(self, outputs: Iterable[Port], given: Collection[Port]) -> tuple[list[tuple[str, int]], list[Port]]:

@@ -1,4 +1,4 @@
-"""What Keras 2 had and Keras 3 lacks, or computes differently."""
+"""Replacements for what Keras 3 lacks, or computes otherwise than the model expects."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import attrs
 import keras
 import tensorflow as tf
 from google.protobuf import json_format
@@ -24,22 +25,57 @@ _FUNCTIONS = re.compile(
 )
 
 
+def scope_name(name: str) -> str:
+    """A layer's name without the slashes that Keras 2 allowed, or anything else that TensorFlow rejects."""
+    return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII).lstrip("_-") or "layer"
+
+
 def keras_2_hard_sigmoid(x: Any) -> Any:
     """Keras 3 changed the slope to 1/6."""
     return tf.clip_by_value(0.2 * x + 0.5, 0.0, 1.0)
 
 
-class Function(keras.Layer):  # type: ignore[misc]
-    """A TensorFlow function as a layer."""
+class TimeDistributed(keras.layers.TimeDistributed):  # type: ignore[misc]
+    """Folds time into the batch. Keras 3 unrolls a static length, and traces a dynamic one wrongly."""
 
+    def call(self, inputs: Any, training: bool = False, mask: Any = None) -> Any:
+        def folded(x: Any) -> Any:
+            batch, steps, *rest = keras.ops.shape(x)
+            return tf.reshape(x, [batch * steps, *rest])
+
+        given = {"training": training, "mask": None if mask is None else folded(mask)}
+        accepted = inspect.signature(self.layer.call).parameters
+        y = self.layer(folded(inputs), **{key: value for key, value in given.items() if key in accepted})
+        return tf.reshape(y, [*keras.ops.shape(inputs)[:2], *keras.ops.shape(y)[1:]])
+
+
+@attrs.frozen
+class Function:
+    """A TensorFlow function that stands between layers."""
+
+    function: Callable[..., Any]
+    name: str
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Keras takes no argument that mixes tensors and numbers, so the tensors travel apart.
+        items = keras.tree.flatten([args, kwargs])
+
+        def call(tensors: list[Any]) -> Any:
+            given = iter(tensors)
+            filled = [next(given) if isinstance(item, keras.KerasTensor) else item for item in items]
+            positional, keywords = keras.tree.pack_sequence_as([args, kwargs], filled)
+            return self.function(*positional, **keywords)
+
+        return _Call(call, scope_name(self.name))([item for item in items if isinstance(item, keras.KerasTensor)])
+
+
+class _Call(keras.Layer):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any], name: str) -> None:
         super().__init__(name=name, autocast=False)
         self._function = function
-        self._convert_input_args = False
-        self._allow_non_tensor_positional_args = True
 
-    def call(self, arguments: Any, keywords: Any) -> Any:
-        return self._function(*arguments, **keywords)
+    def call(self, tensors: list[Any]) -> Any:
+        return self._function(tensors)
 
 
 def _subscript(x: Any, slice_spec: Any, **_: Any) -> Any:

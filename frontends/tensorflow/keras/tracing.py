@@ -75,7 +75,7 @@ def _states(model: Any) -> dict[str, Any]:
 def _trace(model: Any, states: Sequence[Any]) -> Any:
     """The model as a pure function from inputs and states to outputs and states, whose weights are constants."""
     variables = {id(variable): variable for layer in _layers(model) for variable in layer.variables}
-    values = [(variable, variable.numpy()) for variable in variables.values()]
+    values = [(variable, variable.numpy()) for variable in (*variables.values(), *_states(model).values())]
 
     def infer(inputs: Any, carried: Any) -> Any:
         constants = [(variable, tf.constant(value)) for variable, value in values]

@@ -8,12 +8,20 @@ from typing import Any
 from irc.frontends.lowering import Unsupported
 
 _TRAINING_ONLY = re.compile(
-    r".*(initializer|regularizer|constraint)|(inner_|beta_|gamma_|forget_bias_)?init|dropout_[WU]|seed"
+    r".*(initializer|regularizer|constraint)|(inner_|beta_|gamma_|forget_bias_)?init|dropout_[WU]|seed|rng_type"
     r"|renorm.*|fused|virtual_batch_size|synchronized|implementation|consume_less|unroll|use_cudnn"
 )
-_INPUT_HINTS = ("batch_input_shape", "input_dtype", "input_length", "input_shape")
-# Settings that Keras 3 dropped from some layers, with the value at which they do nothing.
-NEUTRAL = {"groups": 1, "time_major": False, "sparse": False, "ragged": False, "output_padding": None, "causal": False}
+_INPUT_HINTS = (
+    "batch_input_shape",
+    "input_dtype",
+    "input_length",
+    "input_shape",
+    "query_shape",
+    "key_shape",
+    "value_shape",
+)
+# Settings that Keras 3 dropped from some layers, with the value at which they do nothing. So does None.
+NEUTRAL = {"groups": 1} | dict.fromkeys(["time_major", "sparse", "ragged", "causal", "softmax_robust_masking"], False)
 
 _KERAS_1_SETTINGS = {
     "bias": "use_bias",
@@ -58,6 +66,12 @@ def _from_keras_2(kind: str, config: dict[str, Any]) -> tuple[str, dict[str, Any
                 if len(config["axis"]) != 1:
                     raise Unsupported("over several axes")
                 (config["axis"],) = config["axis"]
+        case "TimeDistributed":
+            inner = config["layer"]
+            if inner["class_name"] == "Masking" or (
+                inner["class_name"] == "Embedding" and inner["config"]["mask_zero"]
+            ):
+                raise Unsupported("Keras 3 would drop the mask that its layer makes")
         case "Embedding":
             config.pop("dtype", None)  # once that of the indices
     if kind.startswith("SpatialDropout"):
