@@ -35,6 +35,7 @@ class Written:
 class Backend:
     """The base of all backends. Define one with `@define_backend`; its fields are the target's options."""
 
+    __attrs_attrs__: ClassVar[Any]
     name: ClassVar[str]
     suffix: ClassVar[str] = ""
     """The ending of the file that it writes. Without one it writes a folder."""

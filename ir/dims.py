@@ -195,6 +195,7 @@ def maximum(*dims: Dim) -> Dim:
 def broadcast(*dims: Dim) -> Dim:
     """The size that these broadcast to, given that they do. It is not their maximum: 0 beats 1."""
     sizes = [dim for dim in _flatten("broadcast", dims) if dim != 1]
+    sizes = [size for size in sizes if not any(_is_capped(size, other) for other in sizes)]
     for size in sizes:
         if isinstance(size, int):
             return size
@@ -256,6 +257,13 @@ def _sole_atom(dim: Dim | None) -> Atom | None:
         case Expr(terms=[([atom], 1)]):
             return atom
     return None
+
+
+def _is_capped(dim: Dim, other: Dim) -> bool:
+    """Whether `dim` is `min(k, other)` for a positive k. If the two broadcast at all, it is to `other`."""
+    atom = _sole_atom(dim)
+    caps = [size for size in atom.arguments if size != other] if atom and atom.name == "min" else []
+    return atom is not None and len(atom.arguments) == 2 and len(caps) == 1 and bool(at_most(1, caps[0]))
 
 
 def _flatten(name: str, dims: Iterable[Dim]) -> list[Dim]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import attrs
 import numpy as np
@@ -38,6 +38,7 @@ class Trait(enum.Flag):
 class Op:
     """The base of all ops. Define one with `@define_op`, a docstring, its attributes and `infer`."""
 
+    __attrs_attrs__: ClassVar[Any]
     name: ClassVar[str]
     traits: ClassVar[Trait] = Trait.NONE
     region_count: ClassVar[int] = 0
@@ -72,9 +73,13 @@ class Op:
     def attributes(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in attrs.fields(type(self))}
 
+    def replace(self, **changes: Any) -> Self:
+        """A copy with other attributes."""
+        return type(self)(**self.attributes() | changes)
+
     def key(self) -> Hashable:
         """Equal for ops that compute the same. `==` will not do: it equates 0.0 with -0.0."""
-        return type(self), repr(self.attributes())
+        return self.name, repr(self.attributes())
 
 
 OpT = TypeVar("OpT", bound=Op)
@@ -110,7 +115,7 @@ def define_op(name: str) -> Callable[[type[OpT]], type[OpT]]:
         if name in _OPS:
             raise OptionError(f"an op named {name!r} is already defined")
         record = attrs.frozen(cls, field_transformer=_normalise_fields)
-        _, *parameters = inspect.signature(record.infer).parameters.values()  # type: ignore[arg-type]
+        _, *parameters = inspect.signature(record.infer).parameters.values()
         named = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
         variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)
         record.name = name

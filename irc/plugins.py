@@ -20,7 +20,7 @@ ENTRY_POINT_GROUP = "irc.plugins"
 def load_plugins(plugins: Iterable[str | os.PathLike[str]] = ()) -> None:
     """Load the installed plugins, then these files or modules. Each is loaded once per process."""
     _load_installed()
-    for plugin in map(os.fspath, plugins):
+    for plugin in map(str, plugins):
         with _loading(plugin):
             if plugin.endswith(".py"):
                 _load_file(Path(plugin).resolve())

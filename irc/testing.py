@@ -95,14 +95,15 @@ def assert_same_values(
 
 def sample_inputs(module: Module, seed: int = 0, given: Inputs | None = None) -> dict[str, Any]:
     """Seeded inputs, around those `given`: normal floats, integers from 0 to 3, and a different size per symbol."""
-    rng, sizes, unused_sizes = np.random.default_rng(seed), {}, itertools.count(5 + seed)
+    rng, unused_sizes = np.random.default_rng(seed), itertools.count(5 + seed)
+    sizes: dict[object, int] = {}
     given = given or {}
     for name, array in given.items():
         if not isinstance(module.inputs[name].type, SequenceType):
             sizes.update(zip(module.inputs[name].shape, np.shape(array), strict=True))
 
     def tensor(type_: Type) -> Any:
-        shape = [n if isinstance(n, int) else sizes.setdefault(n or -1, next(unused_sizes)) for n in type_.shape or ()]
+        shape = [n if isinstance(n, int) else sizes.setdefault(n, next(unused_sizes)) for n in type_.shape or ()]
         if type_.dtype.numpy.kind == "b":
             return np.asarray(rng.random(shape) < 0.5 if shape else seed % 2 == 0)
         drawn = rng.integers(4, size=shape) if type_.dtype.is_integer else rng.standard_normal(shape)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Generic, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Generic, TypeVar, cast, dataclass_transform
 
 import attrs
 
@@ -63,6 +63,7 @@ class Analyses:
 class Pass:
     """The base of all passes. Define one with `@define_pass`; its fields are its options."""
 
+    __attrs_attrs__: ClassVar[Any]
     name: ClassVar[str]
     numerics: ClassVar[Numerics] = Numerics.EXACT
     requires: ClassVar[tuple[str, ...]] = ()
@@ -118,7 +119,7 @@ def define_pass(name: str) -> Callable[[type[PassT]], type[PassT]]:
     def register(cls: type[PassT]) -> type[PassT]:
         record = attrs.frozen(cls)
         record.name = name
-        _register(PASSES, name, record)
+        _register(PASSES, name, cast("type[Pass]", record))
         return record
 
     return register

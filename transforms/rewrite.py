@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, TypeAlias, TypeVar
@@ -18,6 +17,7 @@ RuleFunction: TypeAlias = Callable[[Node[Any], Builder], Replacement]
 RuleFunctionT = TypeVar("RuleFunctionT", bound=RuleFunction)
 
 _REWRITES_PER_NODE = 50
+_INCIDENTAL = (ops.Constant, ops.Transpose)
 
 
 @attrs.frozen
@@ -78,23 +78,25 @@ class _RecordingBuilder(Builder):
 
 class _Driver:
     def __init__(self, module: Module, rules: Sequence[Rule]) -> None:
-        self.rules_for = functools.cache(lambda op_class: [rule for rule in rules if issubclass(op_class, rule.roots)])
+        self.rules = rules
+        self.index: dict[str, list[Rule]] = {}
         self.builder = _RecordingBuilder(module)
-        self.worklist = deque(node for node in module.walk() if self.rules_for(type(node.op)))
+        self.worklist = deque(node for node in module.walk() if self.rules_for(node.op))
         self.queued = set(self.worklist)
         self.limit = _REWRITES_PER_NODE * len(self.worklist) + 5000
         self.fired: Counter[str] = Counter()
+
+    def rules_for(self, op: Op) -> list[Rule]:
+        if op.name not in self.index:
+            self.index[op.name] = [rule for rule in self.rules if isinstance(op, rule.roots)]
+        return self.index[op.name]
 
     def run(self) -> bool:
         rewrites = 0
         while self.worklist:
             node = self.worklist.popleft()
             self.queued.remove(node)
-            if (
-                node.block
-                and not node.is_dead
-                and any(self.offer(rule, node) for rule in self.rules_for(type(node.op)))
-            ):
+            if node.block and not node.is_dead and any(self.offer(rule, node) for rule in self.rules_for(node.op)):
                 rewrites += 1
             if rewrites > self.limit:
                 looping = [name for name, count in self.fired.most_common(4) if count > self.limit // 10]
@@ -121,7 +123,7 @@ class _Driver:
         return True
 
     def check(self, rule: Rule, node: Node[Op], values: Sequence[Value]) -> None:
-        old, new = [result.type for result in node.results], [getattr(value, "type", value) for value in values]
+        old, new = [result.type for result in node.results], [value.type for value in values]
         if len(old) != len(new) or not all(map(types.compatible, old, new)):
             raise PassError(f"rule {rule.name} replaced {node}, of type {old}, by {new}")
         if any(operand.node is node for created in self.builder.created for operand in created.operands):
@@ -137,8 +139,11 @@ class _Driver:
             readers += old.users
             old.replace_uses_with(new)
         operands = list(node.operands)
-        absorbed = [gone for gone in erase_dead([*created, node]) if not isinstance(gone.op, ops.Constant)]
-        sources = merge_sources(reversed(absorbed))
+        # Constants and the transposes of a change of layout belong to no particular source op.
+        absorbed = [gone for gone in erase_dead([*created, node]) if not isinstance(gone.op, _INCIDENTAL)]
+        sources = merge_sources(
+            [*reversed([gone for gone in absorbed if gone is not node and gone not in fresh]), node]
+        )
         for survivor in created:
             if survivor.sources == node.sources:
                 survivor.sources = sources
@@ -149,6 +154,6 @@ class _Driver:
     def revisit(self, nodes: Iterable[Node[Op]]) -> None:
         """Put nodes at the front, so that a chain collapses in one sweep."""
         for node in reversed(list(nodes)):
-            if node.block and node not in self.queued and self.rules_for(type(node.op)):
+            if node.block and node not in self.queued and self.rules_for(node.op):
                 self.queued.add(node)
                 self.worklist.appendleft(node)

@@ -37,5 +37,6 @@ class NumpyBackend(Backend):
         write_package(module, schedule, plan_memory(schedule), path)
 
 
-def _loop_depth(node: Node[Op] | None) -> int:
-    return 0 if node is None else isinstance(node.op, ops.While) + _loop_depth(node.block and node.block.owner)
+def _loop_depth(node: Node[Op]) -> int:
+    owner = node.block.owner if node.block else None
+    return isinstance(node.op, ops.While) + (_loop_depth(owner) if owner else 0)

@@ -17,7 +17,7 @@ _KERNELS = "irc.runtime.kernels."
 _HEADER = '"""The NumPy kernels that this model uses, copied from irc."""\n\nfrom __future__ import annotations'
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class _SourceModule:
     lines: list[str]
     definitions: dict[str, ast.stmt]
@@ -28,7 +28,7 @@ class _SourceModule:
         """The statement with the comment above it, less any decorator that registers it with irc."""
         decorators: list[ast.expr] = getattr(statement, "decorator_list", [])
         dropped = {n for d in decorators if self.uses_irc(d) for n in range(d.lineno - 1, d.end_lineno or 0)}
-        start = min(node.lineno for node in (statement, *decorators)) - 1
+        start = (decorators[0] if decorators else statement).lineno - 1
         while start and self.lines[start - 1].startswith("#"):
             start -= 1
         return "\n".join(self.lines[n] for n in range(start, statement.end_lineno or 0) if n not in dropped)
@@ -61,6 +61,7 @@ def _read(module_name: str) -> _SourceModule:
     return module
 
 
+@functools.cache
 def _global_names(module: _SourceModule, statement: ast.stmt) -> tuple[list[str], set[str]]:
     """The outer names that a statement mentions, and those of them that it needs in order to run."""
     skipped = [d for d in getattr(statement, "decorator_list", []) if module.uses_irc(d)]

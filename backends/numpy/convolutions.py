@@ -11,7 +11,7 @@ import numpy as np
 
 from irc.backends.numpy.lowerings import activation_of
 from irc.backends.numpy.schedule import Argument, Weight
-from irc.backends.numpy.scheduler import Scheduler, lowering
+from irc.backends.numpy.scheduler import Scheduler, lowering, name_hint
 from irc.ir import Array, DType, Node, Op, TensorType, Value, ops
 from irc.ir.constant import compact
 from irc.runtime.kernels import convolution, winograd
@@ -74,15 +74,15 @@ def dense(s: Scheduler, node: Node[ops.Dense]) -> Argument | None:
 def _small_dense(s: Scheduler, node: Node[ops.Dense]) -> Argument:
     """Bare ufuncs on operands of equal rank, which NumPy runs with the least overhead."""
     x, weights, *bias = node.operands
-    row = np.zeros((1, *np.shape(weights.const)[1:]), np.float32)
+    row = np.zeros((1, *(weights.static_shape or ())[1:]), np.float32)
     steps: list[tuple[Kernel, Argument]] = []
     if bias:
         vector = bias[0].const
-        steps.append((np.add, s[bias[0]] if vector is None else s.weight(bias[0].name, lambda: vector[None])))
+        steps.append((np.add, s[bias[0]] if vector is None else Weight(bias[0].name, lambda: vector[None])))
     if node.op.activation != "none":
-        steps.append((np.maximum, s.weight("zeros", lambda: row)))
+        steps.append((np.maximum, Weight("zeros", lambda: row)))
     if node.op.activation == "relu6":
-        steps.append((np.minimum, s.weight("sixes", lambda: row + 6)))
+        steps.append((np.minimum, Weight("sixes", lambda: row + 6)))
     result = s.compute(node.result, np.dot, s[x], s[weights])
     for ufunc, operand in steps:
         result = s.call(ufunc, result, operand, type_=node.result.type, name=ufunc.__name__, elementwise=True)
@@ -156,12 +156,14 @@ def conv(s: Scheduler, node: Node[ops.Conv]) -> None:
 
 
 def _emit_conv(image: _Image, chain: _Chain, node: Node[ops.Conv], filters: Array) -> Argument:
-    s, (_, weights, *rest) = image.s, node.operands
+    s, layer = image.s, name_hint(chain.result)
+    vector = node.operands[2].const if len(node.operands) > 2 else None
     *window, inputs, outputs = filters.shape
-    bias, geometry, epilogue = [s[value] for value in rest], image.geometry(), chain.keywords(s, image.lift)
+    bias = [] if vector is None else [Weight(f"{layer}_bias", lambda: vector)]
+    geometry, epilogue = image.geometry(), chain.keywords(s, image.lift)
 
     def arranged(make: Callable[[], Array]) -> Weight:
-        return s.weight(weights.name or "weights", make)
+        return Weight(layer, make)
 
     if node.op.groups > 1:
         operands = image.padded(), arranged(lambda: filters[:, :, 0]), *bias
@@ -174,7 +176,7 @@ def _emit_conv(image: _Image, chain: _Chain, node: Node[ops.Conv], filters: Arra
         operands = image.padded(excess), arranged(lambda: winograd.winograd_weights(filters, side)), *bias
         keywords = ({"excess": excess} if any(excess) else {}) | epilogue
         return image.compute(chain.result, winograd.conv_winograd, *operands, keywords=keywords)
-    last_row = np.asarray(rest[0].const) if rest else np.zeros(outputs, np.float32)
+    last_row = np.zeros(outputs, np.float32) if vector is None else vector
     matrix = arranged(lambda: np.concatenate([filters.reshape(-1, outputs), last_row[None]]))
     keywords = {"window": tuple(window)} | geometry | epilogue
     return image.compute(chain.result, convolution.conv_im2col, image.padded(), matrix, keywords=keywords)
@@ -201,9 +203,9 @@ def max_pool(s: Scheduler, node: Node[ops.MaxPool]) -> Argument | None:
     if not image or max(op.dilations) > 1 or math.prod(op.window) > 256:
         return None
     overhang = [0, 0]
-    for axis, pair in enumerate(op.pads if op.ceil_mode else ()):
+    for axis, pair in enumerate(image.pair(op.pads)[: len(op.window)] if op.ceil_mode else ()):
         reach = (node.result.shape[axis + 1] - 1) * op.strides[axis] + op.window[axis]
-        missing = reach - x.shape[axis + 1] - sum(map(int, pair))
+        missing = reach - x.shape[axis + 1] - sum(pair)
         if not isinstance(missing, int) or missing <= -op.strides[axis]:
             return None
         overhang[axis] = max(missing, 0)

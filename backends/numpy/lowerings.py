@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 
 from irc.backends.numpy.schedule import Argument
-from irc.backends.numpy.scheduler import Scheduler, lowering
+from irc.backends.numpy.scheduler import Scheduler, is_accumulator, lowering
 from irc.ir import DType, Node, Op, ops
-from irc.runtime.kernels import epilogue, shape
+from irc.runtime.kernels import epilogue, indexing, shape
 
 
 @lowering(ops.Identity)
@@ -62,6 +62,14 @@ def gather_one(s: Scheduler, node: Node[ops.Gather]) -> Argument | None:
     if indices.const is None or indices.rank:
         return None
     return s.compute(node.result, f"{{}}[{':, ' * node.op.axis}{int(indices.const)}]", s[x])
+
+
+@lowering(ops.ScatterND)
+def accumulate(s: Scheduler, node: Node[ops.ScatterND]) -> Argument | None:
+    if not is_accumulator(node.operands[0], node.block.owner if node.block else None):
+        return None
+    operands = [s[operand] for operand in node.operands]
+    return s.compute(node.result, indexing.scatter_nd_in_place, *operands, keywords=node.op.attributes())
 
 
 @lowering(ops.Concat)

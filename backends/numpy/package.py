@@ -49,12 +49,12 @@ def write_package(module: Module, schedule: Schedule, plan: MemoryPlan, folder: 
     printer = Printer(plan)
     files = _graph_modules(module, schedule, printer)
     files["buffers.py"] = _buffers_module(schedule, printer)
-    files["__init__.py"] = _INIT.format(attributes="\n".join(_model_attributes(module, schedule)))
+    files["__init__.py"] = _INIT.format(attributes="\n".join(_model_attributes(module, schedule, printer)))
     files["kernels.py"] = bundle([*printer.kernels, Executor, open_weights])
     folder.mkdir()
     for name, text in files.items():
         (folder / name).write_text(text, "utf-8", newline="\n")
-    write_weights([*printer.weights, *schedule.defaults.values()], folder)
+    write_weights(printer.weight_names, folder)
 
 
 def _source(docstring: str, lines: Sequence[str], imports: Sequence[str] = ()) -> str:
@@ -67,7 +67,7 @@ def _source(docstring: str, lines: Sequence[str], imports: Sequence[str] = ()) -
     return "\n\n".join(sections) + "\n\n\n" + "\n".join(lines) + "\n"
 
 
-def _model_attributes(module: Module, schedule: Schedule) -> list[str]:
+def _model_attributes(module: Module, schedule: Schedule, printer: Printer) -> list[str]:
     def table(name: str, values: Mapping[str, Value]) -> list[str]:
         rows = [(key, (value.dtype.numpy.name, declared_shape(value.type))) for key, value in values.items()]
         return wrap(INDENT, f"{name} = {{", [f"{literal(key)}: {literal(row)}" for key, row in rows], "}")
@@ -76,7 +76,9 @@ def _model_attributes(module: Module, schedule: Schedule) -> list[str]:
     lines += [f"{INDENT}_weights = open_weights(Path(__file__).parent)"]
     if sequences := tuple(name for name, value in module.inputs.items() if isinstance(value.type, SequenceType)):
         lines.append(f"{INDENT}_sequences = {literal(sequences)}")
-    if defaults := [f"{literal(name)}: _weights.{weight.name}" for name, weight in schedule.defaults.items()]:
+    if defaults := [
+        f"{literal(name)}: _weights.{printer.weight_name(weight)}" for name, weight in schedule.defaults.items()
+    ]:
         lines += wrap(INDENT, "_defaults = {", defaults, "}")
     return [*lines, f"{INDENT}_buffers = buffers", f"{INDENT}_forward = forward"]
 

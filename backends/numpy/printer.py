@@ -72,7 +72,8 @@ class Printer:
 
     plan: MemoryPlan
     kernels: dict[Kernel, None] = attrs.Factory(dict)
-    weights: dict[Weight, None] = attrs.Factory(dict)
+    weight_names: dict[Weight, str] = attrs.Factory(dict)
+    _weight_namer: Namer = attrs.Factory(Namer)
     buffer_names: dict[Buffer, str] = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
@@ -89,6 +90,11 @@ class Printer:
             return f"np.{kernel.__name__}"
         self.kernels[kernel] = None
         return f"k.{kernel.__name__}"
+
+    def weight_name(self, weight: Weight) -> str:
+        if weight not in self.weight_names:
+            self.weight_names[weight] = self._weight_namer.fresh(weight.hint, "c")
+        return self.weight_names[weight]
 
     def size(self, dim: Dim, symbols: Mapping[str, Variable]) -> str:
         def atom_text(atom: dims.Atom) -> str:
@@ -107,8 +113,7 @@ class Printer:
             case Variable():
                 return argument.name
             case Weight():
-                self.weights[argument] = None
-                return f"w.{argument.name}"
+                return f"w.{self.weight_name(argument)}"
             case Size():
                 return self.size(argument.dim, argument.symbols)
             case Buffer():

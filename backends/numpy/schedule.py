@@ -37,7 +37,7 @@ class Variable:
 class Weight:
     """An array in the weights file. It is made only as it is written, so rearranged copies never pile up."""
 
-    name: str
+    hint: str
     make: Callable[[], Array]
 
 

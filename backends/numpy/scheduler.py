@@ -24,7 +24,7 @@ from irc.backends.numpy.schedule import (
     follows_from,
     variables_in,
 )
-from irc.ir import Array, Block, Dim, Module, Node, Op, TensorType, Trait, Type, Value, dims, ops
+from irc.ir import Block, Dim, Module, Node, Op, TensorType, Trait, Type, Value, dims, ops
 from irc.runtime.registry import Kernel, find_kernel
 
 Lowering: TypeAlias = Callable[["Scheduler", Node[Any]], Argument | None]
@@ -46,6 +46,23 @@ def lowering(*op_classes: type[Op]) -> Callable[[LoweringT], LoweringT]:
     return add
 
 
+def name_hint(value: Value) -> str:
+    if value.name or not value.node:
+        return value.name
+    return value.node.sources[-1] if value.node.sources else value.node.op.name
+
+
+def is_accumulator(state: Value, loop: Node[Op] | None) -> bool:
+    """Whether a loop only scatters into this state. It then works on its own copy, in place and in linear time."""
+    if not loop or not isinstance(loop.op, ops.While) or len(state.uses) != 1 or state not in loop.regions[1].arguments:
+        return False
+    (test, body), (scatter,) = loop.regions, state.users
+    index = body.arguments.index(state)
+    if not isinstance(scatter.op, ops.ScatterND) or scatter.operands[0] is not state or test.arguments[index].uses:
+        return False
+    return scatter.block is body and list(scatter.result.uses) == [(body.terminator, index)]
+
+
 def build_schedule(module: Module, reassociate: bool) -> Schedule:
     s = Scheduler(reassociate)
     inputs = [s.define(value, name) for name, value in module.inputs.items()]
@@ -54,7 +71,7 @@ def build_schedule(module: Module, reassociate: bool) -> Schedule:
             if (name := dims.symbol_name(size)) is not None and name not in s.symbols:
                 s.symbols[name] = s.call("{}.shape[{}]", variable, axis, type_=None, name=name)
     body = s.lower_block(module.body, s.steps)
-    defaults = {name: s.weight(name, functools.partial(np.asarray, array)) for name, array in module.defaults.items()}
+    defaults = {name: Weight(name, functools.partial(np.asarray, array)) for name, array in module.defaults.items()}
     return Schedule(inputs, body, s.symbols, defaults)
 
 
@@ -67,7 +84,7 @@ class Scheduler:
         self.steps: list[Step] = []
         self.symbols: dict[str, Variable] = {}
         self._bound: dict[Value, Argument] = {}
-        self._variable_names, self._weight_names = Namer(*_RESERVED), Namer()
+        self._variable_names = Namer(*_RESERVED)
         self._postponed: dict[Node[Op], Callable[[], Argument] | None] = {}
         self._sources: tuple[str, ...] = ()
 
@@ -75,11 +92,8 @@ class Scheduler:
         return self._bound[value]
 
     def define(self, value: Value, hint: str = "") -> Variable:
-        variable = self._bound[value] = Variable(self._name(value, hint), value.type)
+        variable = self._bound[value] = Variable(self._variable_names.fresh(hint or name_hint(value)), value.type)
         return variable
-
-    def weight(self, hint: str, make: Callable[[], Array]) -> Weight:
-        return Weight(self._weight_names.fresh(hint, "c"), make)
 
     def sizes(self, shape: Sequence[Dim]) -> tuple[Argument, ...] | None:
         """The sizes as arguments, if they follow from those of the inputs."""
@@ -98,7 +112,7 @@ class Scheduler:
 
     def compute(self, value: Value, function: Kernel | str, *arguments: Argument, **details: Any) -> Variable:
         """Add a call whose result has the type and name of `value`."""
-        hint = value.name or (value.node.op.name if value.node else "")
+        hint = name_hint(value)
         return self.call(function, *arguments, type_=value.type, name=hint, comment=self._comment([value]), **details)
 
     def is_absorbed(self, node: Node[Op]) -> bool:
@@ -128,7 +142,7 @@ class Scheduler:
     def _lower(self, node: Node[Op]) -> None:
         op = node.op
         if isinstance(op, ops.Constant):
-            self._bound[node.result] = self.weight(node.result.name, lambda: op.value)
+            self._bound[node.result] = Weight(name_hint(node.result), lambda: op.value)
             return
         for special in _LOWERINGS.get(type(op), ()):
             if (result := special(self, node)) is not None:
@@ -146,6 +160,9 @@ class Scheduler:
         if isinstance(op, ops.If):
             self.steps.append(Branch(condition=operands[0], bodies=bodies, results=results, comment=comment))
         else:
+            for index, value in enumerate(node.operands):
+                if is_accumulator(node.regions[1].arguments[index], node):
+                    operands[index] = self.compute(value, 'np.array({}, order="C")', operands[index])
             self.steps.append(Loop(initial=operands, bodies=bodies, results=results, comment=comment))
 
     def _kernel_call(self, node: Node[Op], operands: list[Argument], results: list[Variable], comment: str) -> Call:
@@ -158,9 +175,6 @@ class Scheduler:
         )
         call.takes_out, call.elementwise, call.strided_out = takes_out, elementwise, elementwise
         return call
-
-    def _name(self, value: Value, hint: str) -> str:
-        return self._variable_names.fresh(hint or value.name or (value.node.op.name if value.node else ""))
 
     def _comment(self, values: Sequence[Value]) -> str:
         types = ", ".join(str(value.type) for value in values[:4])

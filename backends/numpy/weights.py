@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +15,15 @@ _ALIGNMENT = 64
 _CHUNK_BYTES = 2**24
 
 
-def write_weights(weights: Iterable[Weight], folder: Path) -> None:
+def write_weights(weights: Mapping[Weight, str], folder: Path) -> None:
     rows = []
     with (folder / "weights.bin").open("wb") as file:
-        for weight in weights:
+        for weight, name in weights.items():
             array = weight.make()
             stored = compact(array) if array.size > 2**12 else array
             file.write(bytes(-file.tell() % _ALIGNMENT))
             entry = [file.tell(), array.dtype.name, stored.shape, array.shape]
-            rows.append(f"  {json.dumps(weight.name)}: {json.dumps(entry)}")
+            rows.append(f"  {json.dumps(name)}: {json.dumps(entry)}")
             # In pieces, so that a transposed view of a mapped file is never copied whole.
             pieces = min(len(stored), stored.nbytes // _CHUNK_BYTES) if stored.ndim else 0
             for piece in np.array_split(stored, pieces) if pieces > 1 else [stored]:

@@ -49,9 +49,10 @@ class While(Op):
         results = []
         for first, tested, current, following in zip(state, test.arguments, body.arguments, body.results, strict=True):
             for argument in (tested, current):
-                for value in (first, following):
-                    fits = types.compatible(value.type, argument.type)
-                    require(fits, f"state of type {argument.type} cannot hold {value.type}")
+                # A symbol is bound anew in each iteration, so the next state may differ from it.
+                holds = types.map_sizes(argument.type, lambda size: size if isinstance(size, int) else None)
+                for value, room in ((first, argument.type), (following, holds)):
+                    require(types.compatible(value.type, room), f"state of type {room} cannot hold {value.type}")
             results.append(types.join(first.type, current.type))
         return results
 

@@ -483,8 +483,8 @@ class Where(Op):
         def choose(holds: bool | None, x: Dim | None, y: Dim | None) -> Dim | None:
             return x if holds or x == y else None if holds is None else y
 
-        arrays = condition.contents, a.contents, b.contents
-        return None if any(array is None for array in arrays) else np.asarray(np.frompyfunc(choose, 3, 1)(*arrays))
+        arrays = [x.contents for x in (condition, a, b) if x.contents is not None]
+        return np.asarray(np.frompyfunc(choose, 3, 1)(*arrays), object) if len(arrays) == 3 else None
 
 
 @define_op("cast")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -53,12 +53,12 @@ class Slice(Op):
         return TensorType(x.dtype, shape)
 
     def contents(self, x: Value, starts: Value, stops: Value) -> Array | None:
-        index = [slice(None)] * x.rank
+        index: list[Any] = [slice(None)] * x.rank
         for axis, start, stop, step in self._ranges(starts, stops):
             if not (isinstance(start, int) and isinstance(stop, int)):
                 return None
             index[axis] = slice(start, stop, step)
-        return None if x.contents is None else x.contents[(*index, ...)]
+        return None if x.contents is None else x.contents[tuple(index)]
 
     def _ranges(self, starts: Value, stops: Value) -> list[tuple[int, Dim | None, Dim | None, int]]:
         firsts, lasts = sizes_in(starts, "starts", len(self.axes)), sizes_in(stops, "stops", len(self.axes))

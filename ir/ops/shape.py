@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -199,7 +199,7 @@ class Pad(Op):
         if value is not None:
             checks.check_rank(value, 0, "the fill value")
             common_dtype(x, value)
-        amounts = [(None, None)] * x.rank if pads.contents is None else pads.contents.tolist()
+        amounts: list[Any] = [(None, None)] * x.rank if pads.contents is None else pads.contents.tolist()
         shape = [None if None in pair else size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True)]
         _check_natural(tuple(shape), "a padded size")
         return TensorType(x.dtype, shape)

@@ -13,6 +13,7 @@ import attrs
 from irc.ir import checks, dims
 from irc.ir.checks import FLOAT, REAL, common_dtype, require, same_size
 from irc.ir.dims import Dim
+from irc.ir.errors import InferenceError
 from irc.ir.graph import Value
 from irc.ir.op import Op, define_op
 from irc.ir.ops.linear import Activation
@@ -159,7 +160,8 @@ class ConvTranspose(Convolution):
         window, group_outputs, inputs = self.unpack_weights(weights)
         same_size(channels, inputs, "the channels of input and weights")
         self.check_window(sizes, window)
-        require(not isinstance(self.pads, str), "pads must be amounts")
+        if isinstance(self.pads, str):
+            raise InferenceError("pads must be amounts")
         extra = self.output_padding
         require(len(extra) == len(sizes) and min(extra) >= 0, "output_padding needs one natural number per axis")
         if bias is not None:
@@ -168,7 +170,7 @@ class ConvTranspose(Convolution):
             (size - 1) * self.strides[axis] + (window[axis] - 1) * self.dilations[axis] + 1 + extra[axis]
             for axis, size in enumerate(sizes)
         ]
-        result = [size - sum(map(int, pair)) for size, pair in zip(grown, self.pads, strict=True)]
+        result = [size - sum(pair) for size, pair in zip(grown, self.pads, strict=True)]
         require(all(dims.at_most(0, size) is not False for size in result), "pads exceed the result")
         return TensorType(dtype, self.pack(batch, result, group_outputs * self.groups))
 

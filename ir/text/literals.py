@@ -37,7 +37,7 @@ def parse_dim(tokens: Tokens, depth: int = 0) -> Dim:
             tokens.fail(f"{name} is not defined for {arguments}")
         return dims.FUNCTIONS[name](*arguments)
 
-    terms = []
+    terms: list[Dim] = []
     while not terms or tokens.text in ("+", "-"):
         term: Dim = -1 if tokens.text in ("+", "-") and tokens.advance() == "-" else 1
         term *= factor()

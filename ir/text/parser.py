@@ -32,7 +32,8 @@ def parse(text: str, open_weights: WeightsOpener | None = None) -> Module:
 
 
 @functools.cache
-def _annotations(op_class: type[Op]) -> dict[str, Any]:
+def _annotations(op_name: str) -> dict[str, Any]:
+    op_class = registered_ops()[op_name]
     hints = typing.get_type_hints(op_class)
     return {field.name: hints[field.name] for field in attrs.fields(op_class)}
 
@@ -132,7 +133,7 @@ class _Parser:
         if tokens.text not in registered_ops():
             tokens.fail(f"unknown op {tokens.text!r}{suggest(tokens.text, registered_ops())}")
         op_class = registered_ops()[tokens.advance()]
-        annotations = _annotations(op_class)
+        annotations = _annotations(op_class.name)
         operands: list[Value] = []
         attributes: dict[str, Any] = {}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ def command(file: Path, print_pipeline: bool, print_after: list[str] | None, tim
     steps = api.plan(None, **options)
     try:
         piped = str(file) == "-"
-        module = parse(click.get_binary_stream("stdin").read().decode("utf-8-sig")) if piped else api.load(file)
+        module = parse(sys.stdin.buffer.read().decode("utf-8-sig")) if piped else api.load(file)
     except UnicodeDecodeError as error:
         raise ParseError(f"standard input: {error}") from None
     with traced(steps, print_pipeline, print_after, time_passes) as observers:

@@ -54,14 +54,13 @@ def _split_shapes(
             raise click.BadParameter(f"{word!r} is neither a size nor a name, as in x=batch,224,224,3")
         return word
 
-    # An x separates sizes only before a number, so that names such as max_length stay whole.
-    separator = r"\s*,\s*|\s*[xX\u00d7]\s*(?=\d+(?:\s*[xX\u00d7,]|$))|(?<=\d)[xX\u00d7](?=\S)|\s+"
-    return {
-        name: [size(word) for word in re.split(separator, text.strip("[]() ").removesuffix(","))]
-        if text.strip("[]() ")
-        else []
-        for name, text in split_assignments(ctx, param, texts).items()
-    }
+    def shape(text: str) -> list[int | str | None]:
+        # An x separates sizes only where no comma does and a number follows, so names such as idx1 stay whole.
+        separator = r"\s*,\s*" if "," in text else r"\s*[xX\u00d7]\s*(?=\d)|(?<=\d)[xX\u00d7]|\s+"
+        sizes = text.strip("[]() ").removesuffix(",")
+        return [size(word) for word in re.split(separator, sizes)] if sizes else []
+
+    return {name: shape(text) for name, text in split_assignments(ctx, param, texts).items()}
 
 
 def _remember_debug(ctx: click.Context, param: click.Parameter, debug: bool) -> None:
@@ -70,51 +69,83 @@ def _remember_debug(ctx: click.Context, param: click.Parameter, debug: bool) -> 
 
 common_options = _together(
     click.option(
-        "--plugin", metavar="FILE_OR_MODULE", multiple=True, expose_value=False, help="Load a plugin. Repeatable.",
+        "--plugin",
+        metavar="FILE_OR_MODULE",
+        multiple=True,
+        expose_value=False,
+        help="Load a plugin. Repeatable.",
         callback=lambda ctx, param, plugins: load_plugins(plugins),
     ),
     click.option(
-        "--debug", is_flag=True, is_eager=True, expose_value=False, callback=_remember_debug,
+        "--debug",
+        is_flag=True,
+        is_eager=True,
+        expose_value=False,
+        callback=_remember_debug,
         help="Show a traceback with an error.",
     ),
-)  # fmt: skip
+)
 
 source_options = _together(
-    click.option("--format", metavar="FORMAT", help=f"Override the format told from the content: {', '.join(FORMATS)}."),
-    click.option("--weights", type=Path, metavar="FILE", help="The caffemodel, if not the only one beside the prototxt."),
+    click.option(
+        "--format", metavar="FORMAT", help=f"Override the format told from the content: {', '.join(FORMATS)}."
+    ),
+    click.option(
+        "--weights", type=Path, metavar="FILE", help="The caffemodel, if not the only one beside the prototxt."
+    ),
     click.option(
         "--inputs", metavar="A,B", multiple=True, callback=split_names, help="Cut the graph at these tensors."
     ),
     click.option("--outputs", metavar="X,Y", multiple=True, callback=split_names, help="Compute these tensors."),
     click.option(
-        "--input-shape", "input_shapes", metavar="NAME=1,224,224,3", multiple=True, callback=_split_shapes,
+        "--input-shape",
+        "input_shapes",
+        metavar="NAME=1,224,224,3",
+        multiple=True,
+        callback=_split_shapes,
         help="Override an input's shape. A word names a dynamic size. Repeatable.",
     ),
     click.option(
-        "--freeze", metavar="NAME=VALUE", multiple=True, callback=split_assignments,
+        "--freeze",
+        metavar="NAME=VALUE",
+        multiple=True,
+        callback=split_assignments,
         help="Turn an input into a constant. Repeatable.",
     ),
     click.option("--signature", metavar="KEY", help="The signature of a SavedModel."),
-    click.option("--tags", metavar="A,B", multiple=True, callback=split_names, help="The tags of a SavedModel's graph."),
-)  # fmt: skip
+    click.option(
+        "--tags", metavar="A,B", multiple=True, callback=split_names, help="The tags of a SavedModel's graph."
+    ),
+)
 
 pipeline_options = _together(
     click.option(
-        "-O", "level", type=click.IntRange(0, 2), default=2, metavar="LEVEL",
+        "-O",
+        "level",
+        type=click.IntRange(0, 2),
+        default=2,
+        metavar="LEVEL",
         help="0: only what the target needs. 1: exact passes. 2: also reassociating ones (default).",
     ),
     click.option("--passes", metavar="A,B(OPTION=1)", help="Run these passes instead; `default` names the usual ones."),
     click.option(
-        "--disable-pass", "disable", metavar="PASS", multiple=True, help="Leave a pass out. Repeatable.",
+        "--disable-pass",
+        "disable",
+        metavar="PASS",
+        multiple=True,
+        help="Leave a pass out. Repeatable.",
         callback=lambda ctx, param, texts: split_names(ctx, param, texts) or [],
     ),
-)  # fmt: skip
+)
 
 trace_options = _together(
     click.option("--print-pipeline", is_flag=True, help="Show the passes in order."),
     click.option(
-        "--print-after", metavar="PASS", multiple=True, callback=split_names,
+        "--print-after",
+        metavar="PASS",
+        multiple=True,
+        callback=split_names,
         help="Show the IR after each run of a pass; `all` shows it after every change.",
     ),
     click.option("--time-passes", is_flag=True, help="Show the time that each pass took."),
-)  # fmt: skip
+)

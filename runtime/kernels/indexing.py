@@ -16,7 +16,7 @@ def slice_(x: Array, starts: Array, stops: Array, *, axes: tuple[int, ...], step
     index = [slice(None)] * x.ndim
     for axis, start, stop, step in zip(axes, starts.tolist(), stops.tolist(), steps, strict=True):
         index[axis] = slice(start, stop, step)
-    return x[(*index, ...)]
+    return x[tuple(index)]
 
 
 def gather(x: Array, indices: Array, *, axis: int, batch_dims: int) -> Array:
@@ -44,21 +44,24 @@ def gather_nd(x: Array, indices: Array, *, batch_dims: int) -> Array:
     return np.broadcast_to(picked, indices.shape[:-1] + x.shape[batch_dims + indices.shape[-1] :])
 
 
-def scatter(x: Array, subscript: tuple[Any, ...], updates: Array, reduction: str) -> Array:
-    result = np.array(x)
+def scatter(target: Array, subscript: tuple[Any, ...], updates: Array, reduction: str) -> Array:
     if reduction == "none":
-        result[subscript] = updates
+        target[subscript] = updates
     else:
-        SCATTER_UFUNCS[reduction].at(result, subscript, updates)
-    return result
+        SCATTER_UFUNCS[reduction].at(target, subscript, updates)
+    return target
 
 
 def scatter_elements(x: Array, indices: Array, updates: Array, *, axis: int, reduction: str) -> Array:
-    return scatter(x, element_subscript(indices, axis), updates, reduction)
+    return scatter(np.array(x), element_subscript(indices, axis), updates, reduction)
 
 
 def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str) -> Array:
-    return scatter(x, tuple(np.moveaxis(indices, -1, 0)), updates, reduction)
+    return scatter_nd_in_place(np.array(x), indices, updates, reduction=reduction)
+
+
+def scatter_nd_in_place(x: Array, indices: Array, updates: Array, *, reduction: str) -> Array:
+    return scatter(x, tuple(indices[..., axis] for axis in range(indices.shape[-1])), updates, reduction)
 
 
 def nonzero(x: Array) -> Array:

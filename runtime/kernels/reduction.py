@@ -12,25 +12,25 @@ from irc.runtime.kernels.elementwise import trunc_div
 
 
 def reduce_sum(x: Array, *, axes: tuple[int, ...], keepdims: bool) -> Array:
-    return np.add.reduce(widen(x), axes, keepdims=keepdims).astype(x.dtype, copy=False)
+    return widen(x).sum(axes, keepdims=keepdims).astype(x.dtype, copy=False)
 
 
 def reduce_mean(x: Array, *, axes: tuple[int, ...], keepdims: bool) -> Array:
-    total = np.add.reduce(widen(x), axes, keepdims=keepdims)
+    total = widen(x).sum(axes, keepdims=keepdims)
     count = total.dtype.type(math.prod(x.shape[axis] for axis in axes))
     return (trunc_div(total, count) if x.dtype.kind in "iu" else total / count).astype(x.dtype, copy=False)
 
 
 def reduce_prod(x: Array, *, axes: tuple[int, ...], keepdims: bool) -> Array:
-    return np.multiply.reduce(widen(x), axes, keepdims=keepdims).astype(x.dtype, copy=False)
+    return widen(x).prod(axes, keepdims=keepdims).astype(x.dtype, copy=False)
 
 
 def reduce_max(x: Array, *, axes: tuple[int, ...], keepdims: bool) -> Array:
-    return np.maximum.reduce(x, axes, keepdims=keepdims, initial=lowest(x.dtype))
+    return x.max(axes, keepdims=keepdims, initial=lowest(x.dtype))
 
 
 def reduce_min(x: Array, *, axes: tuple[int, ...], keepdims: bool) -> Array:
-    return np.minimum.reduce(x, axes, keepdims=keepdims, initial=highest(x.dtype))
+    return x.min(axes, keepdims=keepdims, initial=highest(x.dtype))
 
 
 def arg_extreme(find: Callable[..., Array], x: Array, axis: int, keepdims: bool, last: bool) -> Array:

@@ -56,7 +56,7 @@ def pad(x: Array, pads: Array, value: Array | None = None, *, mode: Any) -> Arra
     # A crop that exceeds its axis goes on into the padding of the other end.
     excess = np.minimum(pads[:, ::-1] + np.array(x.shape, np.int64)[:, None], 0)
     crops, amounts = np.maximum(-pads, 0).tolist(), np.maximum(np.maximum(pads, 0) + excess, 0).tolist()
-    x = x[(*(slice(before, -after or None) for before, after in crops), ...)]
+    x = x[tuple(slice(before, -after or None) for before, after in crops)]
     if mode != "constant":
         return np.pad(x, amounts, mode) if x.ndim else x
     spans = [(before, before + size, after) for size, (before, after) in zip(x.shape, amounts, strict=True)]
@@ -67,6 +67,6 @@ def pad(x: Array, pads: Array, value: Array | None = None, *, mode: Any) -> Arra
 
 def range_(start: Array, stop: Array, step: Array) -> Array:
     if start.dtype.kind != "f":
-        return np.arange(int(start), int(stop), int(step), start.dtype)
+        return np.arange(int(start), int(stop), int(step), dtype=start.dtype)
     count = max(math.ceil((stop - start) / step), 0)
     return (float(start) + np.arange(count) * float(step)).astype(start.dtype)

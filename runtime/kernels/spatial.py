@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import string
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -85,8 +86,8 @@ def conv(
     windows = padded_windows(data, tuple(window), strides, dilations, pads)
     positions = windows.shape[: x.ndim - 1]
     if depth == 1 and outputs == groups:
-        taps = list(range(1, x.ndim))
-        result = np.einsum(windows, [..., *taps], filters[..., 0, :], taps, [..., taps[-1]])
+        taps = string.ascii_uppercase[: len(window)]
+        result = np.einsum(f"...{taps}c,{taps}c->...c", windows, filters[..., 0, :])
     else:
         columns = np.moveaxis(windows.reshape(*windows.shape[:-1], groups, depth), -2, 0)
         inner = math.prod(window) * depth

@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SHARED ?= ../shared
+CASES ?= .cache/cases
+
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test test-slow lint format bench cases wheel-check clean
+
+demo: .venv/base.stamp  ## Compile the example model and run it
+	$(BIN)/python -m irc compile examples/digits/model.pb --target numpy --out .cache/demo/digits_numpy
+	PYTHONPATH=.cache/demo $(BIN)/python examples/digits/classify.py
+
+test: .venv/dev.stamp  ## Run the tests
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile
+
+test-slow: .venv/dev.stamp  ## Run the tests that take minutes or gigabytes
+	$(BIN)/pytest -q -m slow
+
+lint: .venv/dev.stamp  ## Check style, types and layering
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/dev.stamp
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+bench: .venv/dev.stamp cases  ## Time irc beside its peers
+	IRC_CASES=$(CASES) OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q benchmarks --benchmark-columns=min,median,rounds
+
+cases: .venv/dev.stamp  ## Build the large models that the benchmarks use
+	test ! -d $(SHARED) || $(BIN)/python $(SHARED)/tools/make_large_cases.py $(CASES)
+
+wheel-check: .venv/dev.stamp  ## Install a wheel in an empty environment and compile with it
+	PYTHON=$(abspath $(BIN))/python bash .ci/wheel-check
+
+clean:
+	rm -rf .venv .cache build dist *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/base.stamp: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/dev.stamp: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@ .venv/base.stamp
