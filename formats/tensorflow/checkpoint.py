@@ -133,7 +133,7 @@ def _assemble(shape: tuple[int, ...], parts: Sequence[tuple[Any, Array]]) -> Arr
 
 
 def _slice_key(name: str, where: Any) -> bytes:
-    """The key of a part of a tensor: zero, the name, the rank and the extents, in an encoding that keeps their order."""
+    """The key of a part of a tensor: zero, the name, the rank and the extents, encoded so as to keep their order."""
     rank = bytes([1, len(where.extent)]) if where.extent else b"\0"
     numbers = (number for e in where.extent for number in (e.start, e.length if e.HasField("length") else -1))
     return b"\0" + name.encode() + b"\0\1" + rank + b"".join(map(_ordered_integer, numbers))

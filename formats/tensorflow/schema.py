@@ -85,7 +85,9 @@ _CHECKPOINTS = {
     "Extent": "int64 start = 1; oneof int64 length = 2",
     "SavedTensorSlices": "SavedTensorSliceMeta meta = 1; SavedSlice data = 2",
     "SavedTensorSliceMeta": "repeated SavedSliceMeta tensor = 1",
-    "SavedSliceMeta": "string name = 1; TensorShapeProto shape = 2; DataType type = 3; repeated TensorSliceProto slice = 4",
+    "SavedSliceMeta": """
+        string name = 1; TensorShapeProto shape = 2; DataType type = 3; repeated TensorSliceProto slice = 4
+    """,
     "SavedSlice": "string name = 1; TensorSliceProto slice = 2; TensorProto data = 3",
 }
 

@@ -7,6 +7,7 @@ a `Conditional`, each branch of which schedules what was waiting for that outcom
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
@@ -14,13 +15,14 @@ import numpy as np
 
 from irc.frontends.tensorflow.graph import GraphNode, Tensor, private_name
 from irc.frontends.tensorflow.ordering import ancestors, batches, in_order
-from irc.frontends.tensorflow.structure import MERGES, SWITCHES, Body, Conditional
+from irc.frontends.tensorflow.structure import MERGES, SWITCHES, Body, Conditional, Loop
 from irc.ir.graph import MAX_NESTING
 
 Outcome: TypeAlias = tuple[Tensor, bool]
 Condition: TypeAlias = frozenset[Outcome]
 
 _ALWAYS: Condition = frozenset()
+_HAS_EFFECT = re.compile(r"Assign|^(Resource)?Scatter(?!Nd$)|^Random|^TruncatedNormal|^Multinomial|^Stateful")
 
 
 def schedule(nodes: Mapping[str, GraphNode], results: Iterable[Tensor]) -> list[GraphNode]:
@@ -33,6 +35,13 @@ def _contradicts(condition: Condition, other: Condition) -> bool:
     return any((predicate, not outcome) in other for predicate, outcome in condition)
 
 
+def _has_effect(node: GraphNode) -> bool:
+    if isinstance(node, Loop | Conditional):
+        bodies = (node.test, node.body) if isinstance(node, Loop) else (node.then, node.otherwise)
+        return any(_has_effect(step) for body in bodies for step in body.steps)
+    return bool(_HAS_EFFECT.search(node.op))
+
+
 class _Scheduler:
     def __init__(self, nodes: Mapping[str, GraphNode], read: set[Tensor]) -> None:
         self._read = read
@@ -41,6 +50,7 @@ class _Scheduler:
         """For each Switch, the outcome under which its port 1 exists."""
         self._copies: dict[Tensor, Outcome] = {}
         """For each copy or negation of a tensor, the outcome of the original under which it is true."""
+        self._scheduled: dict[str, list[Condition]] = {}
         if any(node.op in SWITCHES for node in nodes.values()):
             for node in in_order(nodes):
                 self._analyse(node)
@@ -104,8 +114,19 @@ class _Scheduler:
             if (predicate := self._deciding_predicate(node, known)) is not None:
                 steps += self._conditional(batch, predicate, waiting, known)
             elif node.name not in waiting:
+                self._check_runs_once(node, known)
                 steps += self._decided_merge(node, known) if node.op in MERGES else [node]
         return steps
+
+    def _check_runs_once(self, node: GraphNode, known: Condition) -> None:
+        """Two conditionals that share a node each get a copy, which is harmless only if it has no effect."""
+        if known and _has_effect(node):
+            earlier = self._scheduled.setdefault(node.name, [])
+            if not all(_contradicts(known, other) for other in earlier):
+                raise node.error(
+                    "it assigns or draws at random for two separate conditionals, which irc cannot express"
+                )
+            earlier.append(known)
 
     def _conditional(
         self, merges: Sequence[GraphNode], predicate: Tensor, waiting: dict[str, GraphNode], known: Condition

@@ -16,7 +16,7 @@ from irc.frontends.tensorflow.graph import Graph, Tensor
 from irc.frontends.tensorflow.graph_ops import VARIABLES, variable_of
 from irc.frontends.tensorflow.importer import Importer
 from irc.frontends.tensorflow.items import Item, Missing, Variable, explain, missing_among
-from irc.frontends.tensorflow.request import Request, Signature, parameter, resolve
+from irc.frontends.tensorflow.request import Request, Signature, next_name, parameter, resolve
 from irc.frontends.tensorflow.restore import SavedVariables
 from irc.frontends.tensorflow.variables import InitialValues
 from irc.ir import Block, Gap, ModelError, Module, OptionError, Value, ops
@@ -118,7 +118,8 @@ class _Conversion:
         module, state = self.b.module, self.importer.state
         for variable in state.changed():
             if self.exposed.get(variable) in module.input_names:
-                outputs[_unused_name(f"{self.exposed[variable]}_next", outputs)] = state.read(variable)
+                name, final = next_name(self.exposed[variable]), state.read(variable)
+                outputs[name if outputs.get(name) is final else _unused_name(name, outputs)] = final
         if missing := missing_among(outputs.values()):
             raise explain(missing)
         if not outputs:

@@ -19,6 +19,7 @@ Readers: TypeAlias = Mapping[Tensor, Sequence[tuple[GraphNode, int]]]
 
 _TRAINING = re.compile(r"Apply|Summary|^Save|^Restore|^MergeV2|Grad$|^BroadcastGradientArgs$")
 _GRADIENT_SCOPE = re.compile(r"(^|/)gradients(_\d+)?/")
+_PLUMBING = re.compile(r"/(pred_id$|AssertGuard/)")
 _NO_RESULT = re.compile(r"^(NoOp|Assert|PrintV2|Const|Placeholder.*|Var.*|(Ref)?Switch|Is.*Initialized)$|Assign")
 
 _KEEPS_RANK = {"Identity", "Cast", "Relu", "Relu6", "Sigmoid", "Tanh", "Pad", "PadV2", "MirrorPad", "BiasAdd"}
@@ -44,8 +45,8 @@ _DEFAULT_DTYPES = {
     **dict.fromkeys(("Dequantize", "ComplexAbs", "Real", "Imag", "Angle"), DType.FLOAT32),
     **dict.fromkeys(("RFFT", "RFFT2D", "Complex"), DType.COMPLEX64),
 }
-_DTYPE_ATTRIBUTES = ("DstT", "out_type", "output_type", "Tout", "output_types", "component_types", "dtypes", "dtype")
-_DTYPE_ATTRIBUTES += ("element_dtype", "Tparams")
+_DTYPE_ATTRIBUTES = ["DstT", "out_type", "output_type", "Tout", "output_types", "component_types", "dtypes", "dtype"]
+_DTYPE_ATTRIBUTES += ["element_dtype", "Tparams"]
 
 
 def readers_of(nodes: Iterable[GraphNode]) -> Readers:
@@ -85,11 +86,16 @@ def likely_outputs(nodes: Mapping[str, GraphNode], inputs: Collection[str] = ())
         for node in kept
         if node.name not in read
         and not _NO_RESULT.search(node.op)
+        and not _PLUMBING.search(node.name)
         and not (node.op in EXITS and _loop_test(nodes, node) in finished_loops)
     ]
-    sinks = [sink for sink in sinks if not successors[sink.name]] or sinks
     fed = downstream(inputs or (name for name, node in nodes.items() if node.op in PLACEHOLDERS))
-    return [sink for sink in sinks if sink.name in fed and sink.name not in inputs] or sinks
+    sinks = [sink for sink in sinks if sink.name in fed and sink.name not in inputs] or sinks
+    return [sink for sink in sinks if not successors[sink.name]] or sinks
+
+
+def is_for_training(nodes: Mapping[str, GraphNode]) -> bool:
+    return any("Apply" in node.op for node in nodes.values())
 
 
 def _loop_test(nodes: Mapping[str, GraphNode], exit_node: GraphNode) -> Sequence[Tensor]:
@@ -113,6 +119,8 @@ def rank_from_readers(nodes: Mapping[str, GraphNode], readers: Readers, start: T
             rank = INPUT_RANKS.get(node.op, {}).get(position)
             if (node.op in SWITCHES and position == 1) or (node.op in ("If", "StatelessIf") and position == 0):
                 rank = 0
+            elif node.op in ("Add", "AddV2", "GreaterEqual") and others and _is_noise(nodes, others[0]):
+                rank = 0  # the rate of a dropout
             elif node.op == "Transpose" and position == 0 and others and (shape := constant_shape(others[0])):
                 rank = shape[0]
             if rank is not None and (rank > broadcast or broadcast == 0):
@@ -128,6 +136,15 @@ def rank_from_readers(nodes: Mapping[str, GraphNode], readers: Readers, start: T
                     seen.add(output)
                     queue.append((output, following))
     return None
+
+
+def _is_noise(nodes: Mapping[str, GraphNode], tensor: Tensor) -> bool:
+    """Whether this is what `tf.random.uniform` gives: a draw, perhaps scaled and shifted."""
+    node = nodes.get(tensor.node)
+    for ops in (("Add", "AddV2"), ("Mul",)):
+        if node and node.op in ops and node.inputs:
+            node = nodes.get(node.inputs[0].node)
+    return node is not None and node.op == "RandomUniform"
 
 
 def _only_predicates(readers: Readers, node: GraphNode) -> bool:

@@ -61,18 +61,19 @@ def _collapse_frames(nodes: dict[str, GraphNode]) -> dict[str, GraphNode]:
             members[frame][node.name] = node
 
     for frame in sorted(exits, key=len, reverse=True):
-        outside = _loop(private_name(f"loop {exits[frame][0].name}"), members[frame], exits[frame], back_edges)
+        outside = _loop(members[frame], exits[frame], back_edges)
         members[frame[:-1]] |= {node.name: node for node in outside}
     return members[()]
 
 
 def _loop(
-    name: str, members: Mapping[str, GraphNode], exits: Sequence[GraphNode], back_edges: Mapping[str, Tensor]
+    members: Mapping[str, GraphNode], exits: Sequence[GraphNode], back_edges: Mapping[str, Tensor]
 ) -> list[GraphNode]:
     """The `Loop` of one frame, and its Exits as readers of it."""
     tests = [Tensor(node.name) for node in members.values() if node.op == "LoopCond"]
     if len(tests) != 1:
         raise exits[0].error(f"its loop has {len(tests)} LoopCond nodes, where it needs one")
+    name = private_name(tests[0].node)
     merges = [node for node in members.values() if node.name in back_edges]
     state = {merge.name: index for index, merge in enumerate(merges)}
     inner = {node.name: node for node in members.values() if node.name not in state}

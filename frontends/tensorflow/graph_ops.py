@@ -14,9 +14,10 @@ from irc.ir import DType, OptionError, Value, ops
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 ASSIGNMENTS = ("Assign", "AssignVariableOp")
-PASS_THROUGHS = ("StopGradient", "PreventGradient", "Snapshot", "CheckNumerics", "CheckNumericsV2", "Print")
-PASS_THROUGHS += ("PlaceholderWithDefault", "GuaranteeConst", "DeepCopy", "DebugIdentity", "DebugIdentityV2")
+PASS_THROUGHS = {"StopGradient", "PreventGradient", "Snapshot", "CheckNumerics", "CheckNumericsV2", "Print"}
+PASS_THROUGHS |= {"PlaceholderWithDefault", "GuaranteeConst", "DeepCopy"}
 
+_ANONYMOUS = "cd2c89b7-88b7-44c8-ad83-06c2a9158347"  # TensorFlow's `shared_name` for what is not shared
 _SCATTER_REDUCTIONS: dict[str, ops.indexing.Reduction] = {
     "Update": "none",
     "Add": "add",
@@ -27,7 +28,7 @@ _SCATTER_REDUCTIONS: dict[str, ops.indexing.Reduction] = {
 }
 
 
-@GRAPH_OPS.register("Const", "HostConst")
+@GRAPH_OPS.register("Const")
 def constant(importer: Importer, node: GraphNode) -> Value:
     array = node.tensor("value")
     return importer.b.emit(ops.Constant(array, node.dtype("dtype", DType.of(array.dtype))))
@@ -48,7 +49,7 @@ def identity(importer: Importer, node: GraphNode, *inputs: Item) -> Sequence[Ite
 
 @GRAPH_OPS.register(*PASS_THROUGHS)
 def pass_through(importer: Importer, node: GraphNode, x: Item, *printed: Item) -> Item:
-    return x if isinstance(x, Variable) and x.is_resource else importer.read(x)
+    return importer.snapshot(x)
 
 
 @GRAPH_OPS.register(*SWITCHES)
@@ -57,15 +58,17 @@ def switch(importer: Importer, node: GraphNode, x: Item, predicate: Item) -> Seq
     return x, x
 
 
-@GRAPH_OPS.register("NoOp", "Assert", "PrintV2", "ControlTrigger", "DisableCopyOnRead")
-@GRAPH_OPS.register("TensorArrayCloseV3")
+@GRAPH_OPS.register("NoOp", "Assert", "PrintV2", "DisableCopyOnRead", "TensorArrayCloseV3")
 def nothing(importer: Importer, node: GraphNode, *inputs: Item) -> Sequence[Item]:
     return ()
 
 
 def variable_of(node: GraphNode) -> Variable:
     """Nodes with the same `shared_name` are handles of one variable."""
-    return Variable(node.text("shared_name", "") or node.name, node)
+    name, container = node.text("shared_name", ""), node.text("container", "")
+    if name in ("", _ANONYMOUS):
+        return Variable(node.name, node)
+    return Variable(f"{container}/{name}" if container else name, node)
 
 
 @GRAPH_OPS.register(*VARIABLES)

@@ -104,6 +104,10 @@ class Importer:
         """The item, or a variable's present value."""
         return self.state.read(item) if isinstance(item, Variable) else item
 
+    def snapshot(self, item: Item) -> Item:
+        """The present value of a reference variable. The handle of a resource, like any other item, is itself."""
+        return item if isinstance(item, Variable) and item.is_resource else self.read(item)
+
     def tensor(self, item: Item) -> Value:
         """The item as an operand of a plain op."""
         item = self.read(item)

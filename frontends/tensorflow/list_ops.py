@@ -20,7 +20,7 @@ from irc.ir import DType, Value, ops
 from irc.ir.types import PartialShape
 
 
-def _declared(shape: Item) -> PartialShape | None:
+def _declared(shape: Item | None) -> PartialShape | None:
     """An `element_shape` operand, in which -1 is an unknown size or, as a scalar, an unknown rank."""
     if not isinstance(shape, Value) or shape.contents is None or shape.rank != 1:
         return None
@@ -65,7 +65,7 @@ def length(importer: Importer, node: GraphNode, items: Item) -> Value:
 
 @GRAPH_OPS.register("TensorListGetItem")
 def get_item(importer: Importer, node: GraphNode, items: Item, index: Item, shape: Item | None = None) -> Value:
-    return lists.get(importer.b, _list(items, shape and _declared(shape)), importer.tensor(index))
+    return lists.get(importer.b, _list(items, _declared(shape)), importer.tensor(index))
 
 
 @GRAPH_OPS.register("TensorListSetItem")
@@ -93,7 +93,7 @@ def resize(importer: Importer, node: GraphNode, items: Item, count: Item) -> Ten
 
 @GRAPH_OPS.register("TensorListStack")
 def stack(importer: Importer, node: GraphNode, items: Item, shape: Item | None = None) -> Value:
-    return lists.stack(importer.b, _list(items, shape and _declared(shape)))
+    return lists.stack(importer.b, _list(items, _declared(shape)))
 
 
 @GRAPH_OPS.register("TensorListGather")

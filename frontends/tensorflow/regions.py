@@ -52,12 +52,8 @@ def _run_region(
     """A block that yields nothing yet, and all that it has to offer."""
     offered: dict[Slot, Item] = {}
 
-    def run_and_read(arguments: Sequence[Value]) -> list[Item]:
-        # A region hands on the value of a reference variable, but the handle of a resource.
-        return [x if isinstance(x, Variable) and x.is_resource else importer.read(x) for x in run(*arguments)]
-
     def build(*arguments: Value) -> list[Value]:
-        results, assigned = importer.state.run_aside(lambda: run_and_read(arguments))
+        results, assigned = importer.state.run_aside(lambda: [importer.snapshot(item) for item in run(*arguments)])
         offered.update([*enumerate(results), *assigned.items()])
         return []
 
@@ -141,10 +137,7 @@ def emit_while(
     outer: Sequence[Item] = (),
 ) -> list[Item]:
     """The state at the `unchanged` positions is read from outside the loop, so that constants stay constants."""
-    first: dict[Slot, Item] = {
-        slot: item if slot in unchanged or (isinstance(item, Variable) and item.is_resource) else importer.read(item)
-        for slot, item in enumerate(state)
-    }
+    first: dict[Slot, Item] = {slot: importer.snapshot(item) for slot, item in enumerate(state)}
     loop = _Loop(importer, node, first, len(state), _visible(importer.b, [*state, *outer]))
     for slot, item in first.items():
         if slot not in unchanged:

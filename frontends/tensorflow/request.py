@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import attrs
 
 from irc.frontends.options import LoadOptions
-from irc.frontends.tensorflow.endpoints import likely_outputs
+from irc.frontends.tensorflow.endpoints import is_for_training, likely_outputs
 from irc.frontends.tensorflow.graph import Graph, GraphNode, Tensor, private_name
 from irc.frontends.tensorflow.graph_ops import PLACEHOLDERS, VARIABLES, variable_of
 from irc.frontends.tensorflow.ordering import in_order
 from irc.ir import ModelError, OptionError
+from irc.ir.errors import CompileWarning
 
 
 @attrs.frozen
@@ -64,6 +66,11 @@ def parameter(tensor: Tensor) -> str:
     return private_name(f"feed {tensor}")
 
 
+def next_name(state_input: str) -> str:
+    """The output that is fed back into an input on the next run."""
+    return f"{state_input}_next"
+
+
 def resolve(graph: Graph, options: LoadOptions, signature: Signature) -> Request:
     nodes = graph.nodes
     for key, tensor in (*signature.inputs.items(), *signature.outputs.items()):
@@ -71,20 +78,25 @@ def resolve(graph: Graph, options: LoadOptions, signature: Signature) -> Request
             raise ModelError(f"{key!r} of the signature is {str(tensor)!r}, which is not in the graph")
     variables = {variable_of(node).name: Tensor(name) for name, node in nodes.items() if node.op in VARIABLES}
     input_keys = {**variables, **signature.outputs, **signature.inputs}
-    output_keys = {**variables, **signature.inputs, **signature.outputs}
+    final_values = {next_name(name): tensor for name, tensor in variables.items() if next_name(name) not in nodes}
+    output_keys = {**variables, **final_values, **signature.inputs, **signature.outputs}
     named = [*(options.inputs or ()), *(options.outputs or ()), *options.input_shapes, *options.freeze]
-    options.check_names({*nodes, *input_keys, *(name for name in named if Tensor.parse(name).node in nodes)})
+    options.check_names({*nodes, *output_keys, *(name for name in named if Tensor.parse(name).node in nodes)})
 
     def find(name: str, keys: Mapping[str, Tensor] = input_keys) -> Tensor:
-        return keys.get(name) or Tensor.parse(name)
+        tensor = keys.get(name) or Tensor.parse(name)
+        if tensor.node not in nodes:
+            raise OptionError(f"{name!r} can only be an output")
+        return tensor
 
     feeds: dict[Tensor, str] = {}
     for name in options.inputs or ():
         if feeds.setdefault(find(name), name) != name:
             raise OptionError(f"--inputs: {name!r} and {feeds[find(name)]!r} are the same tensor")
-    optional = set()
+    optional: set[str] = set()
     if options.inputs is None:
         feeds = {t: key for key, t in signature.inputs.items() if nodes[t.node].op != "PlaceholderWithDefault"}
+        optional.update(feeds.values() if options.outputs else ())
         for name, node in nodes.items():
             if node.op in PLACEHOLDERS and Tensor(name) not in feeds:
                 feeds[Tensor(name)] = name
@@ -109,6 +121,9 @@ def resolve(graph: Graph, options: LoadOptions, signature: Signature) -> Request
 
 def _guess_outputs(nodes: Mapping[str, GraphNode], inputs: Sequence[str]) -> list[str]:
     if sinks := likely_outputs(nodes, inputs):
+        if is_for_training(nodes):
+            message = "this graph trains, so what it ends in may be a loss or a metric; name the outputs with --outputs"
+            warnings.warn(message, CompileWarning, stacklevel=1)
         return [node.name for node in sinks]
     in_order(nodes)  # a cycle leaves no node unread, and is the better message
     raise ModelError("the graph has no node that looks like an output; name one with --outputs")

@@ -29,7 +29,7 @@ class InitialValues:
         self._initialisers = {
             node.inputs[0].node: node.inputs[1]
             for node in graph.nodes.values()
-            if node.op in ASSIGNMENTS and len(node.inputs) == 2 and node.name == f"{node.inputs[0].node}/{node.op}"
+            if node.op in ASSIGNMENTS and len(node.inputs) == 2 and node.name == f"{node.inputs[0].node}/Assign"
         }
 
     def get(self, variable: Variable) -> Array:
