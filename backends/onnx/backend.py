@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
 
 from irc.backends.base import Backend, define_backend
-from irc.backends.onnx import ops as _emitters  # noqa: F401  (registers them)
 from irc.backends.onnx.graph import EMITTERS
 from irc.backends.onnx.kernels import OLDEST_OPSET, needed_opset, storage_opset
 from irc.backends.onnx.model import save
+from irc.backends.onnx.ops.signal import DFT_OPSET, to_dft
 from irc.formats.onnx import NEWEST_OPSET
 from irc.ir import Gap, Module, Node, Op, OptionError, ops
 from irc.transforms import Rule
@@ -27,13 +28,17 @@ class Onnx(Backend):
 
     suffix = ".onnx"
     layout = "channels_first"
-    decompositions = (Rule((Op,), EMITTERS.widen),)
 
     opset: int | None = None
 
     def __attrs_post_init__(self) -> None:
         if self.opset is not None and not OLDEST_OPSET <= self.opset <= NEWEST_OPSET:
             raise OptionError(f"--opset must be from {OLDEST_OPSET} to {NEWEST_OPSET}, not {self.opset}")
+
+    @property
+    def decompositions(self) -> Sequence[Rule]:  # type: ignore[override]
+        has_dft = (self.opset or DEFAULT_OPSET) >= DFT_OPSET
+        return [Rule((Op,), EMITTERS.widen), *[Rule((ops.Fourier,), to_dft)] * has_dft]
 
     def refusal(self, node: Node[Op]) -> str | None:
         is_complex = any(value.dtype.numpy.kind == "c" for value in (*node.operands, *node.results))

@@ -66,6 +66,15 @@ _TEXTS = {
           return %y, %z
         }""",
     "magnitude-spectrum": "graph(%x: float32[n, 8]) { %f = rfft(%x, axis=1)  %y = abs(%f)  return %y }",
+    "spectrum-round-trip": """
+        graph(%x: float32[n, 6]) {
+          %six = constant int64[] 6
+          %half = rfft(%x, axis=1)
+          %whole = fft(%half, axis=1)
+          %again = ifft(%whole, axis=1)
+          %y = irfft(%again, %six, axis=1)
+          return %y
+        }""",
     "bfloat16-inside": """
         graph(%x: float32[n]) { %b = cast(%x, dtype=bfloat16)  %y = cast(%b, dtype=float32)  return %y }""",
     "int4-weights": """
@@ -87,7 +96,7 @@ _TEXTS = {
     "while-with-growing-state-and-if": """
         graph(%x: float32[n]) {
           %enough = constant int64[1] [19]
-          %zero = constant float32[] 0
+          %little = constant float32[] 0.05
           %y, %same = while(%x, %x) (%v: float32[a], %w: float32[n]) {
             %size = shape(%v)
             %short = less(%size, %enough)
@@ -95,7 +104,7 @@ _TEXTS = {
             yield %more
           } (%v: float32[b], %w: float32[n]) {
             %total = reduce_sum(%v, axes=[0])
-            %positive = greater(%total, %zero)
+            %positive = greater(%total, %little)
             %part = if(%positive) { %flipped = neg(%x)  yield %flipped } { yield %w }
             %longer = concat(%v, %part, axis=0)
             yield %longer, %w
@@ -135,6 +144,19 @@ _TEXTS = {
           %item = sequence_at(%two, %last)
           %joined = sequence_concat(%two)
           return %length, %item, %joined
+        }""",
+    "sequence-as-a-stack": """
+        graph(%x: float32[n, 2], %y: float32[3, 2], %at: int64[]) {
+          %last = constant int64[] -1
+          %three = sequence_of(%x, %y, %x)
+          %two = sequence_erase(%three, %last)
+          %item = sequence_at(%two, %last)
+          %joined = sequence_concat(%two)
+          %columns = sequence_split(%x, axis=1)
+          %stacked = sequence_concat(%columns, axis=1, stack=true)
+          %rows = sequence_split(%x)
+          %row = sequence_at(%rows, %at)
+          return %item, %joined, %stacked, %row
         }""",
     "sequence-splits": """
         graph(%x: float32[n, 4]) {

@@ -93,3 +93,11 @@ def _fold_into(b: Builder, positions: Value, size: Value, mode: str) -> Value:
     period = twice if mode == "symmetric" else b.emit(ops.Max(), b.sub(twice, 2), 1)
     phase = b.emit(ops.Mod(), positions, period)
     return b.emit(ops.Min(), phase, b.sub(b.sub(twice, 1 if mode == "symmetric" else 2), phase))
+
+
+def whole_factors(node: Node[ops.Resize]) -> list[int] | None:
+    """The whole number by which each resized axis grows, if there is one."""
+    before, after = node.operands[0].shape, node.result.shape
+    pairs = [(after[axis] // before[axis] if before[axis] != 0 else 0, axis) for axis in node.op.axes]
+    factors = [n for n, axis in pairs if isinstance(n, int) and n and n * before[axis] == after[axis]]
+    return factors if len(factors) == len(pairs) else None

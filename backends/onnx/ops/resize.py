@@ -8,14 +8,7 @@ from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.onnx.kernels import BYTES, SINGLE
 from irc.ir import DType, Node, ops
-
-
-def _whole_factors(node: Node[ops.Resize]) -> list[int] | None:
-    """The whole number by which each resized axis grows, if there is one."""
-    before, after = node.operands[0].shape, node.result.shape
-    pairs = [(after[axis] // before[axis] if before[axis] != 0 else 0, axis) for axis in node.op.axes]
-    factors = [n for n, axis in pairs if isinstance(n, int) and n and n * before[axis] == after[axis]]
-    return factors if len(factors) == len(pairs) else None
+from irc.transforms.decompositions.shape import whole_factors
 
 
 def _unusual(node: Node[ops.Resize]) -> str | None:
@@ -23,7 +16,7 @@ def _unusual(node: Node[ops.Resize]) -> str | None:
     if op.coordinates == "crop" or (len(node.operands) > 2 and not op.sized_by_scales):
         return ""
     if op.mode == "nearest":
-        has_ties = op.coordinates == "align_corners" or not _whole_factors(node)
+        has_ties = op.coordinates == "align_corners" or not whole_factors(node)
         return "" if op.convention == "tensorflow" and has_ties else None
     if not x.dtype.is_float or (op.mode == "cubic" and op.convention == "tensorflow"):
         return ""
@@ -45,7 +38,7 @@ def resize(g: Graph, node: Node[ops.Resize]) -> Tensor:
     (x, sizes, *given), op = node.operands, node.op
     if not op.axes:
         return g.tensor(x)
-    factors = _whole_factors(node)
+    factors = whole_factors(node)
     if given or factors:
         listed = g.tensor(given[0]) if given else g.const(factors or [], DType.FLOAT32)
         inputs = [_on_all_axes(g, listed, op.axes, [g.const([1], DType.FLOAT32)] * x.rank), None]

@@ -1,0 +1,34 @@
+"""What a frozen TensorFlow graph can express."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from irc.backends.base import Backend, Written, define_backend
+from irc.backends.graphdef import ops as _emitters  # noqa: F401  (registers them)
+from irc.backends.graphdef.file import save
+from irc.backends.graphdef.graph import EMITTERS
+from irc.backends.graphdef.rules import RULES
+from irc.ir import Gap, Module, Node, Op, SequenceType
+from irc.transforms import Rule
+
+
+@define_backend("graphdef")
+class FrozenGraph(Backend):
+    """A frozen GraphDef, in execution order, that TensorFlow's CPU kernels run."""
+
+    suffix = ".pb"
+    layout = "channels_last"
+    decompositions = (Rule((Op,), EMITTERS.widen), *RULES)
+
+    def refusal(self, node: Node[Op]) -> str | None:
+        return EMITTERS.refusal(node)
+
+    def gaps(self, module: Module) -> list[Gap]:
+        ports = [
+            name for name, value in (module.inputs | module.outputs).items() if isinstance(value.type, SequenceType)
+        ]
+        return [*super().gaps(module), *(Gap("sequence", name, "it cannot be fed or fetched") for name in ports)]
+
+    def write(self, module: Module, path: Path) -> Written:
+        return save(module, path)
