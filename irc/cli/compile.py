@@ -22,6 +22,9 @@ from irc.report import Report
     "-o", "--out", type=Path, metavar="PATH", help="Where to write. Default: after the model, in this folder."
 )
 @click.option("--opset", type=int, metavar="N", help="The opset of the onnx target.")
+@click.option("--obfuscate", is_flag=True, default=None, help="Replace every internal name.")
+@click.option("--name-map", type=Path, metavar="FILE", help="With --obfuscate: write what each new name stands for.")
+@click.option("--compress", type=click.Choice(["float16", "int8"]), help="Store the weights smaller.")
 @source_options
 @pipeline_options
 @trace_options

@@ -10,7 +10,7 @@ import click
 
 from irc.ir.errors import CompileWarning, Error, suggest
 
-COMMANDS = ("compile", "opt", "passes")
+COMMANDS = ("compile", "opt", "passes", "ops")
 """Each is the `command` of a module here, imported only when it runs."""
 
 

@@ -1,0 +1,1 @@
+"""Describes a model, and what irc supports."""

@@ -1,0 +1,66 @@
+"""Which ops each frontend lowers and each target writes, read from the registries."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+from collections.abc import Callable
+
+from irc.backends.base import find_backend
+from irc.ir import Op, ops
+from irc.ir.op import registered_ops
+from irc.runtime.registry import find_kernel
+from irc.transforms.decompositions.registry import DECOMPOSITIONS
+
+
+class Support(enum.StrEnum):
+    """How a target takes an op. Some attributes and dtypes of it may still be refused."""
+
+    DIRECT = "yes"
+    DECOMPOSED = "decomposed"
+    NONE = "-"
+    UNKNOWN = "?"
+    """The target decides node by node, and keeps no table."""
+
+
+def _tensorflow_ops() -> set[str]:
+    from irc.frontends.tensorflow import supported_ops  # noqa: PLC0415
+
+    return supported_ops()
+
+
+def _onnx_ops() -> set[str]:
+    from onnx import defs  # noqa: PLC0415
+
+    from irc.frontends.onnx import LOWERINGS  # noqa: PLC0415
+
+    schemas = [schema for schema in defs.get_all_schemas() if not schema.domain]
+    # The frontend expands an op that ONNX defines as a function of others.
+    return {*LOWERINGS, *(s.name for s in schemas if s.has_function or s.has_context_dependent_function)}
+
+
+def _caffe_ops() -> set[str]:
+    from irc.frontends.caffe import LOWERINGS  # noqa: PLC0415
+
+    return set(LOWERINGS)
+
+
+FRONTENDS: dict[str, Callable[[], set[str]]] = {"tensorflow": _tensorflow_ops, "onnx": _onnx_ops, "caffe": _caffe_ops}
+"""Each gives the names of the source ops that it lowers, importing the frontend only then."""
+
+
+def target_support(target: str) -> dict[str, Support]:
+    """By IR op. A backend's table of emitters is the `EMITTERS` of the module that defines it."""
+    backend = find_backend(target)
+    emitters = getattr(inspect.getmodule(type(backend)), "EMITTERS", None)
+    # A rule on every op changes dtypes, and says nothing about any one op.
+    roots = tuple({root for rule in (*backend.decompositions, *DECOMPOSITIONS) for root in rule.roots} - {Op})
+
+    def support(op: type[Op]) -> Support:
+        if target == "ir" or (target == "numpy" and (op.region_count or find_kernel(op))) or op in (emitters or ()):
+            return Support.DIRECT
+        if emitters is None and target != "numpy":
+            return Support.UNKNOWN
+        return Support.DECOMPOSED if issubclass(op, roots) else Support.NONE
+
+    return {name: support(op) for name, op in sorted(registered_ops().items()) if op not in (ops.Constant, ops.Opaque)}
