@@ -42,6 +42,8 @@ class Backend:
     layout: ClassVar[ops.Layout | None] = None
     """The layout that every spatial op must have, if only one will do."""
     fuses_activations: ClassVar[bool] = False
+    compresses: ClassVar[bool] = True
+    """Whether it can store `cast` and `dequantize` of constants as they are, which `--compress` needs."""
     decompositions: ClassVar[Sequence[Rule]] = ()
     """Rules for refused nodes, tried before the shared ones."""
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -17,10 +19,13 @@ from irc.frontends.options import LoadOptions, ShapeSpec
 from irc.frontends.registry import load_model
 from irc.ir import Module, OptionError, verify
 from irc.ir.constant import Constant, compact
+from irc.ir.errors import look_up
 from irc.plugins import load_plugins
 from irc.report import Report, describe_ports
 from irc.transforms import Fixpoint, PassManager, default_pipeline, parse_passes
 from irc.transforms.manager import Observer
+from irc.transforms.passes.compress import Compress
+from irc.transforms.passes.obfuscate import Obfuscate
 from irc.transforms.pipeline import Step, without
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -81,6 +86,9 @@ def compile(
     disable: Collection[str] = (),
     plugins: Sequence[StrPath] = (),
     observers: Sequence[Observer] = (),
+    compress: str | None = None,
+    obfuscate: bool = False,
+    name_map: StrPath | None = None,
     **options: Any,
 ) -> Report:
     """Import, optimise and write a model. `options` are those of `load` and of the target.
@@ -90,10 +98,16 @@ def compile(
     load_plugins(plugins)
     load_options = {key: options.pop(key) for key in _LOAD_OPTIONS & options.keys()}
     backend = find_backend(target, level=level, **options)
-    steps = plan(backend, level, passes, disable)
+    steps = plan(backend, level, passes, disable) + _compression(backend, compress)
     sources = [Path(path) for path in (model, load_options.get("weights")) if isinstance(path, str | os.PathLike)]
     destination = Path(out) if out is not None else _default_destination(sources, backend)
     check_destination(destination, not backend.suffix, sources)
+    if name_map is not None:
+        if not obfuscate:
+            raise OptionError("--name-map needs --obfuscate")
+        if Path(name_map).resolve().is_relative_to(destination.resolve()):
+            raise OptionError("--name-map must lie outside the result, or it would ship with it")
+        check_destination(Path(name_map), False, sources)
     if isinstance(model, Module) and any(load_options.values()):
         raise OptionError("options about the source belong to irc.load when compiling a module")
     module = model.clone() if isinstance(model, Module) else load(model, **load_options)
@@ -101,9 +115,15 @@ def compile(
     ops_before, bytes_before = module.source_node_count or module.count_ops(), _weight_bytes(module)
     _transform(module, steps, observers)
     backend.check_legal(module)
+    hiding = Obfuscate()
+    if obfuscate:  # only now, so that a refusal can name source nodes
+        _transform(module, [hiding], observers)
     try:
-        with staged(destination, sources) as draft:
-            written = backend.write(module, draft) or Written()
+        with contextlib.ExitStack() as drafts:
+            if name_map is not None:
+                text = json.dumps(hiding.name_map, indent=1) + "\n"
+                drafts.enter_context(staged(Path(name_map), sources)).write_text(text)
+            written = backend.write(module, drafts.enter_context(staged(destination, sources))) or Written()
     except OSError as error:
         raise OptionError(f"cannot write {destination}: {error.strerror or error}") from error
     return Report(
@@ -130,6 +150,14 @@ def plan(
         preparation = backend.preparation()
         steps += [*preparation, *(tidy if preparation else []), *backend.finishing()]
     return without(steps, _names(disable) or ())
+
+
+def _compression(backend: Backend, to: str | None) -> list[Step]:
+    if to is None:
+        return []
+    if not backend.compresses:
+        raise OptionError(f"the {backend.name} target cannot store compressed weights")
+    return [look_up("compression", to, {"float16": Compress("float16"), "int8": Compress("int8")})]
 
 
 def _transform(module: Module, steps: Sequence[Step], observers: Sequence[Observer]) -> Module:

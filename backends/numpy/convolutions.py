@@ -10,10 +10,9 @@ import attrs
 import numpy as np
 
 from irc.backends.numpy.lowerings import activation_of
-from irc.backends.numpy.schedule import Argument, Weight
+from irc.backends.numpy.schedule import Argument, Weight, arrange
 from irc.backends.numpy.scheduler import Scheduler, lowering, name_hint
-from irc.ir import Array, DType, Node, Op, TensorType, Value, ops
-from irc.ir.constant import compact
+from irc.ir import DType, Node, Op, TensorType, Value, ops
 from irc.runtime.kernels import convolution, winograd
 from irc.runtime.registry import Kernel
 
@@ -52,18 +51,12 @@ def _follow(s: Scheduler, node: Node[ops.Conv] | Node[ops.Dense]) -> _Chain:
     return _Chain([node, add], residual, "none")
 
 
-def _stored(value: Value) -> Array | None:
-    """A float32 constant that is worth rearranging: not a huge broadcast one."""
-    array = value.const if value.dtype == DType.FLOAT32 else None
-    return array if array is not None and 0 < array.size <= max(compact(array).size, 2**20) else None
-
-
 @lowering(ops.Dense)
 def dense(s: Scheduler, node: Node[ops.Dense]) -> Argument | None:
     x, weights, *bias = node.operands
     if x.dtype != DType.FLOAT32:
         return None
-    if x.rank == 2 and (matrix := _stored(weights)) is not None and matrix.size <= _SMALL_DENSE:
+    if x.rank == 2 and s.is_fixed(weights) and math.prod(weights.static_shape or ()) <= _SMALL_DENSE:
         return _small_dense(s, node)
     chain = _follow(s, node)
     operands = [s[operand] for operand in (x, weights, *bias)]
@@ -146,40 +139,36 @@ def _as_image(s: Scheduler, op: ops.Windowed, x: Value) -> _Image | None:
 @lowering(ops.Conv)
 def conv(s: Scheduler, node: Node[ops.Conv]) -> None:
     x, weights, *rest = node.operands
-    image, filters = _as_image(s, node.op, x), _stored(weights)
-    if not image or filters is None or (rest and rest[0].const is None):
-        return
-    filters = filters if x.rank == 4 else filters[:, None]
-    if node.op.groups == 1 or filters.shape[2:] == (1, node.op.groups):
+    image = _as_image(s, node.op, x)
+    if (
+        image
+        and all(map(s.is_fixed, (weights, *rest)))
+        and (node.op.groups == 1 or weights.shape[-2:] == (1, node.op.groups))
+    ):
         chain = _follow(s, node)
-        s.absorb(chain.nodes, lambda: _emit_conv(image, chain, node, filters))
+        s.absorb(chain.nodes, lambda: _emit_conv(image, chain, node))
 
 
-def _emit_conv(image: _Image, chain: _Chain, node: Node[ops.Conv], filters: Array) -> Argument:
-    s, layer = image.s, name_hint(chain.result)
-    vector = node.operands[2].const if len(node.operands) > 2 else None
-    *window, inputs, outputs = filters.shape
-    bias = [] if vector is None else [Weight(f"{layer}_bias", lambda: vector)]
+def _emit_conv(image: _Image, chain: _Chain, node: Node[ops.Conv]) -> Argument:
+    s, layer, weights = image.s, name_hint(chain.result), node.operands[1]
+    *extents, inputs, outputs = weights.static_shape or ()
+    window, filters = image.pair(extents), s[weights]
+    bias = [arrange(f"{layer}_bias", np.asarray, s[vector]) for vector in node.operands[2:]]
     geometry, epilogue = image.geometry(), chain.keywords(s, image.lift)
-
-    def arranged(make: Callable[[], Array]) -> Weight:
-        return Weight(layer, make)
-
     if node.op.groups > 1:
-        operands = image.padded(), arranged(lambda: filters[:, :, 0]), *bias
+        operands = image.padded(), arrange(layer, np.reshape, filters, (*window, outputs)), *bias
         return image.compute(chain.result, convolution.conv_depthwise, *operands, keywords=geometry | epilogue)
-    if window == [1, 1] and "strides" not in geometry:
-        operands = image.padded(), arranged(lambda: filters[0, 0]), *bias
+    if window == (1, 1) and "strides" not in geometry:
+        operands = image.padded(), arrange(layer, np.reshape, filters, (inputs, outputs)), *bias
         return image.compute(chain.result, convolution.pointwise, *operands, keywords=epilogue)
-    if s.reassociate and window == [3, 3] and not geometry and (tiling := _winograd_tiling(node, inputs, outputs)):
+    if s.reassociate and window == (3, 3) and not geometry and (tiling := _winograd_tiling(node, inputs, outputs)):
         side, excess = tiling
-        operands = image.padded(excess), arranged(lambda: winograd.winograd_weights(filters, side)), *bias
+        operands = image.padded(excess), arrange(layer, winograd.winograd_weights, filters, side), *bias
         keywords = ({"excess": excess} if any(excess) else {}) | epilogue
         return image.compute(chain.result, winograd.conv_winograd, *operands, keywords=keywords)
-    last_row = np.zeros(outputs, np.float32) if vector is None else vector
-    matrix = arranged(lambda: np.concatenate([filters.reshape(-1, outputs), last_row[None]]))
-    keywords = {"window": tuple(window)} | geometry | epilogue
-    return image.compute(chain.result, convolution.conv_im2col, image.padded(), matrix, keywords=keywords)
+    operands = image.padded(), arrange(layer, convolution.im2col_weights, filters, *bias)
+    keywords = {"window": window} | geometry | epilogue
+    return image.compute(chain.result, convolution.conv_im2col, *operands, keywords=keywords)
 
 
 def _winograd_tiling(node: Node[ops.Conv], inputs: int, outputs: int) -> tuple[int, tuple[int, int]] | None:

@@ -25,11 +25,10 @@ _INIT = '''\
 `Model.inputs` and `Model.outputs` give the names, dtypes and shapes. graph.py holds the computation.
 """
 
-from pathlib import Path
-
 from .buffers import buffers
 from .graph import forward
-from .kernels import Executor, open_weights
+from .kernels import Executor
+from .weights import load_weights
 
 __all__ = ["Model", "run"]
 
@@ -49,6 +48,7 @@ def write_package(module: Module, schedule: Schedule, plan: MemoryPlan, folder: 
     printer = Printer(plan)
     files = _graph_modules(module, schedule, printer)
     files["buffers.py"] = _buffers_module(schedule, printer)
+    files["weights.py"] = _weights_module(printer)
     files["__init__.py"] = _INIT.format(attributes="\n".join(_model_attributes(module, schedule, printer)))
     files["kernels.py"] = bundle([*printer.kernels, Executor, open_weights])
     folder.mkdir()
@@ -73,7 +73,7 @@ def _model_attributes(module: Module, schedule: Schedule, printer: Printer) -> l
         return wrap(INDENT, f"{name} = {{", [f"{literal(key)}: {literal(row)}" for key, row in rows], "}")
 
     lines = [*table("inputs", module.inputs), *table("outputs", module.outputs)]
-    lines += [f"{INDENT}_weights = open_weights(Path(__file__).parent)"]
+    lines += [f"{INDENT}_weights = load_weights()"]
     if sequences := tuple(name for name, value in module.inputs.items() if isinstance(value.type, SequenceType)):
         lines.append(f"{INDENT}_sequences = {literal(sequences)}")
     if defaults := [
@@ -81,6 +81,16 @@ def _model_attributes(module: Module, schedule: Schedule, printer: Printer) -> l
     ]:
         lines += wrap(INDENT, "_defaults = {", defaults, "}")
     return [*lines, f"{INDENT}_buffers = buffers", f"{INDENT}_forward = forward"]
+
+
+def _weights_module(printer: Printer) -> str:
+    lines = ["def load_weights():", f"{INDENT}w = k.open_weights(__file__)"]
+    for derived, name in printer.derived_names.items():
+        function, arguments = printer.derivation(derived)
+        lines += wrap(INDENT, f"w.{name} = {function}(", arguments, ")")
+    return _source(
+        '"""Maps weights.bin, and expands what it holds in a smaller form."""', [*lines, f"{INDENT}return w"]
+    )
 
 
 def _buffers_module(schedule: Schedule, printer: Printer) -> str:

@@ -15,6 +15,7 @@ from irc.backends.numpy.schedule import (
     Branch,
     Buffer,
     Call,
+    Derived,
     Loop,
     Namer,
     Place,
@@ -73,6 +74,7 @@ class Printer:
     plan: MemoryPlan
     kernels: dict[Kernel, None] = attrs.Factory(dict)
     weight_names: dict[Weight, str] = attrs.Factory(dict)
+    derived_names: dict[Derived, str] = attrs.Factory(dict)
     _weight_namer: Namer = attrs.Factory(Namer)
     buffer_names: dict[Buffer, str] = attrs.field(init=False)
 
@@ -114,6 +116,10 @@ class Printer:
                 return argument.name
             case Weight():
                 return f"w.{self.weight_name(argument)}"
+            case Derived():
+                if argument not in self.derived_names:
+                    self.derived_names[argument] = self._weight_namer.fresh(argument.hint, "c")
+                return f"w.{self.derived_names[argument]}"
             case Size():
                 return self.size(argument.dim, argument.symbols)
             case Buffer():
@@ -124,6 +130,18 @@ class Printer:
             case tuple():
                 return _tuple([self.argument(item) for item in argument])
         return literal(argument)
+
+    def derivation(self, derived: Derived) -> tuple[str, list[str]]:
+        """The function and its arguments. Inner derivations are spelled out, so that their results are not kept."""
+
+        def inline(argument: Argument) -> str:
+            if not isinstance(argument, Derived):
+                return self.argument(argument)
+            function, arguments = self.derivation(argument)
+            return f"{function}({', '.join(arguments)})"
+
+        keywords = [f"{name}={inline(value)}" for name, value in derived.keywords.items()]
+        return self.function(derived.function), [*map(inline, derived.arguments), *keywords]
 
     def steps(self, steps: Iterable[Step], indent: str) -> list[str]:
         steps, lines = list(steps), []

@@ -41,6 +41,27 @@ class Weight:
     make: Callable[[], Array]
 
 
+@attrs.frozen(eq=False)
+class Derived:
+    """An array that a kernel makes from weights once, at import, since the file holds them in a smaller form."""
+
+    hint: str
+    function: Kernel
+    arguments: Sequence[Argument]
+    keywords: Mapping[str, Argument] = attrs.Factory(dict)
+
+    @property
+    def depth(self) -> int:
+        return 1 + max((argument.depth for argument in self.arguments if isinstance(argument, Derived)), default=0)
+
+
+def arrange(hint: str, function: Kernel, *arguments: Argument) -> Weight | Derived:
+    """`function(*arguments)` on fixed arrays: computed when compiling, unless one of them is derived."""
+    if any(isinstance(argument, Derived) for argument in arguments):
+        return Derived(hint, function, arguments)
+    return Weight(hint, lambda: function(*(a.make() if isinstance(a, Weight) else a for a in arguments)))
+
+
 @attrs.frozen
 class Size:
     """A dimension that follows from the sizes of the inputs, with the variables that hold those."""
@@ -58,7 +79,7 @@ class Place:
 
 
 Argument: TypeAlias = Any
-"""A `Variable`, `Weight`, `Size` or `Place`, a tuple of arguments, or a literal."""
+"""A `Variable`, `Weight`, `Derived`, `Size` or `Place`, a tuple of arguments, or a literal."""
 
 
 @attrs.define(eq=False, kw_only=True)

@@ -14,6 +14,7 @@ from irc.backends.numpy.schedule import (
     Body,
     Branch,
     Call,
+    Derived,
     Loop,
     Namer,
     Schedule,
@@ -25,6 +26,7 @@ from irc.backends.numpy.schedule import (
     variables_in,
 )
 from irc.ir import Block, Dim, Module, Node, Op, TensorType, Trait, Type, Value, dims, ops
+from irc.ir.constant import compact
 from irc.runtime.registry import Kernel, find_kernel
 
 Lowering: TypeAlias = Callable[["Scheduler", Node[Any]], Argument | None]
@@ -32,6 +34,7 @@ Lowering: TypeAlias = Callable[["Scheduler", Node[Any]], Argument | None]
 LoweringT = TypeVar("LoweringT", bound=Lowering)
 
 _LOWERINGS: dict[type[Op], list[Lowering]] = {}
+_UNPACKING = (ops.Cast, ops.Dequantize, ops.Transpose, ops.Reshaping)
 _RESERVED = ("np", "k", "w", "b", "live", "sizes", "min", "max")
 
 
@@ -50,6 +53,10 @@ def name_hint(value: Value) -> str:
     if value.name or not value.node:
         return value.name
     return value.node.sources[-1] if value.node.sources else value.node.op.name
+
+
+def is_huge_broadcast(array: Array) -> bool:
+    return array.size > max(compact(array).size, 2**20)
 
 
 def is_accumulator(state: Value, loop: Node[Op] | None) -> bool:
@@ -94,6 +101,12 @@ class Scheduler:
     def define(self, value: Value, hint: str = "") -> Variable:
         variable = self._bound[value] = Variable(self._variable_names.fresh(hint or name_hint(value)), value.type)
         return variable
+
+    def is_fixed(self, value: Value) -> bool:
+        """Whether the value is a non-empty array of weights that may be rearranged ahead of the run."""
+        if value.const is not None and is_huge_broadcast(value.const):
+            return False
+        return isinstance(self[value], Weight | Derived) and all(value.static_shape or [0])
 
     def sizes(self, shape: Sequence[Dim]) -> tuple[Argument, ...] | None:
         """The sizes as arguments, if they follow from those of the inputs."""
@@ -144,6 +157,10 @@ class Scheduler:
         if isinstance(op, ops.Constant):
             self._bound[node.result] = Weight(name_hint(node.result), lambda: op.value)
             return
+        if isinstance(op, _UNPACKING) and self._unpacks_weights(node) and (kernel := find_kernel(op)):
+            operands = [self[value] for value in node.operands]
+            self._bound[node.result] = Derived(name_hint(node.result), kernel, operands, op.attributes())
+            return
         for special in _LOWERINGS.get(type(op), ()):
             if (result := special(self, node)) is not None:
                 self._bound[node.result] = result
@@ -164,6 +181,13 @@ class Scheduler:
                 if is_accumulator(node.regions[1].arguments[index], node):
                     operands[index] = self.compute(value, 'np.array({}, order="C")', operands[index])
             self.steps.append(Loop(initial=operands, bodies=bodies, results=results, comment=comment))
+
+    def _unpacks_weights(self, node: Node[Op]) -> bool:
+        sources = [self[value] for value in node.operands]
+        shallow = all(isinstance(x, Weight) or (isinstance(x, Derived) and x.depth < 6) for x in sources)
+        return shallow and not any(
+            value.const is not None and is_huge_broadcast(value.const) for value in node.operands
+        )
 
     def _kernel_call(self, node: Node[Op], operands: list[Argument], results: list[Variable], comment: str) -> Call:
         kernel = find_kernel(node.op)

@@ -110,6 +110,11 @@ def as_runs(x: Array) -> Array:
     return x.view(f"V{x.shape[-1] * x.itemsize}")
 
 
+def im2col_weights(filters: Array, bias: Array | None = None) -> Array:
+    outputs = filters.shape[-1]
+    return np.vstack([filters.reshape(-1, outputs), np.zeros(outputs, np.float32) if bias is None else bias])
+
+
 def conv_im2col(
     x: Array, weights: Array, *, window: Pair, strides: Pair = (1, 1), dilations: Pair = (1, 1),
     residual: Array | None = None, activation: str = "none", out: Array | None = None,

@@ -19,8 +19,9 @@ from irc.runtime.kernels.workspace import aligned_bytes
 CACHED_SIZES = 32
 
 
-def open_weights(folder: Path) -> SimpleNamespace:
+def open_weights(beside: str) -> SimpleNamespace:
     """The weights as read-only views of the mapped file, which processes share."""
+    folder = Path(beside).parent
     index = json.loads((folder / "weights.json").read_bytes())
     with (folder / "weights.bin").open("rb") as file:
         if file.seek(0, 2) != index["bytes"]:
