@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import attrs
-
 from irc.frontends.lowering import Unsupported
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.frontends.tensorflow.ops import windows
@@ -102,10 +100,10 @@ def _deconvolve(b: Builder, node: SourceNode, sizes: Value, x: Value, filters: V
         fits = all(dims.at_most(-end, stride - 1) for end, stride in zip(ends, strides, strict=True))
         checks.require(fits, f"input_sizes {list(wanted)} are too large for {x.type}")
         pads = tuple((start, max(end, 0)) for start, end in zip(starts, ends, strict=True))
-        return b.emit(attrs.evolve(op, pads=pads, output_padding=tuple(max(-end, 0) for end in ends)), x, weights)
+        return b.emit(op.replace(pads=pads, output_padding=tuple(max(-end, 0) for end in ends)), x, weights)
 
     # The padding depends on the run: compute the largest result that the strides allow, and cut it to size.
-    largest = b.emit(attrs.evolve(op, output_padding=tuple(stride - 1 for stride in strides)), x, weights)
+    largest = b.emit(op.replace(output_padding=tuple(stride - 1 for stride in strides)), x, weights)
     spans = {}
     for index, (axis, size) in enumerate(zip(spatial, elements(b, sizes, "input_sizes"), strict=True)):
         excess = b.sub(b.sub(extent(b, largest, axis), strides[index] - 1), size)
