@@ -11,7 +11,7 @@ from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.declarations import type_proto
 from irc.frontends.onnx.graph import all_nodes, domain_name
 from irc.frontends.onnx.storage import Proto
-from irc.ir import ModelError, Value
+from irc.ir import InferenceError, ModelError, Value
 
 FunctionKey: TypeAlias = tuple[str, str, str]
 
@@ -82,7 +82,10 @@ def schema_body(node: Proto, opset: int, attributes: Mapping[str, Proto], inputs
             call.attribute.append(attribute)
             call.attribute[-1].name = name
         types = [type_proto(value.type).SerializeToString() if value else b"" for value in inputs]
-        encoded = schema.get_context_dependent_function_with_opset_version(version, call.SerializeToString(), types)
+        try:
+            encoded = schema.get_context_dependent_function_with_opset_version(version, call.SerializeToString(), types)
+        except Exception as error:  # ONNX's C++ raises classes of its own, with no common base
+            raise InferenceError(str(error)) from error
     function = SCHEMA["FunctionProto"].FromString(encoded)
     if not function.node:
         raise Unsupported("ONNX defines no body for these attributes and types")

@@ -10,17 +10,17 @@ from typing import Any
 
 import attrs
 
-from irc.formats.onnx import SCHEMA
 from irc.formats.onnx.schema import AttributeType
 from irc.formats.onnx.tensors import UnknownDTypeError
 from irc.frontends.lowering import Unsupported, lowering_node
 from irc.frontends.onnx import functions
-from irc.frontends.onnx.declarations import declared_rank, declared_type
+from irc.frontends.onnx.declarations import declared_rank
+from irc.frontends.onnx.foreign import opaque_op
 from irc.frontends.onnx.forks import resolve_fork
 from irc.frontends.onnx.graph import Plan, Step, plan_function, plan_graph
 from irc.frontends.onnx.lowering import KEEPS_STORAGE, LOWERINGS, Fork, SourceNode, Subgraph
 from irc.frontends.onnx.storage import ModelFile, Proto
-from irc.ir import Builder, DType, Gap, InferenceError, ModelError, TensorType, Value, ops
+from irc.ir import Builder, DType, Gap, InferenceError, ModelError, TensorType, Value
 from irc.ir.graph import MAX_NESTING
 
 MAX_FORKS = 256
@@ -224,26 +224,12 @@ class Importer:
     def _pass_through(
         self, step: Step, plan: Plan, frame: Frame, inputs: Sequence[Value | None], attributes: Mapping[str, Proto]
     ) -> list[Value | None]:
-        """Keep a node of a foreign domain as an opaque op, with one result for each output that has a name."""
         if step.subgraphs:
             raise Unsupported("an op of a foreign domain cannot have subgraphs")
         if self._blocked in inputs:
             raise Unsupported("it is of a foreign domain")
-        types = []
-        for name in filter(None, step.node.output):
-            type_ = declared_type(plan.declared.get(name))
-            if type_ is None and name in plan.wanted:
-                raise Unsupported("to pass through to --target onnx, its outputs need a declared dtype and rank")
-            types.append(type_ or TensorType(DType.FLOAT32, [None]))
-        node = SCHEMA["NodeProto"].FromString(step.node.SerializeToString())
-        node.input[:] = [name if value else "" for name, value in zip(step.node.input, inputs, strict=True)]
-        del node.attribute[:]
-        for name, attribute in attributes.items():
-            node.attribute.append(attribute)
-            node.attribute[-1].name = name
-            self.file.embed(node.attribute[-1].t)
         self.foreign_opsets[step.domain] = frame.opsets.get(step.domain, 1)
-        opaque = ops.Opaque("onnx", step.op, tuple(types), node.SerializeToString())
+        opaque = opaque_op(self.file, plan, step, inputs, attributes)
         results = iter(self.b.emit_all(opaque, *filter(None, inputs)))
         return [next(results) if name else None for name in step.node.output]
 

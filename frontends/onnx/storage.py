@@ -50,6 +50,8 @@ class ModelFile:
 
     def __init__(self, path: Path) -> None:
         self._folder = path.parent
+        # Download caches link both a model and its data into one store.
+        self._roots = path.parent.resolve(), path.resolve().parent
         self._mapped: dict[str, memoryview] = {}
         self._files: dict[Path, memoryview] = {}
         try:
@@ -115,8 +117,8 @@ class ModelFile:
         except (RuntimeError, TypeError, ValueError):
             raise ModelError(f"tensor {name!r} has a malformed reference to external data: {entries}") from None
         if path not in self._files:
-            if not path.is_relative_to(self._folder.resolve()):
-                remedy = "copy the file there, since a link does not count"
+            if not any(map(path.is_relative_to, self._roots)):
+                remedy = "move the file there"
                 raise ModelError(f"tensor {name!r} is in {location!r}, outside the model's folder; {remedy}")
             if not path.is_file():
                 raise ModelError(f"tensor {name!r} is in {location!r}, which is missing; put it beside the model")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import attrs
 import numpy as np
 
 from irc.frontends.lowering import Unsupported
@@ -24,7 +23,7 @@ def _pool_attributes(node: SourceNode) -> dict[str, Any]:
 @LOWERINGS.register("AveragePool")
 def average_pool(b: Builder, node: SourceNode) -> Value:
     x, op = node.input(), ops.AvgPool(count_pads=node.get("count_include_pad", 0), **_pool_attributes(node))
-    if op.count_pads and max(op.dilations) > 1 and op.infer(x) != attrs.evolve(op, ceil_mode=False).infer(x):
+    if op.count_pads and max(op.dilations) > 1 and op.infer(x).shape[2:] != op.output_sizes(x.shape[2:], op.window):
         raise Unsupported("ONNX and ONNX Runtime disagree on whether the overhang of a dilated window counts")
     return b.emit(op, x)
 
@@ -100,6 +99,7 @@ def _window_sums(b: Builder, x: Value, attributes: dict[str, Any]) -> Value:
     if attributes["ceil_mode"]:
         # A window's overhang does not count in its mean, so turn it into padding.
         pads = [(low, high + step) for (low, high), step in zip(attributes["pads"], attributes["strides"], strict=True)]
-        padded = b.emit(ops.AvgPool(count_pads=True, **attributes | {"pads": pads, "ceil_mode": False}), x)
+        widened: dict[str, Any] = attributes | {"pads": pads, "ceil_mode": False}
+        padded = b.emit(ops.AvgPool(count_pads=True, **widened), x)
         means = b.emit(ops.Slice(tuple(range(x.rank)), (1,) * x.rank), padded, b.sizes([0] * x.rank), b.shape(means))
     return b.mul(means, math.prod(attributes["window"]))

@@ -9,11 +9,15 @@ from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops._common import size_of
 from irc.ir import Array, Builder, DType, Value, ops
 
+_MAX_SKIP = 256
+
 
 @LOWERINGS.register("TfIdfVectorizer")
 def tf_idf(b: Builder, node: SourceNode) -> Value:
     if node.get("pool_strings"):
         raise Unsupported("the IR has no strings")
+    if node["max_skip_count"] > _MAX_SKIP:
+        raise Unsupported(f"max_skip_count may be at most {_MAX_SKIP}, since each count takes nodes of its own")
     tokens = b.unsqueeze(b.cast(node.input(), DType.INT64), [0] * (node.input().rank == 1))
     pool, columns = np.array(node["pool_int64s"], np.int64), np.array(node["ngram_indexes"], np.int64)
     counts = b.expand(b.const(0, DType.FLOAT32), [b.size(tokens, 0), int(columns.max()) + 1])

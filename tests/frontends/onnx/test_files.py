@@ -94,6 +94,16 @@ def test_external_data_at_an_offset_in_a_subfolder(tmp_path):
     np.testing.assert_array_equal(weight_of(tmp_path, external("data/w.bin", offset=8)), floats(6)[2:])
 
 
+def test_model_and_data_linked_into_one_store(tmp_path):
+    store, snapshot = tmp_path / "store", tmp_path / "snapshot"
+    store.mkdir()
+    snapshot.mkdir()
+    floats(4).tofile(store / "blob")
+    (snapshot / "w.bin").symlink_to(store / "blob")
+    (snapshot / "model.onnx").symlink_to(save(store, external("w.bin")))
+    np.testing.assert_array_equal(irc.load(snapshot / "model.onnx").outputs["w"].const, floats(4))
+
+
 @pytest.mark.parametrize(
     ("location", "entries", "message"),
     [

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.frontends.onnx.models import check, floats, parse
+import irc
+from irc.runtime import run
+from tests.frontends.onnx.models import check, floats, parse, save
 
 SHAPES = [(2, 4, 5, 6), (1, 4, 7, 4)]
 CONSTANTS = {
@@ -84,7 +86,6 @@ def test_op_with_dynamic_sizes(tmp_path, opset, body):
     "body",
     [
         "y = Flatten(x)",
-        "y = Reshape(x, keep)",
         "y = Softmax(x)",
         "y = Conv<group=2>(x, w)",
         "y = MaxPool<kernel_shape=[2,2]>(x)",
@@ -96,6 +97,11 @@ def test_op_with_dynamic_sizes(tmp_path, opset, body):
 def test_empty_batch(tmp_path, body):
     model = parse(f"g (float[n,4,3,3] x) => (y) {{ {body} }}", 11, **CONSTANTS)
     check(tmp_path, model, {"x": floats(0, 4, 3, 3)}, {"x": floats(2, 4, 3, 3)})
+
+
+def test_reshape_works_out_a_size_beside_an_empty_batch(tmp_path):
+    module = irc.load(save(tmp_path, parse("g (float[n,4,3,3] x) => (y) { y = Reshape(x, keep) }", **CONSTANTS)))
+    assert run(module, {"x": floats(0, 4, 3, 3)})["y"].shape == (0, 4, 9)
 
 
 def test_a_zero_fed_to_reshape_copies_the_size(tmp_path):

@@ -91,6 +91,15 @@ def test_a_foreign_op_keeps_its_node(tmp_path):
     assert ModelInfo.from_metadata(module.metadata).opsets == {"custom": 3}
 
 
+def test_an_undeclared_foreign_output_takes_the_type_that_follows_from_others(tmp_path):
+    module = load(tmp_path, "g (float[n] x) => (double[2,2] y) { a = custom.Thing(x) b = Relu(a) y = Softmax(b) }")
+    assert str(module.outputs["y"].type) == "float64[2, 2]"
+    module = load(tmp_path, "g (float[n,3] x) => (y) { a = com.microsoft.Gelu(x) y = Shape(a) }")
+    assert module.outputs["y"].shape == (2,)
+    with pytest.raises(UnsupportedError, match="need a declared dtype and rank"):
+        load(tmp_path, "g (float[n] x) => (int64[1] y) { a = custom.Thing(x) y = Shape(a) }")
+
+
 def test_what_the_model_says_of_itself_is_kept(tmp_path):
     model = parse("net (float[n,3] x) => (float[rows,3] y) { hidden = Relu(x) y = Neg(hidden) dead = Abs(x) }")
     model.doc_string, model.model_version = "Größe", 7

@@ -1,0 +1,59 @@
+"""Keeps nodes of foreign domains as opaque ops, which the ONNX target writes back untouched."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from irc.formats.onnx import SCHEMA
+from irc.frontends.lowering import Unsupported
+from irc.frontends.onnx.declarations import declared_type
+from irc.frontends.onnx.graph import Plan, Step
+from irc.frontends.onnx.storage import ModelFile, Proto
+from irc.ir import DType, TensorType, Type, Value, ops
+
+# ONNX Runtime's ops whose first output has the dtype and rank of their first input.
+_LIKE_FIRST_INPUT = {
+    f"com.microsoft.{name}"
+    for name in (
+        "Attention", "BiasGelu", "BiasSoftmax", "FastGelu", "FusedConv", "FusedGemm", "Gelu", "GroupQueryAttention",
+        "MatMulNBits", "MultiHeadAttention", "QuickGelu", "RotaryEmbedding", "SkipLayerNormalization",
+        "SkipSimplifiedLayerNormalization",
+    )
+}  # fmt: skip
+_KEEP_TYPE = {
+    "Abs", "Clip", "Elu", "Erf", "Exp", "Gelu", "Identity", "LeakyRelu", "Log", "LogSoftmax", "Neg", "Relu", "Sigmoid",
+    "Softmax", "Sqrt", "Tanh",
+}  # fmt: skip
+
+
+def opaque_op(
+    file: ModelFile, plan: Plan, step: Step, inputs: Sequence[Value | None], attributes: Mapping[str, Proto]
+) -> ops.Opaque:
+    """The node, self-contained, with one result for each output that has a name."""
+    types = []
+    for name in filter(None, step.node.output):
+        type_ = declared_type(plan.declared.get(name)) or _implied_type(name, plan, step, inputs)
+        if type_ is None and name in plan.wanted:
+            raise Unsupported("to pass through to --target onnx, its outputs need a declared dtype and rank")
+        types.append(type_ or TensorType(DType.FLOAT32, [None]))
+    node = SCHEMA["NodeProto"].FromString(step.node.SerializeToString())
+    node.input[:] = [name if value else "" for name, value in zip(step.node.input, inputs, strict=True)]
+    del node.attribute[:]
+    for name, attribute in attributes.items():
+        node.attribute.append(attribute)
+        node.attribute[-1].name = name
+        file.embed(node.attribute[-1].t)
+    return ops.Opaque("onnx", step.op, tuple(types), node.SerializeToString())
+
+
+def _implied_type(name: str, plan: Plan, step: Step, inputs: Sequence[Value | None]) -> Type | None:
+    """The type of an undeclared output, where the op itself or the ops after it settle one."""
+    if step.op in _LIKE_FIRST_INPUT and name == step.node.output[0] and inputs[0]:
+        return TensorType(inputs[0].dtype, [None] * inputs[0].rank)
+    alike = {name}
+    for later in plan.steps if name in plan.wanted else ():
+        if later.op in _KEEP_TYPE and later.node.input[0] in alike:
+            if type_ := declared_type(plan.declared.get(later.node.output[0])):
+                return type_
+            alike.add(later.node.output[0])
+    return None
