@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from irc.backends.base import Backend, define_backend
-from irc.backends.numpy import convolutions, lowerings  # noqa: F401  (they register themselves)
+from irc.backends.numpy import activations, convolutions, lowerings  # noqa: F401  (they register themselves)
 from irc.backends.numpy.memory import plan_memory
 from irc.backends.numpy.package import write_package
 from irc.backends.numpy.scheduler import build_schedule

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from irc.backends.numpy.lowerings import activation_of
+from irc.backends.numpy.activations import activation_of
 from irc.backends.numpy.schedule import Argument, Weight, arrange
 from irc.backends.numpy.scheduler import Scheduler, lowering, name_hint
 from irc.ir import DType, Node, Op, TensorType, Value, ops

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import itertools
 
-from irc.backends.numpy.schedule import Argument
-from irc.backends.numpy.scheduler import Scheduler, is_accumulator, lowering
-from irc.ir import DType, Node, Op, ops
-from irc.runtime.kernels import epilogue, indexing, shape
+from irc.backends.numpy.schedule import Argument, Derived
+from irc.backends.numpy.scheduler import Scheduler, is_accumulator, lowering, name_hint
+from irc.ir import Node, Op, ops
+from irc.runtime.kernels import indexing, quantization, shape
 
 
 @lowering(ops.Identity)
@@ -90,15 +90,16 @@ def concat_in_place(s: Scheduler, node: Node[ops.Concat]) -> Argument | None:
     return s.compute(node.result, shape.concat, *arguments, keywords={"axis": axis}, parts=parts)
 
 
-def activation_of(node: Node[Op]) -> ops.Activation | None:
-    """The node as a fused activation, if it is one."""
-    return "relu" if isinstance(node.op, ops.Relu) else "relu6" if node.op == ops.Clip(0, 6) else None
-
-
-@lowering(ops.Relu, ops.Clip)
-def clamp(s: Scheduler, node: Node[Op]) -> Argument | None:
-    (x,), activation = node.operands, activation_of(node)
-    if not activation or x.dtype != DType.FLOAT32 or x.rank < 2:
+@lowering(ops.MatMulInteger)
+def integer_product_by_weights(s: Scheduler, node: Node[ops.MatMulInteger]) -> Argument | None:
+    """The weights become floats once, at import, and their actual sizes tell how many terms sum exactly."""
+    x, weights, *zero_points = node.operands
+    fixed = [weights, *zero_points[1:]]
+    arrays = [value.const for value in fixed if value.const is not None]
+    if weights.rank != 2 or len(arrays) < len(fixed) or not s.is_fixed(weights):
         return None
-    keywords = {"activation": activation}
-    return s.compute(node.result, epilogue.clamp, s[x], keywords=keywords, elementwise=True, strided_out=True)
+    floats = Derived(name_hint(weights), quantization.centre_codes, [s[value] for value in fixed])
+    keywords = {"span": quantization.exact_span(*arrays)}
+    return s.compute(
+        node.result, quantization.matmul_centred, s[x], floats, *(s[z] for z in zero_points[:1]), keywords=keywords
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from types import FunctionType
 
 import attrs
 import numpy as np
@@ -127,6 +128,8 @@ class Printer:
             case Place(base, subscript):
                 spans = [f"{span.start or ''}:{'' if span.stop is None else span.stop}" for span in subscript]
                 return self.argument(base) + (f"[{', '.join(spans)}]" if spans else "")
+            case FunctionType():
+                return self.function(argument)
             case tuple():
                 return _tuple([self.argument(item) for item in argument])
         return literal(argument)

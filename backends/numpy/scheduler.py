@@ -25,7 +25,7 @@ from irc.backends.numpy.schedule import (
     follows_from,
     variables_in,
 )
-from irc.ir import Block, Dim, Module, Node, Op, TensorType, Trait, Type, Value, dims, ops
+from irc.ir import Array, Block, Dim, Module, Node, Op, TensorType, Trait, Type, Value, dims, ops
 from irc.ir.constant import compact
 from irc.runtime.registry import Kernel, find_kernel
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from irc.ir import checks, dims
 from irc.ir.checks import FLOAT, REAL, common_dtype, require
@@ -69,11 +69,6 @@ class Resize(Op):
             shape[axis] = size
         return TensorType(x.dtype if self.mode == "nearest" else common_dtype(x, kinds=REAL), shape)
 
-    def replace(self, **changes: Any) -> Resize:
-        """A copy with other attributes."""
-        return Resize(**self.attributes() | changes)
-
-    @classmethod
     def from_tensorflow(
         cls, axes: Iterable[int], mode: Interpolation, align_corners: bool, half_pixel_centers: bool
     ) -> Resize:

@@ -6,6 +6,7 @@ Each works through the result in blocks that stay in cache, and computes `activa
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from typing import TypeAlias
@@ -150,25 +151,33 @@ def conv_depthwise(
         raise ValueError(f"the weights need {weights.shape[2]} input channels, got {channels}")
     if out is None:
         out = np.empty((batch, height, width, channels), np.float32)
-    # einsum pays for each inner loop, so with few channels that loop runs over a whole row of the image.
-    by_rows = width > 1 and channels * 3 < 100 * min(batch * height, 12)
-    if by_rows:
-        tiled = scratch("taps", (*window, width, channels))
+    group = pixels_per_loop(width, channels)
+    windows = windows.transpose(0, 1, 3, 4, 2, 5)
+    if group > 1:
+        tiled = scratch("taps", (*window, group, channels))
         tiled[...] = weights[:, :, None]
-        weights, windows = tiled.reshape(*window, width * channels), windows.transpose(0, 1, 3, 4, 2, 5)
+        weights = tiled.reshape(*window, group * channels)
     bias = tile_bias(bias, out.size)
     for index in image_blocks(out, BLOCK // max(channels, 1)):
         taps, target = windows[index], out[index]
         block = staging(target)
-        if by_rows:
-            if strides[1] > 1:
-                taps = gather_columns(taps, strides[0], dilations[0])
-            flat = block.reshape(*block.shape[:2], -1)
-            np.einsum("nhijk,ijk->nhk", taps.reshape(*taps.shape[:4], -1), weights, out=flat)
-        else:
-            np.einsum("nhwijc,ijc->nhwc", taps, weights, out=block)
+        if group > 1 and strides[1] > 1:
+            taps = gather_columns(taps, strides[0], dilations[0])
+        runs = (width // group, group * channels)
+        np.einsum(
+            "nhijwc,ijc->nhwc", taps.reshape(taps.shape[:4] + runs), weights, out=block.reshape(block.shape[:2] + runs)
+        )
         finish(block, bias, None if residual is None else residual[index], activation, target)
     return out
+
+
+@functools.lru_cache(1024)
+def pixels_per_loop(width: int, channels: int) -> int:
+    """einsum pays for each inner loop, so one loop covers several pixels: as many as keep its weights in cache."""
+    if channels >= 512 or not width:
+        return 1
+    group = max(count for count in range(1, min(width, 2048 // channels) + 1) if width % count == 0)
+    return group if group * channels >= 256 else width
 
 
 def gather_columns(taps: Array, stride: int, dilation: int) -> Array:

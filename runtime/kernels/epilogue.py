@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from irc.runtime.kernels.common import Array
-from irc.runtime.kernels.workspace import BLOCK, filled, scratch, spans
+from irc.runtime.kernels.workspace import filled, in_blocks, scratch
 
 TILE = 2**13
 
@@ -28,23 +28,13 @@ def add_bias(flat: Array, bias: Array) -> None:
         np.add(rest, bias[: rest.size], rest)
 
 
-def clamp(x: Array, *, activation: str, out: Array | None = None) -> Array:
-    """`relu` or `relu6` of a float32 array."""
-    if out is None:
-        out = np.empty(x.shape, np.float32)
-    if x.size <= BLOCK:
-        zeros = filled(0)[: x.size].reshape(x.shape)
-        if activation == "relu":
-            return np.maximum(x, zeros, out=out)
-        return np.minimum(np.maximum(x, zeros, out=out), filled(6)[: x.size].reshape(x.shape), out=out)
-    if x.ndim > 1 and x.flags.c_contiguous and out.flags.c_contiguous:
-        clamp(x.reshape(-1), activation=activation, out=out.reshape(-1))
-    elif len(x) == 1:
-        clamp(x[0], activation=activation, out=out[0])
-    else:
-        for span in spans(len(x), BLOCK * len(x) // x.size):
-            clamp(x[span], activation=activation, out=out[span])
-    return out
+def clamp_block(x: Array, *, activation: str, out: Array) -> Array:
+    zeros = filled(0)[: x.size].reshape(x.shape)
+    if activation == "relu":
+        return np.maximum(x, zeros, out=out)
+    # Only the last pass goes to a strided result, since those passes are slower.
+    floored = np.maximum(x, zeros, out=out if out.flags.c_contiguous else scratch("clamp", x.shape))
+    return np.minimum(floored, filled(6)[: x.size].reshape(x.shape), out=out)
 
 
 def staging(out: Array) -> Array:
@@ -59,6 +49,6 @@ def finish(block: Array, bias: Array | None, residual: Array | None, activation:
     if residual is not None:
         block = np.add(block, residual, out if activation == "none" else block)
     if activation != "none":
-        clamp(block, activation=activation, out=out)
+        in_blocks(clamp_block, block, activation=activation, out=out)
     elif block is not out:
         out[...] = block

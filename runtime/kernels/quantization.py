@@ -13,6 +13,7 @@ FLOAT_CODE_MAXIMA = {
     "float8e4m3fn": 448, "float8e4m3fnuz": 240, "float8e5m2": 57344, "float8e5m2fnuz": 57344, "float4e2m1": 6,
 }  # fmt: skip
 EXACT_IN_FLOAT32 = 2**24
+CODE_BOUND = 255  # the furthest that an 8-bit code lies from its zero point
 
 
 def code_range(dtype: str) -> tuple[float, float]:
@@ -60,23 +61,31 @@ def dynamic_quantize(x: Array) -> tuple[Array, Array, Array]:
     return quantize(x, scale, zero_point, axis=0, block=0, dtype="uint8", saturate=True), scale, zero_point
 
 
-def centred_codes(codes: Array, zero_point: Array | None) -> tuple[Array, int]:
-    """The codes less their zero point, as float32, and a bound on their magnitude."""
-    centred, limits = codes.astype(np.float32), np.iinfo(codes.dtype)
-    if zero_point is None or not zero_point.any():
-        return centred, max(-limits.min, limits.max)
-    centred -= zero_point
-    return centred, max(int(zero_point.max()) - limits.min, limits.max - int(zero_point.min()))
+def centre_codes(codes: Array, zero_point: Array | None = None) -> Array:
+    """The codes less their zero point, as float32."""
+    centred = codes.astype(np.float32)
+    if zero_point is not None and zero_point.any():
+        centred -= zero_point.astype(np.float32)
+    return centred
+
+
+def exact_span(codes: Array, zero_point: Array | None = None) -> int:
+    """How many rows of these weights can meet any 8-bit codes before a sum leaves the integers that float32 holds."""
+    sizes = np.abs(centre_codes(codes, zero_point))
+    fits_whole = CODE_BOUND * sizes.sum(0, np.float64).max() <= EXACT_IN_FLOAT32
+    return len(sizes) if fits_whole else EXACT_IN_FLOAT32 // (CODE_BOUND * int(sizes.max()))
+
+
+def matmul_centred(a: Array, right: Array, a_zero: Array | None = None, *, span: int) -> Array:
+    left = centre_codes(a, a_zero)
+    result = matmul(left[..., :span], right[..., :span, :]).astype(np.int32)
+    for start in range(span, max(a.shape[-1], right.shape[-2]), span):
+        result += matmul(left[..., start : start + span], right[..., start : start + span, :]).astype(np.int32)
+    return result
 
 
 def matmul_integer(a: Array, b: Array, a_zero: Array | None = None, b_zero: Array | None = None) -> Array:
-    (left, left_bound), (right, right_bound) = centred_codes(a, a_zero), centred_codes(b, b_zero)
-    # Sums of this many terms stay among the integers that float32 holds exactly.
-    span = EXACT_IN_FLOAT32 // (left_bound * right_bound)
-    result = matmul(left[..., :span], right[..., :span, :]).astype(np.int32)
-    for start in range(span, max(a.shape[-1], b.shape[-2]), span):
-        result += matmul(left[..., start : start + span], right[..., start : start + span, :]).astype(np.int32)
-    return result
+    return matmul_centred(a, centre_codes(b, b_zero), a_zero, span=EXACT_IN_FLOAT32 // CODE_BOUND**2)
 
 
 def conv_integer(
@@ -85,8 +94,8 @@ def conv_integer(
 ) -> Array:  # fmt: skip
     if weights_zero is not None and layout == "channels_first":
         weights_zero = spread_parameter(weights_zero, weights, 0, 0)
-    (data, bound), (filters, _) = centred_codes(x, x_zero), centred_codes(weights, weights_zero)
-    largest_sum = bound * magnitude(np.abs(window_first(filters, layout)).sum(tuple(range(x.ndim - 1)), np.float64))
+    data, filters = centre_codes(x, x_zero), centre_codes(weights, weights_zero)
+    largest_sum = CODE_BOUND * magnitude(np.abs(window_first(filters, layout)).sum(tuple(range(x.ndim - 1)), float))
     if largest_sum > EXACT_IN_FLOAT32:
         data, filters = data.astype(np.float64), filters.astype(np.float64)
     return conv(

@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -42,3 +43,19 @@ def spans(length: int, most: int) -> Iterator[slice]:
     """Slices of nearly equal size, at most `most`, that cover `length`."""
     size = -(-length // -(-length // max(most, 1))) if length else 1
     return (slice(start, start + size) for start in range(0, length, size))
+
+
+def in_blocks(function: Callable[..., Array], x: Array, *, out: Array | None = None, **attributes: Any) -> Array:
+    """An elementwise kernel, applied to at most `BLOCK` elements at a time."""
+    if out is None:
+        out = np.empty(x.shape, x.dtype)
+    if x.size <= BLOCK:
+        return function(x, out=out, **attributes)
+    if x.ndim > 1 and x.flags.c_contiguous and out.flags.c_contiguous:
+        in_blocks(function, x.reshape(-1), out=out.reshape(-1), **attributes)
+    elif len(x) == 1:
+        in_blocks(function, x[0], out=out[0], **attributes)
+    else:
+        for span in spans(len(x), BLOCK * len(x) // x.size):
+            in_blocks(function, x[span], out=out[span], **attributes)
+    return out
