@@ -69,6 +69,7 @@ class Resize(Op):
             shape[axis] = size
         return TensorType(x.dtype if self.mode == "nearest" else common_dtype(x, kinds=REAL), shape)
 
+    @classmethod
     def from_tensorflow(
         cls, axes: Iterable[int], mode: Interpolation, align_corners: bool, half_pixel_centers: bool
     ) -> Resize:
