@@ -5,7 +5,7 @@ CASES ?= .cache/cases
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow lint format bench cases wheel-check clean
+.PHONY: demo test test-slow lint format docs bench cases wheel-check clean
 
 demo: .venv/base.stamp  ## Compile the example model and run it
 	$(BIN)/python -m irc compile examples/digits/model.pb --target numpy --out .cache/demo/digits_numpy
@@ -26,6 +26,9 @@ lint: .venv/dev.stamp  ## Check style, types and layering
 format: .venv/dev.stamp
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+docs: .venv/base.stamp  ## Rewrite the generated op reference
+	$(BIN)/python docs/make_ops.py > docs/ops.md
 
 bench: .venv/dev.stamp cases  ## Time irc beside its peers
 	IRC_CASES=$(CASES) OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q benchmarks --benchmark-columns=min,median,rounds

@@ -1,7 +1,7 @@
 """The pass manager, the rule driver and the passes."""
 
-from irc.transforms import decompositions, passes
-from irc.transforms.base import Analyses, Numerics, Pass, define_analysis, define_pass, define_property
+from irc.transforms import decompositions, passes  # noqa: F401  (they register themselves)
+from irc.transforms.base import Analyses, Numerics, Pass, define_analysis, define_pass, define_property, find_pass
 from irc.transforms.decompositions.registry import decomposition
 from irc.transforms.manager import PassManager, PassRun
 from irc.transforms.pipeline import Fixpoint, default_pipeline, order, parse_passes
@@ -18,12 +18,11 @@ __all__ = [
     "Rule",
     "apply_rules",
     "decomposition",
-    "decompositions",
     "default_pipeline",
     "define_analysis",
     "define_pass",
     "define_property",
+    "find_pass",
     "order",
     "parse_passes",
-    "passes",
 ]

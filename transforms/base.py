@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar, cast, dataclass_transform
 import attrs
 
 from irc.ir import Module, PassError
+from irc.ir.errors import look_up
 from irc.ir.records import base_record
 
 T = TypeVar("T")
@@ -123,6 +124,11 @@ def define_pass(name: str) -> Callable[[type[PassT]], type[PassT]]:
         return record
 
     return register
+
+
+def find_pass(name: str) -> Any:
+    """The class of a registered pass, to run it or to add rules to it."""
+    return look_up("pass", name, PASSES)
 
 
 def define_property(name: str, provider: str) -> Callable[[Callable[[Module], bool]], Property]:

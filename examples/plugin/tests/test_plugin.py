@@ -1,0 +1,45 @@
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from irc_example_plugin import FuseExponentials
+
+import irc
+from irc.testing import check_pass, check_unchanged
+
+PRODUCT = "graph(%x: float32[n], %y: float32[n]) { %a = exp(%x) %b = exp(%y) %z = mul(%a, %b) return %z }"
+
+
+def test_exponentials_fuse():
+    check_pass(
+        FuseExponentials, PRODUCT, "graph(%x: float32[n], %y: float32[n]) { %s = add(%x, %y) %z = exp(%s) return %z }"
+    )
+
+
+def test_an_exponential_that_is_needed_anyway_stays():
+    check_unchanged(FuseExponentials, PRODUCT.replace("return %z", "return %z, %a"))
+
+
+@pytest.fixture
+def model(tmp_path):
+    text = """<ir_version: 8, opset_import: ["" : 17, "org.example" : 1]>
+        audio (float[n] x) => (float[n] y) { y = org.example.Snake <alpha = 2.0> (x) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "audio.onnx")
+    return tmp_path / "audio.onnx"
+
+
+@pytest.mark.parametrize("through_onnx", [False, True])
+def test_the_custom_op_compiles(model, tmp_path, through_onnx):
+    if through_onnx:
+        model = irc.compile(model, "onnx", tmp_path / "standard.onnx").out
+        assert {node.domain for node in onnx.load(model).graph.node} == {""}
+    x = np.linspace(-2, 2, 9, dtype=np.float32)
+    package = irc.load_package(irc.compile(model, out=tmp_path / "audio").out)
+    np.testing.assert_allclose(package.run({"x": x})["y"], x + (1 - np.cos(4 * x)) / 4, atol=1e-6)
+
+
+def test_the_command_line_finds_the_installed_plugin(model, tmp_path):
+    subprocess.run([sys.executable, "-m", "irc", "compile", model, "--target", "census"], cwd=tmp_path, check=True)
+    assert (tmp_path / "audio.txt").read_text() == "snake 1\n"
