@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 
 import attrs
@@ -45,9 +46,13 @@ class SavedVariables:
             raise ModelError(f"{self._checkpoint.prefix}.index is missing; it and its .data files hold the variables")
         if array is None:
             raise ModelError(f"the checkpoint {self._checkpoint.prefix} lacks {entry.key!r}; is it another model's?")
-        extents = entry.part.rpartition(" ")[2].split(":") if entry.part else []
-        bounds = [None if extent == "-" else tuple(map(int, extent.split(","))) for extent in extents]
-        return array[(*(slice(bound[0], sum(bound)) if bound else slice(None) for bound in bounds), ...)]
+        if not entry.part:
+            return array
+        extents = [re.fullmatch(r"-|(\d+),(\d+)", extent) for extent in entry.part.rpartition(" ")[2].split(":")]
+        subscript = [slice(int(e[1]), int(e[1]) + int(e[2])) if e[1] else slice(None) for e in extents if e]
+        if not len(subscript) == len(extents) == array.ndim:
+            raise ModelError(f"{entry.part!r} is no part of {entry.key!r}, which has the shape {list(array.shape)}")
+        return array[tuple(subscript)]
 
 
 def _find_entries(graph: Graph, top: Mapping[str, GraphNode]) -> dict[str, _Entry]:
