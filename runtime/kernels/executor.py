@@ -37,7 +37,8 @@ def open_weights(beside: str) -> SimpleNamespace:
 class Arena:
     """The memory of one run at a time. Buffers whose lives do not overlap are views of the same slot."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
         self.slots: dict[int, Array] = {}
         self.views: dict[tuple[int, ...], SimpleNamespace] = {}
 
@@ -52,7 +53,7 @@ class Arena:
         if len(self.views) >= CACHED_SIZES:
             del self.views[next(iter(self.views))]
         views = {name: np.ndarray(sizes, dtype, self.slots[slot]) for name, slot, dtype, sizes in buffers}
-        self.views[key] = SimpleNamespace(**views)
+        self.views[key] = SimpleNamespace(threads=self.threads, **views)
         return self.views[key]
 
 
@@ -90,7 +91,7 @@ class Executor:
         try:
             arena = self._idle.pop()
         except IndexError:
-            arena = Arena()
+            arena = Arena(self.threads)
         try:
             key, model = tuple(sizes.values()), type(self)
             buffers = arena.views.get(key) or arena.lay_out(key, model._buffers(sizes))
