@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from irc.backends.base import Backend, Written, define_backend
+from irc.backends.graphdef import depthwise, lists
 from irc.backends.graphdef import ops as _emitters  # noqa: F401  (registers them)
 from irc.backends.graphdef.file import save
 from irc.backends.graphdef.graph import EMITTERS
-from irc.backends.graphdef.rules import RULES
 from irc.ir import Gap, Module, Node, Op, SequenceType
 from irc.transforms import Rule
 
@@ -19,7 +19,7 @@ class FrozenGraph(Backend):
 
     suffix = ".pb"
     layout = "channels_last"
-    decompositions = (Rule((Op,), EMITTERS.widen), *RULES)
+    decompositions = (Rule((Op,), EMITTERS.widen), *depthwise.RULES, *lists.RULES)
 
     def refusal(self, node: Node[Op]) -> str | None:
         return EMITTERS.refusal(node)

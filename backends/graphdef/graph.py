@@ -64,7 +64,7 @@ class Tensor:
     @property
     def const(self) -> Array | None:
         call = self.made_by("Const")
-        return call and call.attributes["value"].value
+        return call.attributes["value"].value if call else None
 
 
 Input: TypeAlias = "Tensor | Value | Array | Sequence[int] | int"
@@ -171,4 +171,4 @@ class Graph:
         return self.transpose(x, order)
 
 
-_FIXED: dict[str, Kind] = {"variant": "variant"} | {dtype: dtype for dtype in DType}  # type: ignore[dict-item]
+_FIXED: dict[str, Kind] = {"variant": "variant", **{dtype.value: dtype for dtype in DType}}

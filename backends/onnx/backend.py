@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-import attrs
-
 from irc.backends.base import Backend, define_backend
 from irc.backends.onnx.graph import EMITTERS
 from irc.backends.onnx.kernels import OLDEST_OPSET, needed_opset, storage_opset
@@ -52,7 +50,7 @@ class Onnx(Backend):
         )
 
     def gaps(self, module: Module) -> list[Gap]:
-        return super().gaps(module) if self.opset else attrs.evolve(self, opset=NEWEST_OPSET).gaps(module)
+        return super().gaps(module) if self.opset else Onnx(opset=NEWEST_OPSET).gaps(module)
 
     def write(self, module: Module, path: Path) -> None:
         save(module, self.opset or max([DEFAULT_OPSET, *map(needed_opset, module.walk())]), path)

@@ -1,6 +1,7 @@
 """What a backend's test case is, and shorthands that write its IR text."""
 
 import base64
+import re
 import zlib
 
 import attrs
@@ -19,6 +20,10 @@ class Case:
     text: str
     inputs: dict = attrs.Factory(dict)
     is_random: bool = False
+
+    @property
+    def op_names(self):
+        return frozenset(re.findall(r"= (\w+)", self.text))
 
     def module(self):
         return ir.parse(self.text)

@@ -166,7 +166,11 @@ _TEXTS = {
           %stacked = sequence_concat(%rows, axis=1, stack=true)
           %parts = sequence_split(%x, %sizes, axis=1)
           %part = sequence_at(%parts, %one)
-          return %stacked, %part
+          %rest = sequence_erase(%parts, %one)
+          %last = constant int64[] -1
+          %swapped = sequence_insert(%rest, %part, %last)
+          %joined = sequence_concat(%swapped, axis=1)
+          return %stacked, %part, %joined
         }""",
     "sequence-in-a-loop": """
         graph(%x: float32[n]) {

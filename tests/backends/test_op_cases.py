@@ -1,8 +1,7 @@
-from irc.ir import ops, registered_ops
+from irc.ir import registered_ops
 from tests.backends.op_cases import CASES
 
 
 def test_every_op_has_a_case():
-    built_in = {op for op in registered_ops().values() if op.__module__.startswith("irc.ir.")}
-    covered = {type(node.op) for case in CASES for node in case.module().walk()}
-    assert sorted(op.name for op in built_in - covered) == [ops.Opaque.name]  # it has no values to compare
+    built_in = {name for name, op in registered_ops().items() if op.__module__.startswith("irc.ir.")}
+    assert built_in.difference(*(case.op_names for case in CASES)) == {"opaque"}  # it has no values to compare

@@ -61,7 +61,7 @@ def _product(g: Graph, a: Value, b: Value) -> Tensor:
         last_two = (*range(value.rank - 2), value.rank - 1, value.rank - 2)
         tensor = g.tensor(value)
         call = tensor.made_by("Transpose") if value.dtype not in COMPLEX else None
-        order = call and call.inputs[1].const
+        order = call.inputs[1].const if call else None
         flags.append(order is not None and tuple(order) == last_two)
         inputs.append(call.inputs[0] if call and flags[-1] else tensor)
     if a.rank == b.rank == 2:

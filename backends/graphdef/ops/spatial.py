@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from irc.backends.emitters import dtypes
+from irc.backends.graphdef.depthwise import is_depthwise
 from irc.backends.graphdef.graph import EMITTERS, Graph, Input, Tensor
-from irc.backends.graphdef.rules import is_depthwise
 from irc.backends.graphdef.signatures import FLOATS, REALS
 from irc.ir import DType, Node, Op, ops
 from irc.ir.ops.spatial import resolve_same_padding
@@ -58,6 +58,8 @@ def conv(g: Graph, node: Node[ops.Conv]) -> Tensor:
         name = "DepthwiseConv2dNative"
         if weights.const is not None:
             filters = g.const(weights.const.reshape(*weights.const.shape[:2], op.groups, -1))
+        elif weights.static_shape is not None:
+            filters = g.add("Reshape", weights, [*weights.static_shape[:2], op.groups, -1])
         else:
             window = g.add("GatherV2", g.shape(weights, DType.INT32), [0, 1], 0)
             filters = g.add("Reshape", weights, g.add("ConcatV2", window, [op.groups, -1], 0))

@@ -59,16 +59,16 @@ def while_(g: Graph, node: Node[ops.While]) -> list[Tensor]:
 
     def goes_on(graph: Graph, state: Sequence[Tensor]) -> Tensor | None:
         graph.emit_block(test, state)
-        return condition and graph.tensor(condition)
+        return graph.tensor(condition) if condition else None
 
     first = [g.tensor(value) for value in node.operands]
-    starts, trips = goes_on(g, first), counter and moves.int64(g, counter.limit)
+    starts, trips = goes_on(g, first), moves.int64(g, counter.limit) if counter else None
     # The loop's own count serves for the counter, unless the counter's last value is wanted.
     counted = counter.index if counter and len(first) > 1 and not node.results[counter.index].uses else None
     carried = [index for index in range(len(first)) if index != counted]
 
     step = g.subgraph()
-    count, running = step.add_input(_INT64, "iteration"), step.add_input(_BOOL, "running")
+    count, running = step.add_input(_INT64), step.add_input(_BOOL)
     arguments = [
         step.add_input(value.type, value.name) if index != counted else _as(step, count, value.dtype)
         for index, value in enumerate(body.arguments)

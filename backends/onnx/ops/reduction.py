@@ -82,7 +82,7 @@ def _fits(parameter: Value, x: Value, count: int) -> bool:
 def norm(g: Graph, node: Node[ops.Norm]) -> Tensor:
     (x, *parameters), op = node.operands, node.op
     if isinstance(op, ops.LayerNorm) and is_instance_norm(node):
-        defaults = [np.full(x.shape[1], fill, x.dtype.numpy) for fill in (1, 0)]  # type: ignore[call-overload]
+        defaults = [np.full(np.array(x.shape[1:2]), fill, x.dtype.numpy) for fill in (1, 0)]
         vectors = [per_channel(value, x, 1) for value in parameters] + defaults[len(parameters) :]
         return g.add("InstanceNormalization", x, *vectors, epsilon=op.epsilon)
     count, sizes = len(op.axes), np.array(x.shape[-len(op.axes) :])

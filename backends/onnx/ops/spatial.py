@@ -53,8 +53,9 @@ def conv(g: Graph, node: Node[ops.Convolution]) -> Tensor:
 
 def _long_output_padding(node: Node[ops.ConvTranspose]) -> str | None:
     op = node.op
+    assert not isinstance(op.pads, str)
     axes = zip(op.output_padding, op.strides, op.pads, strict=True)
-    is_long = any(extra - int(pair[1]) >= stride for extra, stride, pair in axes)
+    is_long = any(extra - after >= stride for extra, stride, (_, after) in axes)
     return "its output padding is a stride or more" if is_long else _unusual_convolution(node)
 
 

@@ -1,8 +1,6 @@
-"""Decompositions for what TensorFlow's CPU kernels lack."""
+"""Rules for the depthwise convolutions that TensorFlow's CPU kernel cannot do."""
 
 from __future__ import annotations
-
-import attrs
 
 from irc.ir import Builder, Node, Value, ops
 from irc.transforms import Rule
@@ -25,7 +23,7 @@ def stride_by_slicing(node: Node[ops.Conv], b: Builder) -> Value | None:
         return None
     if max(op.strides) == 1 or (op.strides[0] == op.strides[1] and max(op.dilations) == 1):
         return None
-    dense = b.emit(attrs.evolve(op, strides=(1, 1)), *node.operands)
+    dense = b.emit(op.replace(strides=(1, 1)), *node.operands)
     return b.emit(ops.Slice((1, 2), op.strides), dense, b.sizes([0, 0]), b.sizes([ops.END] * 2))
 
 
@@ -48,7 +46,7 @@ def dilate_by_batching(node: Node[ops.Conv], b: Builder) -> Value | None:
             pads.append((before, b.add(b.emit(ops.Mod(), b.sub(-before - after, size), block), after)))
             stops.append(b.add(size, growth))
     phases = b.emit(ops.SpaceToBatch(op.dilations), b.pad(x, [(0, 0), *pads, (0, 0)]))
-    filtered = b.emit(attrs.evolve(op, dilations=(1, 1), pads=((0, 0), (0, 0))), phases, *parameters)
+    filtered = b.emit(op.replace(dilations=(1, 1), pads=((0, 0), (0, 0))), phases, *parameters)
     whole = b.emit(ops.BatchToSpace(op.dilations), filtered)
     return b.emit(ops.Slice((1, 2), (1, 1)), whole, b.sizes([0, 0]), b.sizes(stops))
 
