@@ -11,7 +11,9 @@ from irc.backends.mnn.rules import RULES
 from irc.backends.mnn.tensors import held_as, overflows, unstorable
 from irc.backends.weights import Weights
 from irc.formats import flatbuffer
-from irc.ir import Gap, Module, Node, Op
+from irc.ir import Gap, Module, Node, Op, ops
+from irc.transforms import Pass
+from irc.transforms.passes.sink_transposes import SinkTransposes
 
 
 @define_backend("mnn")
@@ -26,8 +28,13 @@ class Mnn(Backend):
     def refusal(self, node: Node[Op]) -> str | None:
         if len(node.results) == 1 and (weights := Weights.of(node.result)):
             return "a number exceeds MNN's 32 bits" if overflows(weights.stored) else unstorable(node.result.type)
+        if isinstance(node.op, ops.Random):
+            return "MNN would draw the same numbers on every run; --freeze a dropout's rate to remove it"
         reasons = (unstorable(value.type) for value in (*node.operands, *node.results))
         return next(filter(None, reasons), None) or EMITTERS.refusal(node)
+
+    def preparation(self) -> list[Pass]:
+        return [*super().preparation(), SinkTransposes()]
 
     def gaps(self, module: Module) -> list[Gap]:
         inputs = [Gap("input", name, why) for name, value in module.inputs.items() if (why := unstorable(value.type))]

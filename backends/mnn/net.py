@@ -26,6 +26,14 @@ class Tensor:
     """In NC4HW4, which convolution and pooling compute in: NCHW with the channels stored in blocks."""
 
 
+@attrs.frozen
+class Pixels:
+    """A value that lies in a packed `[rows, channels, 1, 1]` tensor, and is given its `sizes` only when that is read."""
+
+    tensor: Tensor
+    sizes: Sequence[int]
+
+
 Operand: TypeAlias = "Value | Tensor | Array | int | float"
 
 
@@ -52,6 +60,7 @@ class Graph:
         self.names: list[str] = []
         self.absorbed: set[Node[Op]] = set()
         """Nodes whose work the op before them does."""
+        self.pixels: dict[Value, Pixels] = {}
         self._reserved: Collection[str] = {*inputs, *output_names}
         self._tensors: dict[Hashable, Tensor] = {}
         self._converted: dict[Tensor, Tensor] = {}
@@ -74,6 +83,9 @@ class Graph:
             return  # each reader stores them in the form that it needs
         self._hint = next((result.name for result in node.results), "")
         given = node.operands if node in self.absorbed else EMITTERS[node](self, node)
+        if isinstance(given, Pixels):
+            self.pixels[node.result] = given
+            return
         for result, operand in zip(node.results, given if isinstance(given, list) else [given], strict=True):
             self._tensors[result] = self.tensor(operand)
 
@@ -164,6 +176,8 @@ class Graph:
 
     def _look_up(self, operand: Value | Array | int | float) -> Tensor:
         if isinstance(operand, Value):
+            if operand not in self._tensors and (pixels := self.pixels.get(operand)):
+                self._tensors[operand] = self.reshape(pixels.tensor, pixels.sizes)
             if operand not in self._tensors:
                 weights = Weights.of(operand)
                 assert weights  # all else is emitted before it is read

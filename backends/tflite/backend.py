@@ -11,6 +11,8 @@ from irc.backends.tflite.rules import RULES
 from irc.backends.weights import Weights
 from irc.formats import flatbuffer, tflite
 from irc.ir import Gap, Module, Node, Op, TensorType, Type
+from irc.transforms import Pass
+from irc.transforms.passes.sink_transposes import SinkTransposes
 
 
 def _unstorable(type_: Type) -> str | None:
@@ -33,6 +35,9 @@ class TfLite(Backend):
             return None
         variables = [value for value in (*node.operands, *node.results) if value.const is None]
         return next(filter(None, (_unstorable(value.type) for value in variables)), None) or EMITTERS.refusal(node)
+
+    def preparation(self) -> list[Pass]:
+        return [*super().preparation(), SinkTransposes()]
 
     def gaps(self, module: Module) -> list[Gap]:
         ports = {"input": module.inputs, "output": module.outputs}

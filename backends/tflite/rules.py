@@ -43,7 +43,9 @@ def divide_int64(node: Node[ops.FloorDiv | ops.TruncDiv], b: Builder) -> Value |
         return None
     if _is_size(x) and _is_size(y):
         return b.cast(b.emit(node.op, b.cast(x, DType.INT32), b.cast(y, DType.INT32)), DType.INT64)
-    rest = b.sub(x, b.emit(ops.Mod() if isinstance(node.op, ops.FloorDiv) else ops.Rem(), x, y))
+    if isinstance(node.op, ops.FloorDiv):
+        return None  # the shared rule goes through `trunc_div`, whose multiple of y cannot overflow
+    rest = b.sub(x, b.emit(ops.Rem(), x, y))
     parts = []
     for _ in range(3):
         estimate = b.div(b.cast(rest, DType.FLOAT32), b.cast(y, DType.FLOAT32))
@@ -97,6 +99,14 @@ def suppress_per_class(node: Node[ops.NonMaxSuppression], b: Builder) -> Value |
     return b.concat(rows, 0)
 
 
+def softmax_before_transpose(node: Node[ops.AlongAxis], b: Builder) -> Value | None:
+    """softmax(transpose(x)) = transpose(softmax(x)), where that puts it on the last axis"""
+    transpose = node.operands[0].producer(ops.Transpose)
+    if not transpose or (last := transpose.op.perm[node.op.axis]) != node.result.rank - 1 or last == node.op.axis:
+        return None
+    return b.emit(transpose.op, b.emit(node.op.replace(axis=last), *transpose.operands))
+
+
 def crop_transposed(node: Node[ops.ConvTranspose], b: Builder) -> Value | None:
     """conv_transpose(x, pads=p) = slice(conv_transpose(x)), where the runtime has the inner op"""
     return spatial.crop_transposed(node, b) if is_plain_transposed(node.op) and node.result.rank == 4 else None
@@ -112,6 +122,7 @@ RULES = (
     Rule((ops.Guard,), guard),
     Rule((ops.Slice,), lambda node, b: indexing.slice_by_gather(node, b) if node.result.rank > 5 else None),
     Rule((ops.NonMaxSuppression,), suppress_per_class),
+    Rule((ops.AlongAxis,), softmax_before_transpose),
     # Ahead of the shared rule that would split off a fused activation.
     Rule((ops.Conv, ops.ConvTranspose), spatial.add_height),
     Rule((ops.Conv,), spatial.pad_explicitly),

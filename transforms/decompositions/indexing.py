@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Sequence
 
-import attrs
 import numpy as np
 
 from irc.ir import Builder, DType, Node, Value, ops
@@ -123,7 +122,7 @@ def top_k(node: Node[ops.TopK], b: Builder) -> list[Value] | None:
     op, (x, k) = node.op, node.operands
     if op.axis != x.rank - 1:
         swap = [{op.axis: x.rank - 1, x.rank - 1: op.axis}.get(axis, axis) for axis in range(x.rank)]
-        results = b.emit_all(attrs.evolve(op, axis=x.rank - 1), b.transpose(x, swap), k)
+        results = b.emit_all(op.replace(axis=x.rank - 1), b.transpose(x, swap), k)
         return [b.transpose(result, swap) for result in results]
     if op.largest:
         return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import attrs
 import numpy as np
 
 from irc.ir import Builder, DType, Node, Value, ops
@@ -45,9 +44,9 @@ def first_extreme(node: Node[ops.ArgReduce], b: Builder) -> Value | None:
     """argmax(x, last=true) = size - 1 - argmax(flip(x)), and argmax(x, keepdims=true) = unsqueeze(argmax(x))."""
     op, (x,) = node.op, node.operands
     if op.last:
-        from_end = b.emit(attrs.evolve(op, last=False), flipped(b, x, [op.axis]))
+        from_end = b.emit(op.replace(last=False), flipped(b, x, [op.axis]))
         return b.sub(b.sub(extent(b, x, op.axis), 1), from_end)
-    return b.unsqueeze(b.emit(attrs.evolve(op, keepdims=False), x), [op.axis]) if op.keepdims else None
+    return b.unsqueeze(b.emit(op.replace(keepdims=False), x), [op.axis]) if op.keepdims else None
 
 
 def _delayed(b: Builder, op: ops.Cumulative, x: Value, count: int) -> Value:
@@ -63,9 +62,9 @@ def inclusive_forward_total(node: Node[ops.Cumulative], b: Builder) -> Value | N
     """cumsum(x, exclusive=true) = cumsum(delay(x, 1)), and cumsum(x, reverse=true) = flip(cumsum(flip(x)))."""
     op, (x,) = node.op, node.operands
     if op.exclusive:
-        return b.emit(attrs.evolve(op, exclusive=False), _delayed(b, op, x, 1))
+        return b.emit(op.replace(exclusive=False), _delayed(b, op, x, 1))
     if op.reverse:
-        return flipped(b, b.emit(attrs.evolve(op, reverse=False), flipped(b, x, [op.axis])), [op.axis])
+        return flipped(b, b.emit(op.replace(reverse=False), flipped(b, x, [op.axis])), [op.axis])
     return None
 
 

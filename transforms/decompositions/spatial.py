@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import attrs
 import numpy as np
 
 from irc.ir import Builder, DType, Node, Op, Value, ops
@@ -30,7 +29,7 @@ def is_padded(op: ops.Windowed) -> bool:
 
 
 def _without_pads(op: ops.Windowed, **changes: Any) -> Op:
-    return attrs.evolve(op, pads=((0, 0),) * len(op.strides), **changes)
+    return op.replace(pads=((0, 0),) * len(op.strides), **changes)
 
 
 def _padded(b: Builder, op: ops.Spatial, x: Value, amounts: Amounts, fill: float = 0) -> Value:
@@ -76,13 +75,13 @@ def add_height(node: Node[ops.Windowed], b: Builder) -> Value | None:
     height = op.spatial_axes(4)[:1]
     if rest:
         rest[0] = b.unsqueeze(rest[0], [0 if op.layout == "channels_last" else 2])
-    return b.squeeze(b.emit(attrs.evolve(op, **longer), b.unsqueeze(x, height), *rest), height)
+    return b.squeeze(b.emit(op.replace(**longer), b.unsqueeze(x, height), *rest), height)
 
 
 @decomposition(ops.Pool)
 def pad_for_ceil_mode(node: Node[ops.Pool], b: Builder) -> Value | None:
     """pool(x, ceil_mode=true) = pool(x), with padding that does not count under the overhang"""
-    op, (x,) = attrs.evolve(node.op, ceil_mode=False), node.operands
+    op, (x,) = node.op.replace(ceil_mode=False), node.operands
     if not node.op.ceil_mode or (spans := reaches(node)) is None:
         return None
     if isinstance(op.pads, str):
@@ -94,8 +93,8 @@ def pad_for_ceil_mode(node: Node[ops.Pool], b: Builder) -> Value | None:
     if isinstance(op, ops.AvgPool) and op.count_pads:
         counted = [(before, min(end, after)) for (before, end), (_, after) in zip(pads, op.pads, strict=True)]
         pads = [(0, end - after) for (_, end), (_, after) in zip(pads, counted, strict=True)]
-        x, op = _padded(b, op, x, counted), attrs.evolve(op, count_pads=False)
-    return b.emit(attrs.evolve(op, pads=tuple(pads)), x)
+        x, op = _padded(b, op, x, counted), op.replace(count_pads=False)
+    return b.emit(op.replace(pads=tuple(pads)), x)
 
 
 def _losing_value(x: Value) -> float:
@@ -143,7 +142,7 @@ def conv_by_planes(node: Node[ops.Conv], b: Builder) -> Value | None:
         return None
     depth = op.spatial_axes(x.rank)[0]
     depth_second = ops.Transpose((0, depth, *(axis for axis in range(1, x.rank) if axis != depth)))
-    flat = attrs.evolve(op, strides=op.strides[1:], dilations=op.dilations[1:], pads=op.pads[1:])
+    flat = op.replace(strides=op.strides[1:], dilations=op.dilations[1:], pads=op.pads[1:])
     planes = _taps(b, b.transpose(x, depth_second.perm), 1, spans[0], op.dilations[0], op.strides[0])
     batch = [extent(b, planes[0], 0), extent(b, planes[0], 1)]
     terms = []
@@ -169,7 +168,7 @@ def split_groups(node: Node[ops.Conv], b: Builder) -> Value | None:
         b.emit_all(ops.Split(axis), operand, b.sizes([size] * op.groups))
         for operand, (axis, size) in zip(node.operands, cuts, strict=False)
     ]
-    return b.concat([b.emit(attrs.evolve(op, groups=1), *group) for group in zip(*pieces, strict=True)], channels)
+    return b.concat([b.emit(op.replace(groups=1), *group) for group in zip(*pieces, strict=True)], channels)
 
 
 def crop_transposed(node: Node[ops.ConvTranspose], b: Builder) -> Value | None:

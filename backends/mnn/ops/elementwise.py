@@ -34,9 +34,9 @@ _BINARY: dict[type[Op], tuple[str, frozenset[DType]]] = {
     ops.ShiftLeft: ("LEFTSHIFT", INTEGERS),
     ops.ShiftRight: ("RIGHTSHIFT", INTEGERS),
 }
-# On x86, LESS orders floats by their bits. So only its mirror image is used.
+# On x86, LESS and EQUAL compare floats by their bits. So the mirror image and the negation stand in for them.
 _COMPARISONS: dict[type[Op], str] = {
-    ops.Equal: "EQUAL",
+    ops.Equal: "NOTEQUAL",
     ops.NotEqual: "NOTEQUAL",
     ops.Less: "GREATER",
     ops.LessEqual: "GREATER_EQUAL",
@@ -114,7 +114,8 @@ def compare(g: Graph, node: Node[Op]) -> Tensor:
         ready = x.shape == node.result.shape or _is_scalar(a) or _is_scalar(b)
         return x if ready else g.op("BroadcastTo", x, g.op("Shape", other))
 
-    return g.binary(_COMPARISONS[type(node.op)], whole(a, b), whole(b, a))
+    result = g.binary(_COMPARISONS[type(node.op)], whole(a, b), whole(b, a))
+    return g.binary("BITWISE_XOR", result, 1) if isinstance(node.op, ops.Equal) else result
 
 
 @EMITTERS.register(ops.Not, dtypes=INTEGERS | _BOOL)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from irc.backends.emitters import dtypes
-from irc.backends.mnn.net import EMITTERS, Graph, Tensor
+from irc.backends.mnn.net import EMITTERS, Graph, Pixels, Tensor
 from irc.backends.mnn.ops.spatial import convolve
 from irc.backends.mnn.tensors import FLOATS, NUMBERS, data_type, fits_in_convolution
 from irc.backends.weights import Weights
@@ -38,28 +38,25 @@ def _pointwise_weights(node: Node[ops.Dense]) -> Weights | None:
 
 
 @EMITTERS.register(ops.Dense, dtypes=FLOATS, unless=lambda node: None if _pointwise_weights(node) else "")
-def dense(g: Graph, node: Node[ops.Dense]) -> Tensor:
+def dense(g: Graph, node: Node[ops.Dense]) -> Pixels:
     (x, _, *bias), filters = node.operands, _pointwise_weights(node)
     assert filters
     outputs, inputs = filters.stored.shape
     op = ops.Conv(strides=(1, 1), activation=node.op.activation)
-    pixels = g.tensor(g.reshape(x, [-1, inputs, 1, 1]), packed=True)
+    pixels = g.pixels[x].tensor if x in g.pixels else g.tensor(g.reshape(x, [-1, inputs, 1, 1]), packed=True)
     product = convolve(g, op, pixels, (outputs, inputs, 1, 1), filters, bias)
-    return g.reshape(product, [size if isinstance(size, int) else -1 for size in node.result.shape])
+    return Pixels(product, [size if isinstance(size, int) else -1 for size in node.result.shape])
 
 
 @EMITTERS.register(ops.ReduceMean, dtypes=FLOATS, unless=reduces_nothing)
 @EMITTERS.register(ops.ReduceSum, ops.ReduceProd, dtypes=NUMBERS, unless=reduces_nothing)
 @EMITTERS.register(ops.ReduceMax, ops.ReduceMin, dtypes=NUMBERS | dtypes("bool"), unless=reduces_nothing)
-def reduce(g: Graph, node: Node[ops.Reduce]) -> Tensor:
+def reduce(g: Graph, node: Node[ops.Reduce]) -> Tensor | Pixels:
     op, (x,) = node.op, node.operands
-    if isinstance(op, ops.ReduceMean) and sorted(op.axes) == [2, 3] and g.is_packed(x):
+    channels = x.shape[1] if g.is_packed(x) else None
+    if isinstance(op, ops.ReduceMean) and sorted(op.axes) == [2, 3] and isinstance(channels, int):
         pooled = g.op("Pooling", x, main=mnn.Pool(isGlobal=True, type=mnn.POOL_TYPES["AVEPOOL"]), packed=True)
-        return (
-            pooled
-            if op.keepdims
-            else g.op("Squeeze", g.tensor(pooled, False), main=mnn.SqueezeParam(squeezeDims=[2, 3]))
-        )
+        return pooled if op.keepdims else Pixels(pooled, [-1, channels])
     operation = mnn.REDUCTIONS[_REDUCTIONS[type(op)]]
     main = mnn.ReductionParam(operation=operation, dim=sorted(op.axes), keepDims=op.keepdims, dType=data_type(x.dtype))
     return g.op("Reduction", x, main=main)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from irc.backends.mnn.net import EMITTERS, Graph, Operand, Tensor
+from irc.backends.mnn.net import EMITTERS, Graph, Operand, Pixels, Tensor
 from irc.backends.mnn.tensors import FLOATS, INTEGERS, NUMBERS, data_type
 from irc.formats import mnn
-from irc.ir import Node, Value, dims, ops
+from irc.ir import Node, Op, Value, dims, ops
 from irc.transforms.decompositions.indexing import scatters_rows
 from irc.transforms.decompositions.shape import may_crop
 
@@ -19,16 +19,25 @@ def shape(g: Graph, node: Node[ops.Shape]) -> Tensor:
     return g.op("Shape", g.tensor(node.operands[0]))
 
 
+def _flattened_pixels(g: Graph, node: Node[Op]) -> Pixels | None:
+    x, sizes = node.operands[0], node.result.shape
+    if len(sizes) == 2 and isinstance(sizes[1], int) and g.is_packed(x) and x.shape[1:] == (sizes[1], 1, 1):
+        return Pixels(g.tensor(x), [-1, sizes[1]])
+    return None
+
+
 @EMITTERS.register(ops.Reshape)
-def reshape(g: Graph, node: Node[ops.Reshape]) -> Tensor:
+def reshape(g: Graph, node: Node[ops.Reshape]) -> Tensor | Pixels:
     x, sizes = node.operands
-    return g.reshape(x, sizes if sizes.const is None else sizes.const.tolist())
+    return _flattened_pixels(g, node) or g.reshape(x, sizes if sizes.const is None else sizes.const.tolist())
 
 
 @EMITTERS.register(ops.Squeeze, ops.Unsqueeze)
-def change_rank(g: Graph, node: Node[ops.Squeeze | ops.Unsqueeze]) -> Operand:
+def change_rank(g: Graph, node: Node[ops.Squeeze | ops.Unsqueeze]) -> Operand | Pixels:
     (x,), axes = node.operands, sorted(node.op.axes)
-    return g.op(node.op.name.title(), x, main=mnn.SqueezeParam(squeezeDims=axes)) if axes else x
+    if not axes:
+        return x
+    return _flattened_pixels(g, node) or g.op(node.op.name.title(), x, main=mnn.SqueezeParam(squeezeDims=axes))
 
 
 @EMITTERS.register(ops.Transpose)

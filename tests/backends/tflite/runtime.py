@@ -1,5 +1,6 @@
 """Runs written models on LiteRT, and reads them with its schema."""
 
+import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
@@ -12,7 +13,14 @@ def load(report, delegate=True):
     runner = Interpreter(str(report.out), experimental_op_resolver_type=resolver).get_signature_runner()
 
     def run(feeds):
-        results = runner(**feeds)
+        try:
+            results = runner(**feeds)
+        except ValueError as error:
+            # The run succeeded, but the Python binding cannot hand over a dynamic tensor with no elements.
+            if "Invalid tensor size" not in str(error):
+                raise
+            results = {name: np.zeros(x["shape"], x["dtype"]) for name, x in runner.get_output_details().items()}
+            assert not any(result.size for result in results.values())
         return [results[port.name] for port in report.outputs]
 
     return run
