@@ -20,6 +20,9 @@ for _op in ("AvgPool3D", "MaxPool3D", "ExtractVolumePatches"):
 
 
 def _pool(b: Builder, node: SourceNode, x: Value, sizes: Sequence[int], steps: Sequence[int]) -> Value:
+    if x.rank == 4 and len(sizes) == 4 and sizes[3] > 1 and node.text("data_format", "NHWC") == "NHWC":
+        # A window over the channels, as in maxout, makes them a third spatial axis.
+        return b.squeeze(_pool(b, node, b.unsqueeze(x, [4]), [*sizes, 1], [*steps, 1]), [4])
     window = windows.spatial_entries(node, "ksize", sizes, x.rank)
     strides = windows.spatial_entries(node, "strides", steps, x.rank)
     pads = windows.padding(node, x, window, strides, (1,) * len(window))

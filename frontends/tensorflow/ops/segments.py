@@ -19,8 +19,9 @@ _COMBINE = {
 def _neutral(kind: str, dtype: DType) -> float:
     if kind in ("Sum", "Prod"):
         return int(kind == "Prod")
-    limits = np.iinfo(dtype.numpy) if dtype.is_integer else np.finfo(dtype.numpy)
-    return limits.min if kind == "Max" else limits.max
+    if dtype.is_integer:
+        return np.iinfo(dtype.numpy).min if kind == "Max" else np.iinfo(dtype.numpy).max
+    return -np.inf if kind == "Max" else np.inf
 
 
 def _combine(b: Builder, kind: str, x: Value, ids: Value, count: Value) -> Value:
@@ -34,7 +35,13 @@ def unsorted_segments(b: Builder, node: SourceNode, x: Value, ids: Value, count:
     """Rows with a negative id are dropped, by way of one more segment."""
     ids, count = b.cast(ids, DType.INT64), b.cast(b.reshape(count, []), DType.INT64)
     ids = b.where(b.emit(ops.Less(), ids, 0), count, ids)
-    return b.slice(_combine(b, node.op.removeprefix("UnsortedSegment"), x, ids, b.add(count, 1)), 0, 0, -1)
+    kind = node.op.removeprefix("UnsortedSegment")
+    totals = b.slice(_combine(b, kind, x, ids, b.add(count, 1)), 0, 0, -1)
+    if kind in ("Max", "Min") and x.dtype.is_float:
+        # These start from the last finite number, not from infinity.
+        largest = float(np.finfo(x.dtype.numpy).max)
+        return b.emit(ops.Clip(-largest, np.inf) if kind == "Max" else ops.Clip(-np.inf, largest), totals)
+    return totals
 
 
 def _sorted_segments(b: Builder, kind: str, x: Value, ids: Value, count: Value | None) -> Value:

@@ -27,6 +27,9 @@ def seeded(name, images):
     for layer in model.layers:
         if isinstance(layer, keras.layers.BatchNormalization):
             layer.momentum = 0.0
+            # With half of all units off, a deep random net magnifies rounding so much that TensorFlow's own
+            # float32 result strays 1e-4 from its float64 one.
+            layer.beta.assign_add(np.full(layer.beta.shape, 0.5, np.float32))
     model(images, training=True)
     return model
 

@@ -1,5 +1,4 @@
 import importlib
-from pathlib import Path
 
 import pytest
 from tensorflow.python.framework import op_def_registry
@@ -10,9 +9,10 @@ from irc.ir import DType, ModelError
 
 
 def test_every_lowering_has_a_case():
-    names = [path.stem for path in Path(__file__).parent.glob("test_*.py") if path != Path(__file__)]
-    tested = {case.op for name in names for case in importlib.import_module(f"{__package__}.{name}").CASES}
-    registered = {op for op, lowering in LOWERINGS.items() if lowering.__module__.startswith(ops.__name__)}
+    families = {lowering.__module__ for lowering in LOWERINGS.values() if lowering.__module__.startswith(ops.__name__)}
+    tests = [importlib.import_module(f"{__package__}.test_{family.rpartition('.')[2]}") for family in families]
+    tested = {case.op for module in tests for case in module.CASES}
+    registered = {op for op, lowering in LOWERINGS.items() if lowering.__module__ in families}
     assert registered - tested == set()
 
 

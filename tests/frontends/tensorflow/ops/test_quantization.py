@@ -26,6 +26,12 @@ def codes(dtype):
     return data(4, 3, dtype=limits.dtype, low=limits.min, high=limits.max).view(dtype.as_numpy_dtype)
 
 
+def column_by_column(x, lows, highs):
+    """TensorFlow's kernel refuses a given range per channel, which the op's definition allows."""
+    columns = zip(x.T, lows, highs, strict=True)
+    return tf.stack([tf.quantization.quantize_and_dequantize_v2(*column, range_given=True) for column in columns], 1)
+
+
 CASES = [
     *(case("Dequantize", codes(dtype), -1.3, 5.1, mode=mode) for dtype, mode in product(CODES, MODES)),
     *(case("Dequantize", Const(codes(tf.quint8)), 2.0, 2.0, mode=mode) for mode in MODES),
@@ -49,10 +55,8 @@ CASES = [
         case("QuantizeAndDequantizeV2", X, *bounds, range_given=True, round_mode=mode, signed_input=signed)
         for bounds, mode, signed in product(RANGES[::3], ("HALF_TO_EVEN", "HALF_UP"), BOTH)
     ),
-    *(
-        case("QuantizeAndDequantizeV2", X, LOWS, HIGHS, range_given=given, axis=1, narrow_range=True, num_bits=4)
-        for given in BOTH
-    ),
+    case("QuantizeAndDequantizeV2", X, LOWS, HIGHS, axis=1, narrow_range=True, num_bits=4),
+    case("QuantizeAndDequantizeV4", X, LOWS, HIGHS, axis=1, range_given=True).against(column_by_column),
     case("QuantizeAndDequantizeV4", X, 0.0, 0.0),
     case("QuantizeAndDequantizeV3", X, -1.3, 5.1, 5),
 ]
