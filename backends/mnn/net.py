@@ -28,7 +28,7 @@ class Tensor:
 
 @attrs.frozen
 class Pixels:
-    """A value that lies in a packed `[rows, channels, 1, 1]` tensor, and is given its `sizes` only when that is read."""
+    """A value that lies in a packed `[rows, channels, 1, 1]` tensor, and is reshaped to `sizes` only on demand."""
 
     tensor: Tensor
     sizes: Sequence[int]

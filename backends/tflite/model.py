@@ -206,7 +206,7 @@ class Subgraph:
                 zero_point=weights.zero_point.ravel().astype(np.int64),
                 quantized_dimension=weights.channel_axis,
             )
-        stored = Value(TensorType(DType.of(array.dtype), array.shape), name="constant")
+        stored = Value(TensorType(DType.of(array.dtype), array.shape))
         index = self._define(stored, self.model.buffer(array), quantization)
         if not weights.is_compressed:
             return index

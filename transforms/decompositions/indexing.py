@@ -112,7 +112,8 @@ def scatter_elements(node: Node[ops.ScatterElements], b: Builder) -> Value:
 @decomposition(ops.ScatterND)
 def scatter_nd(node: Node[ops.ScatterND], b: Builder) -> Value | None:
     """scatter_nd(x, i, u) = reshape(scatter_nd(x with the addressed axes as one, the row of each i, u))"""
-    addressed = None if scatters_rows(node) else _addressed_rows(b, *node.operands[:2])
+    x, indices, _ = node.operands
+    addressed = None if scatters_rows(node) else _addressed_rows(b, x, indices)
     return addressed and _scatter_rows(b, node, *addressed)
 
 

@@ -67,8 +67,8 @@ def direct(g: Subgraph, node: Node[Op]) -> Value:
     return g.op(operator, *node.operands, **fused)
 
 
-for _op, (_, _dtypes, _) in _DIRECT.items():
-    EMITTERS.register(_op, dtypes=_dtypes, unless=overbroadcasts)(direct)
+for _op in _DIRECT:
+    EMITTERS.register(_op, dtypes=_DIRECT[_op][1], unless=overbroadcasts)(direct)
 
 
 @EMITTERS.register(ops.Relu, ops.Clip, dtypes=FLOAT, unless=lambda node: None if clamp_name(node.op) else "")

@@ -63,7 +63,8 @@ def _bias(node: Window) -> Operand:
 @EMITTERS.register(ops.Conv, dtypes=FLOAT, unless=_unfit_window)
 def conv(g: Subgraph, node: Node[ops.Conv]) -> Value:
     op, (x, weights, *_) = node.op, node.operands
-    options = _window_options(g, node) | {"dilation_h_factor": op.dilations[0], "dilation_w_factor": op.dilations[1]}
+    options = _window_options(g, node)
+    options.update(dilation_h_factor=op.dilations[0], dilation_w_factor=op.dilations[1])
     if op.groups > 1 and weights.shape[2] == 1:
         options |= {"depth_multiplier": weights.shape[3] // op.groups, "version": 1 + (max(op.dilations) > 1)}
         return g.op("DEPTHWISE_CONV_2D", x, g.transposed(weights, (2, 0, 1, 3)), _bias(node), **options)

@@ -10,6 +10,7 @@ from tests.backends.tflite.models import (
     FORMS,
     LAYERS,
     assert_matches,
+    check_compress_option,
     compressed_layer,
     conv,
     module_of,
@@ -109,3 +110,8 @@ def test_constant_beyond_32_bits_is_refused(write):
 
 def test_failed_guard_fails_the_run(write):
     assert load(write(parse(GUARD)))({"x": np.ones(3, np.float32), "ok": np.array(False)}) == []
+
+
+@pytest.mark.parametrize("form", ["float16", "int8"])
+def test_compress_option(tmp_path, form):
+    check_compress_option("mnn", load, tmp_path, form)

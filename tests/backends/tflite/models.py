@@ -2,6 +2,7 @@
 
 import numpy as np
 
+import irc
 from irc.ir import Builder, DType, Module, TensorType, ops
 from irc.runtime import run
 from irc.testing import sample_inputs
@@ -86,3 +87,25 @@ def compressed_layer(layer, form, layout):
     data = [2, 320] if len(shape) == 2 else [2, channels, *sizes] if first else [2, *sizes, channels]
     # Each channel also has a bias, and may have a scale and a zero point.
     return module_of(build, x=data), np.prod(shape) * np.dtype(form).itemsize + 16 * shape[axis] + 3000
+
+
+def check_compress_option(target, load, folder, form):
+    """`--compress` shrinks the weights of every kind of layer, and the runtime's values stay close."""
+
+    def build(b, x):
+        wide = b.emit(ops.Relu(), conv(b, x, 128))
+        spread = b.emit(ops.Conv(layout="channels_first", strides=(1, 1), groups=128), wide, weights(128, 1, 5, 5) / 5)
+        grown = b.emit(ops.ConvTranspose(layout="channels_first", strides=(2, 2)), spread, weights(128, 64, 2, 2) / 9)
+        shared = b.const(weights(256, 256) / 16)
+        hidden = b.emit(
+            ops.Dense(), b.emit(ops.Tanh(), b.emit(ops.Dense(), b.reshape(grown, [-1, 256]), shared)), shared
+        )
+        rows = b.emit(ops.Gather(), weights(800, 100), b.emit(ops.ArgMax(1), b.reshape(x, [-1, 800])))
+        return [b.emit(ops.Dense(), hidden, weights(256, 100) / 16), rows]
+
+    module = module_of(build, x=[None, 32, 5, 5])
+    plain = irc.compile(module, target, folder / "plain").out.stat().st_size
+    report = irc.compile(module, target, folder / "small", compress=form)
+    share, tolerance = {"float16": (0.52, 5e-3), "int8": (0.29, 5e-2)}[form]
+    assert report.out.stat().st_size < share * plain
+    assert_matches(load(report), module, tolerance)

@@ -10,6 +10,7 @@ from tests.backends.tflite.models import (
     FORMS,
     LAYERS,
     assert_matches,
+    check_compress_option,
     compressed_layer,
     conv,
     module_of,
@@ -17,7 +18,8 @@ from tests.backends.tflite.models import (
 )
 from tests.backends.tflite.runtime import load, operators, read
 
-CLASSIFIER = ["CONV_2D", "CONV_2D", "ADD", "MAX_POOL_2D", "CONV_2D", "RESHAPE", "FULLY_CONNECTED", "FULLY_CONNECTED", "SOFTMAX"]
+TRUNK = ["CONV_2D", "CONV_2D", "ADD", "MAX_POOL_2D", "CONV_2D"]
+HEAD = ["RESHAPE", "FULLY_CONNECTED", "FULLY_CONNECTED", "SOFTMAX"]
 
 
 @pytest.fixture
@@ -29,7 +31,7 @@ def write(tmp_path):
 def test_cnn_has_fused_activations_and_transposes_only_at_its_boundary(write, layout, boundary):
     module = residual_classifier(layout)
     report = write(module)
-    assert operators(report.out) == boundary + CLASSIFIER
+    assert operators(report.out) == boundary + TRUNK + HEAD
     assert_matches(load(report), module)
 
 
@@ -115,3 +117,8 @@ def test_every_gap_is_reported_at_once(write, tmp_path):
         write(parse(text))
     assert [(gap.op, gap.source) for gap in caught.value.gaps] == [("det", "first"), ("exp", "second"), ("input", "s")]
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("form", ["float16", "int8"])
+def test_compress_option(tmp_path, form):
+    check_compress_option("tflite", load, tmp_path, form)
