@@ -30,8 +30,10 @@ format: .venv/dev.stamp
 docs: .venv/base.stamp  ## Rewrite the generated op reference
 	$(BIN)/python docs/make_ops.py > docs/ops.md
 
-bench: .venv/dev.stamp cases  ## Time irc beside its peers
+bench: cases  ## Time irc beside its peers
+	$(BIN)/pip install -q -e ".[bench]"
 	IRC_CASES=$(CASES) OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q benchmarks --benchmark-columns=min,median,rounds
+	IRC_CASES=$(CASES) OPENBLAS_NUM_THREADS=2 $(BIN)/pytest -q benchmarks/test_executor.py --benchmark-columns=min,median,rounds
 
 cases: .venv/dev.stamp  ## Build the large models that the benchmarks use
 	test ! -d $(SHARED) || $(BIN)/python $(SHARED)/tools/make_large_cases.py $(CASES)

@@ -1,5 +1,6 @@
 """Measures whole processes."""
 
+import math
 import os
 import statistics
 import subprocess
@@ -21,13 +22,14 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def python(*arguments):
+def python(*arguments, stopped_after=math.inf):
     """The cost of one run of Python with these arguments, with bytecode caching on as it is for users."""
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
     command = [sys.executable, "-S", "-c", LAUNCHER, sys.executable, *map(str, arguments)]
     finished = subprocess.run(command, capture_output=True, text=True, env=environment)
-    assert finished.returncode == 0, finished.stderr
-    return Cost(*map(float, finished.stdout.split()))
+    cost = Cost(*map(float, finished.stdout.split()))
+    assert finished.returncode == 0 or cost.seconds >= stopped_after, finished.stderr
+    return cost
 
 
 def compare(ours, theirs, rounds=3):

@@ -7,15 +7,16 @@ ROUNDS = 15
 ROUND_SECONDS = 0.15
 
 
-def best_time(call, seconds=ROUND_SECONDS):
-    times = []
-    while sum(times) < seconds or len(times) < 3:
+def best_time(call, pause=0.0):
+    time.sleep(pause)
+    times, end = [], time.perf_counter() + ROUND_SECONDS
+    while time.perf_counter() < end or len(times) < 3:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
     return min(times)
 
 
-def ratio(ours, theirs, rounds=ROUNDS):
+def ratio(ours, theirs, rounds=ROUNDS, pause=0.0):
     """The median over the rounds of our best time divided by theirs."""
-    return statistics.median(best_time(ours) / best_time(theirs) for _ in range(rounds))
+    return statistics.median(best_time(ours, pause) / best_time(theirs, pause) for _ in range(rounds))

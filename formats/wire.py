@@ -45,3 +45,11 @@ def fields(data: memoryview) -> Iterator[tuple[int, int | memoryview]]:
             raise EOFError("a field is cut short")
         yield number, data[position : position + length]
         position += length
+
+
+def encode_varint(number: int) -> bytes:
+    encoded = bytearray()
+    while number >= 0x80:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*encoded, number])

@@ -20,6 +20,7 @@ OpT_co = TypeVar("OpT_co", bound=Op, covariant=True)
 
 MAX_CONTENTS = 64
 MAX_NESTING = 64
+_CONTENT_DTYPES = (DType.INT32, DType.INT64, DType.BOOL)
 
 
 class Value:
@@ -67,7 +68,7 @@ class Value:
 
     @property
     def can_have_contents(self) -> bool:
-        if self.dtype not in (DType.INT32, DType.INT64, DType.BOOL):
+        if self.type.dtype not in _CONTENT_DTYPES:
             return False
         shape = self.static_shape
         return shape is not None and all(size <= MAX_CONTENTS for size in (*shape, math.prod(shape)))
@@ -143,7 +144,10 @@ class Node(Generic[OpT_co]):
 
     @property
     def is_dead(self) -> bool:
-        return not isinstance(self.op, Yield) and not any(result.uses for result in self.results)
+        for result in self.results:
+            if result.uses:
+                return False
+        return not isinstance(self.op, Yield)
 
     def set_operand(self, index: int, value: Value) -> None:
         del self.operands[index].uses[self, index]

@@ -12,7 +12,7 @@ import numpy as np
 
 from irc.ir.errors import InferenceError, OptionError
 from irc.ir.records import base_record
-from irc.ir.types import Array, Type
+from irc.ir.types import Array, SequenceType, TensorType, Type
 
 if TYPE_CHECKING:
     from irc.ir.graph import Block, Value
@@ -68,7 +68,7 @@ class Op:
         if len(regions) != self.region_count:
             raise InferenceError(f"takes {self.region_count} regions, not {len(regions)}")
         inferred = self.infer(*operands, regions=regions) if regions else self.infer(*operands)
-        return inferred if isinstance(inferred, Sequence) else (inferred,)
+        return (inferred,) if isinstance(inferred, TensorType | SequenceType) else inferred
 
     def attributes(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in attrs.fields(type(self))}

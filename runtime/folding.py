@@ -32,10 +32,13 @@ def fold(node: Node[Op], budget: int = DEFAULT_BUDGET) -> list[Array] | None:
 
     The sizes are judged before anything is allocated.
     """
-    if node.regions or Trait.EFFECT in node.op.traits or isinstance(node.op, ops.Constant):
+    known = known_array(node.results[0]) if len(node.results) == 1 else None
+    if known is None and node.operands and known_array(node.operands[0]) is None:
+        return None  # the usual case, so it is told first
+    if node.regions or isinstance(node.op, ops.Constant) or Trait.EFFECT in node.op.traits:
         return None
-    if len(node.results) == 1 and (array := known_array(node.result)) is not None:
-        return [array]
+    if known is not None:
+        return [known]
     operands = [array for value in node.operands if (array := known_array(value)) is not None]
     if len(operands) < len(node.operands) or not find_kernel(node.op):
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, TypeAlias, TypeVar
@@ -9,15 +10,25 @@ from typing import Any, ClassVar, TypeAlias, TypeVar
 import attrs
 
 from irc.ir import Builder, Error, InferenceError, Module, Node, Op, PassError, Value, ops, types
-from irc.transforms.base import Analyses, Pass, outside_irc
+from irc.transforms.base import Analyses, Pass, define_analysis, outside_irc
 from irc.transforms.edit import erase_dead, merge_sources, sharpest
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
 RuleFunction: TypeAlias = Callable[[Node[Any], Builder], Replacement]
+NodeIndex: TypeAlias = dict[str, list[tuple[int, Node[Op]]]]
 RuleFunctionT = TypeVar("RuleFunctionT", bound=RuleFunction)
 
 _REWRITES_PER_NODE = 50
 _INCIDENTAL = (ops.Constant, ops.Transpose)
+
+
+@define_analysis("nodes-by-op")
+def nodes_by_op(module: Module) -> NodeIndex:
+    """Each op's nodes with their positions, so that a pass pays only for the nodes that its rules could match."""
+    index: NodeIndex = {}
+    for position, node in enumerate(module.walk()):
+        index.setdefault(node.op.name, []).append((position, node))
+    return index
 
 
 @attrs.frozen
@@ -55,7 +66,7 @@ class RewritePass(Pass):
         return add
 
     def run(self, module: Module, analyses: Analyses) -> bool:
-        return apply_rules(module, self.rules)
+        return _Driver(module, self.rules, analyses.get(nodes_by_op)).run()
 
     def plugins(self) -> list[str]:
         return outside_irc([type(self), *(rule.function for rule in self.rules)])
@@ -63,7 +74,7 @@ class RewritePass(Pass):
 
 def apply_rules(module: Module, rules: Sequence[Rule]) -> bool:
     """Apply rules until none fires, and tell whether any did. Earlier rules get the first offer."""
-    return _Driver(module, rules).run()
+    return _Driver(module, rules, nodes_by_op.compute(module)).run()
 
 
 class _RecordingBuilder(Builder):
@@ -77,11 +88,12 @@ class _RecordingBuilder(Builder):
 
 
 class _Driver:
-    def __init__(self, module: Module, rules: Sequence[Rule]) -> None:
+    def __init__(self, module: Module, rules: Sequence[Rule], nodes: NodeIndex) -> None:
         self.rules = rules
         self.index: dict[str, list[Rule]] = {}
         self.builder = _RecordingBuilder(module)
-        self.worklist = deque(node for node in module.walk() if self.rules_for(node.op))
+        wanted = [group for group in nodes.values() if self.rules_for(group[0][1].op)]
+        self.worklist = deque(node for _, node in heapq.merge(*wanted))
         self.queued = set(self.worklist)
         self.limit = _REWRITES_PER_NODE * len(self.worklist) + 5000
         self.fired: Counter[str] = Counter()

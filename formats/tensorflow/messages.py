@@ -57,20 +57,12 @@ def _without_contents(data: memoryview, descriptor: Any, contents: list[memoryvi
         if field is None:
             continue
         if isinstance(value, int):
-            parts += [_varint(number << 3), _varint(value)]
+            parts += [wire.encode_varint(number << 3), wire.encode_varint(value)]
         elif len(value) >= _LARGE_BYTES and field.name == "tensor_content":
             contents.append(value)
-            parts += [_varint(MAPPED_CONTENT << 3), _varint(len(contents))]
+            parts += [wire.encode_varint(MAPPED_CONTENT << 3), wire.encode_varint(len(contents))]
         else:
             descend = len(value) >= _LARGE_BYTES and field.message_type and field.name in _WAY_TO_TENSORS
             payload = _without_contents(value, field.message_type, contents) if descend else value
-            parts += [_varint(number << 3 | 2), _varint(len(payload)), payload]
+            parts += [wire.encode_varint(number << 3 | 2), wire.encode_varint(len(payload)), payload]
     return b"".join(parts)
-
-
-def _varint(number: int) -> bytes:
-    encoded = bytearray()
-    while number >= 0x80:
-        encoded.append(number & 0x7F | 0x80)
-        number >>= 7
-    return bytes([*encoded, number])

@@ -77,7 +77,7 @@ class ModelFile:
                 yield SCHEMA["TensorProto"](external_data=[{"key": _MAPPED, "value": key}]).SerializeToString()
             elif number in _PATHS[kind] and len(value) >= _SMALL_BYTES:
                 inner = self._lighten(value, _PATHS[kind][number], depth + 1)
-                yield _varint(number << 3 | 2) + _varint(len(inner)) + inner
+                yield wire.encode_varint(number << 3 | 2) + wire.encode_varint(len(inner)) + inner
             else:
                 yield encoded
 
@@ -158,8 +158,3 @@ def _encoded_fields(message: memoryview) -> Iterator[tuple[int, int | memoryview
         end += 0 if isinstance(value, int) else len(value)
         yield number, value, message[start:end]
         start = end
-
-
-def _varint(number: int) -> bytes:
-    shifts = range(0, max(number.bit_length(), 1), 7)
-    return bytes(number >> shift & 0x7F | (0x80 if shift != shifts[-1] else 0) for shift in shifts)
