@@ -34,7 +34,7 @@ class HoistInvariants(Pass):
 def _hoist(loop: Node[Op], region: Block, always_runs: bool) -> bool:
     changed = False
     varying: set[Value] = set(region.arguments)
-    for node in region:
+    for node in list(region):
         if isinstance(node.op, ops.Constant):
             continue
         invariant = not node.regions and Trait.EFFECT not in node.op.traits and varying.isdisjoint(node.operands)
