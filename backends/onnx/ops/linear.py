@@ -90,3 +90,20 @@ def _unusual_zero_points(node: Node[ops.MatMulInteger]) -> str | None:
 def matmul_integer(g: Graph, node: Node[ops.MatMulInteger]) -> Tensor:
     a, b, *zeros = node.operands
     return g.add("MatMulInteger", a, b, *(moves.squeeze(g, zero, range(zero.rank - 1)) for zero in zeros))
+
+
+def _unusual_attention(node: Node[ops.Attention]) -> str | None:
+    """Unscaled scores may overflow float16, so there the shared decomposition scales the query."""
+    return None if node.op.scale > 0 and node.result.dtype != DType.FLOAT16 else ""
+
+
+@EMITTERS.register(ops.Attention, unless=_unusual_attention)
+def attention(g: Graph, node: Node[ops.Attention]) -> Tensor:
+    """In the order that exporters write, which is the one that runtimes look for."""
+    query, key, value, *mask = node.operands
+    scores = g.add("MatMul", query, moves.transpose(g, key, (*range(key.rank - 2), key.rank - 1, key.rank - 2)))
+    if node.op.scale != 1:
+        scores = g.add("Div", scores, g.const(1 / node.op.scale, query.dtype))
+    if mask:
+        scores = g.add("Add", scores, *mask)
+    return g.add("MatMul", g.add("Softmax", scores, axis=-1), value)
