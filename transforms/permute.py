@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import attrs
-
 from irc.ir import Builder, Node, Op, TensorType, Trait, Value, ops
 from irc.ir.types import Shape
 
@@ -72,7 +70,7 @@ def emit_permuted(b: Builder, node: Node[Op], data: Sequence[Value], perm: Perm)
             changes["axes"] = sorted(moved) if isinstance(op, ops.Reduce | ops.Norm) else moved
     if isinstance(op, ops.Pad | ops.Tile) and (amounts := rest[0].const) is not None:
         rest[0] = b.const(amounts[list(perm)])
-    results = b.emit_all(attrs.evolve(op, **changes), *data, *rest)
+    results = b.emit_all(op.replace(**changes), *data, *rest)
     if isinstance(op, ops.Shape):
         return [b.emit(ops.Gather(), results[0], b.sizes(ops.Transpose(perm).inverse))]
     if isinstance(op, ops.Reduce) and not op.keepdims:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import attrs
-
 from irc.ir import Builder, Node, Value, ops
 from irc.transforms.decompositions.registry import decomposition
 
@@ -15,7 +13,7 @@ def unfuse_activation(node: Node[ops.Convolution | ops.Dense], b: Builder) -> Va
     """conv(x, activation="relu") = relu(conv(x))"""
     if node.op.activation == "none":
         return None
-    linear = b.emit(attrs.evolve(node.op, activation="none"), *node.operands)
+    linear = b.emit(node.op.replace(activation="none"), *node.operands)
     return b.emit(ops.Relu() if node.op.activation == "relu" else ops.Clip(0, 6), linear)
 
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import attrs
-
 from irc.ir import Builder, Node, Op, Trait, Value, ops
 from irc.transforms.base import define_pass
 from irc.transforms.match import broadcasts_into, is_private, uniform_value, with_constant
@@ -106,7 +104,7 @@ def keep_reduced_axes(node: Node[Op], b: Builder) -> Value | None:
         if not isinstance(op := value.node.op, ops.Reduce):
             return b.emit(op, *map(with_axes, value.node.operands))
         shared = not is_private(value)
-        return b.unsqueeze(value, axes) if shared else b.emit(attrs.evolve(op, keepdims=True), *value.node.operands)
+        return b.unsqueeze(value, axes) if shared else b.emit(op.replace(keepdims=True), *value.node.operands)
 
     return with_axes(x)
 

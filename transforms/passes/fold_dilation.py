@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import attrs
-
 from irc.ir import Builder, Node, Value, ops
 from irc.transforms.base import Numerics, define_pass
 from irc.transforms.rewrite import RewritePass
@@ -47,8 +45,7 @@ def dilated_conv(node: Node[ops.BatchToSpace], b: Builder) -> Value | None:
     if block[op.channel_axis(rank)] != 1:
         return None
     factors = [block[axis] for axis in op.spatial_axes(rank)]
-    dilated = attrs.evolve(
-        op,
+    dilated = op.replace(
         dilations=tuple(dilation * k for dilation, k in zip(op.dilations, factors, strict=True)),
         pads=tuple((before * k, after * k) for (before, after), k in zip(pads, factors, strict=True)),
     )

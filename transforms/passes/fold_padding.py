@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import attrs
-
 from irc.ir import Builder, Node, Value, dims, ops
 from irc.transforms.base import define_pass
 from irc.transforms.match import constant_slices, uniform_value
@@ -36,7 +34,7 @@ def _pool_over(b: Builder, op: ops.Pool, merged: tuple[Value, ops.Pads] | None) 
     # An overhanging window treats padding differently from data, and runtimes refuse windows of padding alone.
     if not merged or op.ceil_mode or any(max(pair) >= size for pair, size in zip(merged[1], op.window, strict=True)):
         return None
-    return b.emit(attrs.evolve(op, pads=merged[1]), merged[0]) if max(op.dilations) == 1 else None
+    return b.emit(op.replace(pads=merged[1]), merged[0]) if max(op.dilations) == 1 else None
 
 
 @FoldPadding.rule(ops.Conv)
@@ -44,7 +42,7 @@ def pad_into_conv(node: Node[ops.Conv], b: Builder) -> Value | None:
     """conv(pad(x, p, 0)) = conv(x, pads=p)"""
     x, *parameters = node.operands
     merged = _merged_pads(node.op, x, (0,))
-    return b.emit(attrs.evolve(node.op, pads=merged[1]), merged[0], *parameters) if merged else None
+    return b.emit(node.op.replace(pads=merged[1]), merged[0], *parameters) if merged else None
 
 
 @FoldPadding.rule(ops.MaxPool)
@@ -62,7 +60,7 @@ def pad_into_avg_pool(node: Node[ops.AvgPool], b: Builder) -> Value | None:
     """avg_pool(pad(x, p, 0)) = avg_pool(x, pads=p, count_pads=true)"""
     if not node.op.count_pads and any(map(any, node.op.pads)):
         return None
-    return _pool_over(b, attrs.evolve(node.op, count_pads=True), _merged_pads(node.op, node.operands[0], (0,)))
+    return _pool_over(b, node.op.replace(count_pads=True), _merged_pads(node.op, node.operands[0], (0,)))
 
 
 @FoldPadding.rule(ops.Slice)
@@ -81,7 +79,7 @@ def crop_into_conv(node: Node[ops.Slice], b: Builder) -> Value | None:
         if not isinstance(cropped, int) or cut.start > pads[axis][0] or cropped > pads[axis][1]:
             return None
         pads[axis] = pads[axis][0] - cut.start, pads[axis][1] - cropped
-    return b.emit(attrs.evolve(conv.op, pads=tuple(pads.values())), *conv.operands)
+    return b.emit(conv.op.replace(pads=tuple(pads.values())), *conv.operands)
 
 
 @FoldPadding.rule(ops.Unsqueeze)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import attrs
-
 from irc.ir import Builder, Node, Op, Value, ops
 from irc.transforms.base import define_pass
 from irc.transforms.match import linear_source
@@ -25,4 +23,4 @@ def fuse_clamp(node: Node[Op], b: Builder) -> Value | None:
     if not source or node.op not in (ops.Relu(), ops.Clip(0, 6)):
         return None
     activation: ops.Activation = "relu" if isinstance(node.op, ops.Relu) else "relu6"
-    return source.viewed(b, b.emit(attrs.evolve(source.node.op, activation=activation), *source.node.operands))
+    return source.viewed(b, b.emit(source.node.op.replace(activation=activation), *source.node.operands))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import attrs
-
 from irc.ir import Builder, Module, Node, Value, ops
 from irc.transforms.base import Analyses, Pass, define_pass
 from irc.transforms.passes.cancel_transposes import CancelTransposes
@@ -34,7 +32,7 @@ class SetLayout(Pass):
         """op(x) = transpose(op(transpose(x))), with the inner op in the other layout."""
         if node.op.layout == self.to:
             return None
-        op, (x, *rest) = attrs.evolve(node.op, layout=self.to), node.operands
+        op, (x, *rest) = node.op.replace(layout=self.to), node.operands
         there = ops.Transpose(op.pack(0, node.op.spatial_axes(x.rank), node.op.channel_axis(x.rank)))
         if isinstance(op, ops.Convolution):
             window_first = ops.Transpose((*range(2, x.rank), 1, 0))

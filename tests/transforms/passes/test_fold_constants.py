@@ -1,0 +1,34 @@
+from irc.testing import check_pass, check_unchanged
+from tests.transforms.passes.cases import graph, near_misses, rewrites
+
+X = "%x: float32[n, 4]"
+
+
+@rewrites(
+    arithmetic=(X, "%a = add(f'1', f'2')  %b = neg(%a)  %y = mul(%x, %b)", "%y = mul(%x, f'-3')"),
+    static_size_of_a_dynamic_shape=(
+        X,
+        "%s = shape(%x)  %k = gather(%s, i'1')  %f = cast(%k, dtype=float32)  %y = mul(%x, %f)",
+        "%y = mul(%x, f'4')",
+    ),
+)
+def test_rewrites(before, after):
+    check_pass("fold-constants", before, after)
+
+
+@near_misses(
+    dynamic_size=(X, "%s = shape(%x)  %y = gather(%s, i'0')"),
+    result_past_the_budget=(X, "%y = expand(f'1', i'[100000, 100000, 100]')"),
+    long_range=(X, "%y = range(f'0', f'1e12', f'1')"),
+    random=(X, """%y = random(i'[2]', distribution="uniform")"""),
+    index_out_of_range=(X, "%y = gather(w'3', i'7')"),
+    dequantised_weights=(X, "%q = constant int8[2] [1, 2]  %y = dequantize(%q, f'0.5')"),
+)
+def test_near_misses_stay(text):
+    check_unchanged("fold-constants", text)
+
+
+def test_options():
+    dequantize = graph(X, "%q = constant int8[2] [1, 2]  %y = dequantize(%q, f'0.5')")
+    check_pass("fold-constants(dequantize=true)", dequantize, graph(X, "%y = constant float32[2] [0.5, 1]"))
+    check_unchanged("fold-constants(budget=16)", graph(X, "%y = tile(w'4', i'[9]')"))

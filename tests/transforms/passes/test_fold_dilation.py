@@ -1,0 +1,65 @@
+from irc.testing import check_pass, check_unchanged
+from tests.transforms.passes.cases import graph, near_misses, rewrites
+
+LINE = "%x: float32[n, 12, 2]"
+IMAGE = "%x: float32[n, 8, 9, 2]"
+
+
+@rewrites(
+    image=(
+        IMAGE,
+        """%a = space_to_batch(%x, block=[2, 3])
+           %b = conv(%a, w'3, 2, 2, 1', w'1', strides=[1, 1], pads=[[1, 0], [0, 1]])
+           %y = batch_to_space(%b, block=[2, 3])""",
+        "%y = conv(%x, w'3, 2, 2, 1', w'1', strides=[1, 1], dilations=[2, 3], pads=[[2, 0], [0, 3]])",
+    ),
+    line_run_as_an_image=(
+        LINE,
+        """%a = space_to_batch(%x, block=[3])
+           %b = unsqueeze(%a, axes=[1])
+           %c = conv(%b, w'1, 2, 2, 1', strides=[1, 1])
+           %d = squeeze(%c, axes=[1])
+           %y = batch_to_space(%d, block=[3])""",
+        """%b = unsqueeze(%x, axes=[1])
+           %c = conv(%b, w'1, 2, 2, 1', strides=[1, 1], dilations=[1, 3])
+           %y = squeeze(%c, axes=[1])""",
+    ),
+)
+def test_rewrites(before, after):
+    check_pass("fold-dilation", before, after)
+
+
+@near_misses(
+    strided=(
+        LINE,
+        """%a = space_to_batch(%x, block=[2])
+           %b = conv(%a, w'2, 2, 1', strides=[2])
+           %y = batch_to_space(%b, block=[2])""",
+    ),
+    other_block=(
+        IMAGE,
+        """%a = space_to_batch(%x, block=[2, 3])
+           %b = conv(%a, w'1, 1, 2, 1', strides=[1, 1])
+           %y = batch_to_space(%b, block=[3, 2])""",
+    ),
+    block_over_the_channels=(
+        LINE,
+        """%a = space_to_batch(%x, block=[2])
+           %b = conv(%a, w'1, 6, 1', strides=[1], layout="channels_first")
+           %y = batch_to_space(%b, block=[2])""",
+    ),
+)
+def test_near_misses_stay(text):
+    check_unchanged("fold-dilation", text)
+
+
+def test_the_pipeline_absorbs_padding_and_cropping_too():
+    inputs = "%x: float32[n, 7, 2]"
+    before = """%p = pad(%x, i'[[0, 0], [2, 3], [0, 0]]')
+                %a = space_to_batch(%p, block=[2])
+                %b = conv(%a, w'3, 2, 1', strides=[1])
+                %c = batch_to_space(%b, block=[2])
+                %d = slice(%c, i'[0]', i'[-1]', axes=[1], steps=[1])
+                %y = add(%d, f'1')"""
+    after = "%y = conv(%x, w'3, 2, 1', f'[1]', strides=[1], dilations=[2], pads=[[2, 2]])"
+    check_pass("default", graph(inputs, before), graph(inputs, after))

@@ -1,0 +1,44 @@
+from irc.testing import check_pass, check_unchanged
+from tests.transforms.passes.cases import near_misses, rewrites
+
+QKV = "%q: float32[2, n, 4], %k: float32[2, m, 4], %v: float32[2, m, 3], %mask: float32[m], %keep: bool[n, m]"
+SCORES = "%t = transpose(%k, perm=[0, 2, 1])  %s = matmul(%q, %t)"
+REST = "%p = softmax(%l, axis=2)  %y = matmul(%p, %v)"
+
+
+@rewrites(
+    scaled_and_masked=(
+        QKV,
+        f"{SCORES}  %d = div(%s, f'2')  %l = add(%mask, %d)  {REST}",
+        "%y = attention(%q, %k, %v, %mask, scale=0.5)",
+    ),
+    scales_on_query_and_key=(
+        QKV,
+        f"""%a = mul(%q, f'0.5')
+           %t = transpose(%k, perm=[0, 2, 1])
+           %b = mul(%t, f'0.5')
+           %l = matmul(%a, %b)
+           {REST}""",
+        "%y = attention(%q, %k, %v, scale=0.25)",
+    ),
+    filled_with_the_lowest_float=(
+        QKV,
+        f"{SCORES}  %l = where(%keep, %s, f'-3e38')  {REST}",
+        "%w = where(%keep, f'0', f'-3e38')  %y = attention(%q, %k, %v, %w, scale=1)",
+    ),
+)
+def test_rewrites(before, after):
+    check_pass("recognize-attention", before, after)
+
+
+@near_misses(
+    softmax_over_the_queries=(QKV, f"{SCORES}  %p = softmax(%s, axis=1)  %y = matmul(%p, %v)"),
+    weights_are_an_output=(QKV, f"{SCORES}  %l = div(%s, f'2')  {REST}", "%y, %p"),
+    mask_that_widens_the_scores=(
+        "%q: float32[1, 1, 4], %t: float32[1, 4, 2], %v: float32[1, 2, 3]",
+        f"%s = matmul(%q, %t)  %l = add(%s, w'5, 2')  {REST}",
+    ),
+    filled_with_a_moderate_number=(QKV, f"{SCORES}  %l = where(%keep, %s, f'-10000')  {REST}"),
+)
+def test_near_misses_stay(text):
+    check_unchanged("recognize-attention", text)
