@@ -3,31 +3,48 @@
 from __future__ import annotations
 
 import json
+import keyword
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 from irc import api
-from irc.backends.base import find_backend, target_names
-from irc.cli.options import common_options, pipeline_options, source_options, trace_options
+from irc.backends.base import find_backend
+from irc.cli.options import (
+    check_options,
+    common_options,
+    pipeline_options,
+    source_options,
+    target_options,
+    trace_options,
+)
+from irc.cli.terminal import print_labelled, progress
 from irc.cli.tracing import traced
+from irc.inspection.units import amount
 from irc.report import Report
+
+_CALLS = {
+    "onnx": "onnxruntime.InferenceSession({out}).run(None, {feeds})",
+    "graphdef": "tf.import_graph_def(tf.compat.v1.GraphDef.FromString(open({out}, 'rb').read()), name='')",
+    "tflite": "ai_edge_litert.interpreter.Interpreter({out}).get_signature_runner()(**{feeds})",
+    "mnn": "MNN.nn.load_module_from_file({out}, {inputs}, {outputs}).forward([...])",
+}
 
 
 @click.command("compile")
 @click.argument("model", type=Path)
-@click.option("--target", default="numpy", metavar="TARGET", help=f"{', '.join(target_names())}. Default: numpy.")
 @click.option(
     "-o", "--out", type=Path, metavar="PATH", help="Where to write. Default: after the model, in this folder."
 )
-@click.option("--opset", type=int, metavar="N", help="The opset of the onnx target.")
-@click.option("--obfuscate", is_flag=True, default=None, help="Replace every internal name.")
+@target_options
 @click.option("--name-map", type=Path, metavar="FILE", help="With --obfuscate: write what each new name stands for.")
-@click.option("--compress", type=click.Choice(["float16", "int8"]), help="Store the weights smaller.")
 @source_options
 @pipeline_options
 @trace_options
+@click.option("--verify", is_flag=True, help="Check the result against the source's framework, as `irc verify` does.")
+@check_options
 @click.option("--json", "as_json", is_flag=True, help="Print only a JSON report.")
 @common_options
 def command(
@@ -38,6 +55,7 @@ def command(
     print_pipeline: bool,
     print_after: list[str] | None,
     time_passes: bool,
+    verify: bool,
     **options: Any,
 ) -> None:
     """Import, optimise and write a model.
@@ -46,14 +64,46 @@ def command(
     Examples:
       irc compile model.pb
       irc compile model.pb --target onnx --outputs logits --input-shape x=batch,224,224,3
+      irc compile deploy.prototxt --target tflite --compress float16 --verify
     """
-    backend = find_backend(target, level=options["level"], opset=options["opset"])
+    checking = {key: options.pop(key) for key in ("given", "seed", "rtol", "atol")}
+    if not verify and any(value not in (None, ()) for value in checking.values()):
+        raise click.UsageError("--input, --seed, --rtol and --atol need --verify; to cut the graph, use --inputs")
+    backend = find_backend(target, level=options["level"], opset=options["opset"], native=options["native"])
     steps = api.plan(backend, options["level"], options["passes"], options["disable"])
-    with traced(steps, print_pipeline, print_after, time_passes) as observers:
+    with traced(steps, print_pipeline, print_after, time_passes) as observers, progress(not print_after) as show:
+        show(f"reading {model.name}")
+        observers.append(lambda run: show(f"compiling, after {run.pass_.name}"))
         report = api.compile(model, target, out, observers=observers, **options)
-    click.echo(json.dumps(report.to_json()) if as_json else _summary(report))
+    if not as_json:
+        print_labelled(_summary(report))
+    if verify:
+        from irc.cli.verify import check  # noqa: PLC0415  (plain compilations start faster without it)
+
+        check(model, report, options, report.to_json() if as_json else None, **checking)
+    elif as_json:
+        click.echo(json.dumps(report.to_json()))
 
 
-def _summary(report: Report) -> str:
-    lines = [f"input   {port}" for port in report.inputs] + [f"output  {port}" for port in report.outputs]
-    return "\n".join([*lines, f"ops     {report.ops_before} -> {report.ops_after}", f"wrote   {report.out}"])
+def _summary(report: Report) -> Iterator[tuple[str, str]]:
+    for label, ports in (("input", report.inputs), ("output", report.outputs)):
+        for port in ports:
+            yield label, str(port) + (f"  (was {port.source_name})" if port.name != port.source_name else "")
+    yield "ops", f"{report.ops_before} -> {report.ops_after}"
+    before, after = report.weight_bytes_before, report.weight_bytes_after
+    saved = f" ({amount(before - after, 'B')} or {1 - after / before:.0%} saved)" if after < 0.99 * before else ""
+    yield "weights", f"{amount(before, 'B')} -> {amount(after, 'B')}{saved}"
+    yield "wrote", str(report.out)
+    if call := _call(report, [port.name for port in report.inputs]):
+        yield "call", call
+
+
+def _call(report: Report, inputs: Sequence[str]) -> str:
+    """A line of Python that runs the result."""
+    out, feeds = report.out, "{" + ", ".join(f"{name!r}: ..." for name in inputs) + "}"
+    if report.target != "numpy":
+        outputs = [port.name for port in report.outputs]
+        return _CALLS.get(report.target, "").format(out=repr(str(out)), feeds=feeds, inputs=inputs, outputs=outputs)
+    if str(out).isidentifier() and not keyword.iskeyword(str(out)):
+        return f"import {out}; outputs = {out}.run({feeds})"
+    return f"import irc; outputs = irc.load_package({str(out)!r}).run({feeds})"

@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
+from irc.cli.terminal import print_message
 from irc.ir.errors import CompileWarning, Error, suggest
 
-COMMANDS = ("compile", "opt", "passes", "ops")
+COMMANDS = ("compile", "inspect", "verify", "run", "opt", "passes", "ops")
 """Each is the `command` of a module here, imported only when it runs."""
 
 
@@ -27,7 +28,7 @@ class _Program(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():
             warnings.simplefilter("default", CompileWarning)
-            warnings.showwarning = lambda message, *_, **__: click.echo(f"warning: {message}", err=True)
+            warnings.showwarning = lambda message, *_, **__: print_message("warning", str(message))
             try:
                 return super().invoke(ctx)
             except (click.ClickException, click.exceptions.Exit, click.Abort, BrokenPipeError):
@@ -35,7 +36,7 @@ class _Program(click.Group):
             except Exception as error:
                 if ctx.meta.get("debug"):
                     raise
-                click.echo(f"error: {_describe(error)}", err=True)
+                print_message("error", _describe(error))
                 ctx.exit(1)
 
 
@@ -50,4 +51,11 @@ def _describe(error: Exception) -> str:
 @click.group(cls=_Program, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="irc-compiler")
 def main() -> None:
-    """A compiler for trained neural networks."""
+    """A compiler for trained neural networks.
+
+    \b
+    Examples:
+      irc inspect model.pb
+      irc compile model.pb --target onnx --verify
+      irc run model.onnx --input x.npy --profile
+    """

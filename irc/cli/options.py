@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
+from irc.backends.base import target_names
 from irc.frontends.registry import FORMATS
 from irc.plugins import load_plugins
 
@@ -63,6 +64,11 @@ def _split_shapes(
     return {name: shape(text) for name, text in split_assignments(ctx, param, texts).items()}
 
 
+def _load_plugins(ctx: click.Context, param: click.Parameter, plugins: tuple[str, ...]) -> None:
+    ctx.meta["plugins"] = plugins
+    load_plugins(plugins)
+
+
 def _remember_debug(ctx: click.Context, param: click.Parameter, debug: bool) -> None:
     ctx.meta["debug"] = debug
 
@@ -74,7 +80,7 @@ common_options = _together(
         multiple=True,
         expose_value=False,
         help="Load a plugin. Repeatable.",
-        callback=lambda ctx, param, plugins: load_plugins(plugins),
+        callback=_load_plugins,
     ),
     click.option(
         "--debug",
@@ -115,6 +121,33 @@ source_options = _together(
     click.option("--signature", metavar="KEY", help="The signature of a SavedModel."),
     click.option(
         "--tags", metavar="A,B", multiple=True, callback=split_names, help="The tags of a SavedModel's graph."
+    ),
+)
+
+target_options = _together(
+    click.option("--target", default="numpy", metavar="TARGET", help=f"{', '.join(target_names())}. Default: numpy."),
+    click.option("--opset", type=int, metavar="N", help="The opset of the onnx target."),
+    click.option(
+        "--native", is_flag=True, default=None, help="Add C kernels to a numpy package, built with the system compiler."
+    ),
+    click.option("--compress", type=click.Choice(["float16", "int8"]), help="Store the weights smaller."),
+    click.option("--obfuscate", is_flag=True, help="Replace every internal name."),
+)
+
+input_option = click.option(
+    "--input",
+    "given",
+    metavar="[NAME=]FILE",
+    multiple=True,
+    help="Input data: a .npy file, or a .npz file of named arrays. Repeatable.",
+)
+
+check_options = _together(
+    input_option,
+    click.option("--seed", type=click.IntRange(0), metavar="N", help="Seeds the inputs that are not given."),
+    click.option("--rtol", type=click.FloatRange(0), metavar="R", help="The relative tolerance. Default: 1e-4."),
+    click.option(
+        "--atol", type=click.FloatRange(0), metavar="A", help="The absolute one. Default: R times an output's scale."
     ),
 )
 

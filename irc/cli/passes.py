@@ -14,7 +14,12 @@ from irc.transforms.base import PASSES, Pass
 @click.command("passes")
 @common_options
 def command() -> None:
-    """List the passes with their options and declarations."""
+    """List the passes with their options and declarations.
+
+    \b
+    Example:
+      irc passes --plugin my_pass.py
+    """
     click.echo("\n\n".join(_entry(cls) for _, cls in sorted(PASSES.items())))
 
 

@@ -1,8 +1,21 @@
-"""Tables for the terminal."""
+"""Tables, labelled lines and progress for the terminal."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import contextlib
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import click
+
+_CLEAR_LINE = "\r\x1b[K"
+
+
+def printable(text: str) -> str:
+    """The text with escapes for the characters that could steer a terminal, since a model's names may hold any."""
+    return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, err: bool = False) -> None:
@@ -10,10 +23,43 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, er
     # rich takes as long to import as a small model takes to compile.
     from rich import console, table, text  # noqa: PLC0415
 
-    grid = table.Table(*headings, box=None, pad_edge=False)
+    grid = table.Table(*(table.Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
     for row in rows:
-        grid.add_row(*(text.Text(str(cell)) for cell in row))
+        grid.add_row(*(text.Text(printable(str(cell))) for cell in row))
     screen = console.Console(stderr=err)
     if not screen.is_terminal:
         screen.width = 10_000
     screen.print(grid)
+
+
+def print_labelled(rows: Iterable[tuple[str, str]], wrapped: Sequence[str] = ()) -> None:
+    """Two columns. Only rows with a label in `wrapped` are wrapped, so that the others can be pasted."""
+    rows = list(rows)
+    indent = max(len(label) for label, _ in rows) + 2
+    for label, text in rows:
+        lines = printable(text).split("\n")
+        if label in wrapped:
+            width = max(min(shutil.get_terminal_size().columns, 120) - indent, 40)
+            lines = [part for line in lines for part in textwrap.wrap(line, width, break_on_hyphens=False)]
+        click.echo(click.style(label.ljust(indent), bold=True) + f"\n{' ' * indent}".join(lines))
+
+
+def print_message(kind: str, text: str) -> None:
+    """An error or a warning, in place of any progress line."""
+    click.echo(f"{_CLEAR_LINE * sys.stderr.isatty()}{kind}: {printable(text)}", err=True)
+
+
+@contextlib.contextmanager
+def progress(enabled: bool = True) -> Iterator[Callable[[str], None]]:
+    """A function that says what is going on, in one line that vanishes at the end. It is silent in a pipe."""
+    shown = enabled and sys.stderr.isatty()
+
+    def show(activity: str) -> None:
+        if shown:
+            line = printable(activity and f"{activity}...").replace("\n", " ")
+            click.echo(_CLEAR_LINE + line[: shutil.get_terminal_size().columns - 1], nl=False, err=True)
+
+    try:
+        yield show
+    finally:
+        show("")

@@ -1,0 +1,77 @@
+"""The files that commands read and write beside a model: arrays, and pages."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from irc.backends.staging import check_destination, staged
+from irc.ir import Array, OptionError
+
+
+def split_input(text: str) -> tuple[str, Path]:
+    """The name, which may be empty, and the file of an `--input`. Either may hold an equals sign."""
+    splits = [(text[:index], text[index + 1 :]) for index, char in enumerate(text) if char == "="]
+    readings = [(name.strip(), os.path.expanduser(file.strip())) for name, file in [("", text), *splits]]
+    name, file = next((reading for reading in readings if os.path.exists(reading[1])), readings[-1])
+    return name, Path(file)
+
+
+def read_inputs(texts: Sequence[str], needed: Sequence[str]) -> dict[str, Array]:
+    """The arrays that `--input` flags give. Those without names go to the `needed` inputs, in order."""
+    inputs: dict[str, Array] = {}
+    for name, file in map(split_input, texts):
+        arrays = _read_arrays(file)
+        if name and name not in arrays and len(arrays) != 1:
+            raise OptionError(f"{file} holds no array {name!r}, but {list(arrays)}")
+        if name:
+            arrays = {name: arrays[name] if name in arrays else next(iter(arrays.values()))}
+        elif list(arrays) == [f"arr_{index}" for index in range(len(arrays))]:  # as NumPy saves unnamed arrays
+            if len(arrays) > len(needed) or (len(needed) > 1 and file.suffix.lower() == ".npy"):
+                raise OptionError(f"say which input {file} is, as in --input NAME={file}; the model takes {needed}")
+            arrays = dict(zip(needed, arrays.values(), strict=False))
+        for key in arrays.keys() & inputs.keys():
+            raise OptionError(f"--input gives {key!r} twice")
+        inputs |= arrays
+    return inputs
+
+
+def _read_arrays(file: Path) -> dict[str, Array]:
+    try:
+        loaded = np.load(file, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return {"arr_0": loaded}
+        with loaded:
+            return {name: np.asarray(array) for name, array in loaded.items()}
+    except OSError as error:
+        raise OptionError(f"cannot read {file}: {error.strerror or error}") from error
+    except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise OptionError(f"{file} is no whole .npy or .npz file of numbers; write it with numpy.save") from error
+
+
+def write_arrays(arrays: Mapping[str, Any], path: Path) -> None:
+    """As `numpy.savez` would, had it no names of its own. A sequence's tensors are `name/0` and so on."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in arrays.items():
+            parts = {f"{name}/{i}": item for i, item in enumerate(data)} if isinstance(data, list) else {name: data}
+            for key, array in parts.items():
+                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
+
+
+@contextlib.contextmanager
+def writing(out: Path, sources: Sequence[Path]) -> Iterator[Path]:
+    """A path to write at, which becomes `out` when the block succeeds. `out` may be none of the `sources`."""
+    check_destination(out, False, sources)
+    try:
+        with staged(out, sources) as draft:
+            yield draft
+    except OSError as error:
+        raise OptionError(f"cannot write {out}: {error.strerror or error}") from error

@@ -1,0 +1,144 @@
+"""`irc run`."""
+
+from __future__ import annotations
+
+import collections
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from irc import api
+from irc.cli.files import read_inputs, split_input, write_arrays, writing
+from irc.cli.options import common_options, input_option, pipeline_options, source_options
+from irc.cli.terminal import print_labelled, print_table, progress
+from irc.ir import DType, ExecutionError, Module, OptionError, SequenceType, TensorType, dims
+from irc.packages import load_package
+from irc.verification.child import Child
+from irc.verification.inputs import candidate_inputs, fit_inputs
+from irc.verification.profiling import Statement, profile
+from irc.verification.runtimes import RUNTIMES
+
+_SLOWEST = 25
+
+
+@click.command("run")
+@click.argument("model", type=Path)
+@input_option
+@click.option("--seed", type=click.IntRange(0), metavar="N", help="Make up the inputs that are not given.")
+@click.option("-o", "--out", type=Path, metavar="FILE", help="The .npz file to write. Default: after the model.")
+@click.option("--profile", "profiling", is_flag=True, help="Show the time of each op, with its source nodes.")
+@source_options
+@pipeline_options
+@common_options
+def command(
+    model: Path, given: Sequence[str], seed: int | None, out: Path | None, profiling: bool, **options: Any
+) -> None:
+    """Run a source model, a generated package, or a TFLite or MNN file.
+
+    A source model is compiled for the numpy target first.
+
+    \b
+    Examples:
+      irc run model.onnx --input image=cat.npy -o scores.npz
+      irc run model_numpy --input batch.npz
+      irc run model.pb --seed 0 --profile
+    """
+    out = out or Path(f"{model.resolve().stem}_outputs.npz")
+    sources = [model, *(split_input(text)[1] for text in given), *filter(None, [options["weights"]])]
+    target, timings = _compiled_for(model), None
+    if target and any(value for key, value in options.items() if key != "level"):
+        raise OptionError(f"{model} is compiled already; give the flags that shape a model to `irc compile`")
+    with progress() as show, tempfile.TemporaryDirectory() as folder:
+        if target in ("tflite", "mnn"):
+            if profiling or seed is not None:
+                raise OptionError("--profile and --seed need a source model or a numpy package")
+            show(f"running on {RUNTIMES[target]}")
+            outputs = _run_on_runtime(target, model, given)
+        else:
+            show(f"compiling {model.name}")
+            package = load_package(model if target else api.compile(model, out=Path(folder, "model"), **options).out)
+            show("running")
+            feeds = _feeds(_signature(package.Model), given, seed)
+            try:
+                outputs = package.run(feeds)
+                timings = profile(package, feeds) if profiling else None
+            except (ArithmeticError, IndexError, TypeError, ValueError) as error:
+                raise ExecutionError(f"the model cannot run on these inputs: {error}") from error
+    with writing(out, sources) as draft:
+        write_arrays(outputs, draft)
+    if timings is not None:
+        _print_profile(timings)
+    print_labelled([*(("output", f"{name}: {_describe(data)}") for name, data in outputs.items()), ("wrote", str(out))])
+
+
+def _compiled_for(model: Path) -> str | None:
+    """The target of a result that is no source model too."""
+    if model.is_dir():
+        return "numpy" if all((model / name).is_file() for name in ("__init__.py", "weights.json")) else None
+    if not model.is_file():
+        return None
+    with model.open("rb") as file:
+        return "tflite" if file.read(8)[4:] == b"TFL3" else "mnn" if model.suffix.lower() == ".mnn" else None
+
+
+def _run_on_runtime(target: str, model: Path, given: Sequence[str]) -> Mapping[str, Any]:
+    with Child(RUNTIMES[target]) as child:
+        dtypes = child.call(f"irc.verification.runtimes:inputs_of_{target}", model)
+        signature = Module()
+        for name, dtype in dtypes.items():
+            signature.add_input(name, TensorType(DType(dtype), ()))
+        feeds = _feeds(signature, given, None)
+        return dict(child.call(f"irc.verification.runtimes:run_{target}", model, feeds, []))
+
+
+def _signature(model_class: Any) -> Module:
+    """A module with a package's inputs and nothing else."""
+    module = Module(defaults=dict(model_class._defaults))
+    for name, (dtype, shape) in model_class.inputs.items():
+        kind = SequenceType if name in model_class._sequences else TensorType
+        module.add_input(
+            name, kind(DType(dtype), shape and [dims.symbol(n) if isinstance(n, str) else n for n in shape])
+        )
+    return module
+
+
+def _feeds(signature: Module, given: Sequence[str], seed: int | None) -> dict[str, Any]:
+    needed = [name for name in signature.input_names if name not in signature.defaults]
+    feeds = fit_inputs(signature, read_inputs(given, needed))
+    if seed is not None:
+        return next(candidate_inputs(signature, feeds, seed))
+    if missing := [name for name in needed if name not in feeds]:
+        raise OptionError(
+            f"no data for {missing}; give it as in --input {missing[0]}=FILE.npy, or make it up with --seed 0"
+        )
+    return feeds
+
+
+def _describe(data: Any) -> str:
+    if isinstance(data, list):
+        return f"a sequence of {len(data)} tensors"
+    span = f", from {np.min(data):.4g} to {np.max(data):.4g}" if data.size and data.dtype.kind in "iuf" else ""
+    return f"{data.dtype}{list(data.shape)}{span}"
+
+
+def _print_profile(timings: Mapping[Statement, float]) -> None:
+    total = sum(timings.values())
+
+    def cost(seconds: float) -> tuple[str, str]:
+        return f"{seconds * 1e3:8.3f}", f"{seconds / (total or 1):6.1%}"
+
+    slowest = sorted(timings, key=timings.__getitem__, reverse=True)[:_SLOWEST]
+    print_table(["      ms", " share", "kernel", "source"], [(*cost(timings[s]), s.kernel, s.source) for s in slowest])
+    click.echo()
+    kernels = collections.defaultdict(list)
+    for statement, seconds in timings.items():
+        kernels[statement.kernel].append(seconds)
+    rows = [
+        (*cost(sum(times)), kernel, len(times)) for kernel, times in sorted(kernels.items(), key=lambda k: -sum(k[1]))
+    ]
+    print_table(["      ms", " share", "kernel", "ops"], [*rows, (*cost(total), "in all", len(timings))])
+    click.echo()

@@ -1,0 +1,102 @@
+"""Estimates of a module's arithmetic and memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import attrs
+
+from irc.ir import Block, Dim, Module, Node, Op, TensorType, Trait, Value, dims, ops
+
+
+@attrs.frozen
+class Cost:
+    """For one run. A multiply-add is two FLOPs."""
+
+    flops: int
+    peak_activation_bytes: int
+    assumed_sizes: Mapping[str, int]
+    """What stands in for the dynamic sizes of the inputs."""
+    is_lower_bound: bool
+    """Whether there are loops, which count once, or sizes that depend on data, which count as 1."""
+
+
+def estimate(module: Module) -> Cost:
+    assumed: dict[str, int] = {}
+    for value in module.body.arguments:
+        shape = value.type.shape or ()
+        for axis, size in enumerate(shape):
+            for name in sorted(dims.symbols(size)):
+                assumed.setdefault(name, 1 if axis == 0 else 224 if len(shape) > 3 else 128)
+    meter = _Meter(assumed)
+    peak = meter.peak_bytes(module.body)
+    return Cost(meter.block_flops(module.body), peak, assumed, meter.is_lower_bound)
+
+
+@attrs.define
+class _Meter:
+    sizes: Mapping[str, int]
+    is_lower_bound: bool = False
+
+    def size(self, dim: Dim) -> int:
+        size = dims.substitute(dim, self.sizes)
+        self.is_lower_bound |= not isinstance(size, int)
+        return max(size, 0) if isinstance(size, int) else 1
+
+    def elements(self, value: Value) -> int:
+        return math.prod(map(self.size, value.shape)) if isinstance(value.type, TensorType) else 0
+
+    def block_flops(self, block: Block) -> int:
+        return sum(map(self.flops, block))
+
+    def flops(self, node: Node[Op]) -> int:
+        op, operands = node.op, node.operands
+        if isinstance(op, ops.If):
+            return max(map(self.block_flops, node.regions))
+        if isinstance(op, ops.While):
+            self.is_lower_bound = True
+            return sum(map(self.block_flops, node.regions))
+        if multiply_adds := self.multiply_adds(node):
+            return 2 * multiply_adds
+        if isinstance(op, ops.MaxPool | ops.AvgPool):
+            return self.elements(node.results[0]) * math.prod(op.window)
+        if Trait.ELEMENTWISE in op.traits:
+            return self.elements(node.results[0])
+        scans = op.name.startswith(("reduce_", "arg", "cum")) or op.name.endswith(("softmax", "_norm"))
+        return self.elements(operands[0]) if scans else 0
+
+    def multiply_adds(self, node: Node[Op]) -> int:
+        op, operands = node.op, node.operands
+        if isinstance(op, ops.Conv | ops.ConvInteger | ops.ConvTranspose):
+            window, group_channels, _ = op.unpack_weights(operands[1])
+            sweep = operands[0] if isinstance(op, ops.ConvTranspose) else node.results[0]
+            return self.elements(sweep) * math.prod(map(self.size, (*window, group_channels)))
+        if isinstance(op, ops.MatMul | ops.MatMulInteger | ops.Dense):
+            return self.elements(node.results[0]) * self.size(operands[0].shape[-1])
+        if isinstance(op, ops.Rnn | ops.Gru | ops.Lstm):
+            steps = math.prod(map(self.size, operands[0].shape[:2]))
+            return steps * (self.elements(operands[1]) + self.elements(operands[2]))
+        if isinstance(op, ops.Attention):
+            query, key, value = operands[:3]
+            scores = math.prod(map(self.size, (*node.results[0].shape[:-1], key.shape[-2])))
+            return scores * self.size(query.shape[-1] + value.shape[-1])
+        if isinstance(op, ops.Einsum):
+            labels = op.equation.partition("->")[0].replace(",", "")
+            extents = zip(labels, (self.size(size) for operand in operands for size in operand.shape), strict=True)
+            return math.prod(dict(sorted(extents)).values())  # the largest of a label's sizes, as 1 broadcasts
+        return 0
+
+    def peak_bytes(self, block: Block) -> int:
+        """The most that inputs and results take at once, if each is freed after its last use and none is shared."""
+        last_reader = {value: node for node in (*block, block.terminator) for value in node.reads()}
+        live = {value: self.elements(value) * value.dtype.numpy.itemsize for value in block.arguments}
+        peak = total = sum(live.values())
+        for node in block:
+            if not isinstance(node.op, ops.Constant):
+                born = {value: self.elements(value) * value.dtype.numpy.itemsize for value in node.results}
+                live |= born
+                total += sum(born.values())
+                peak = max(peak, total + max(map(self.peak_bytes, node.regions), default=0))
+                total -= sum(live.pop(v, 0) for v in (*node.reads(), *born) if last_reader.get(v, node) is node)
+        return peak

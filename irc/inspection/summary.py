@@ -1,0 +1,45 @@
+"""Findings as labelled lines, for the terminal and the page alike."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator, Mapping, Sequence
+
+from irc.inspection.findings import Findings
+from irc.inspection.units import amount
+from irc.ir import Gap, ops
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count} {name}" for name, count in collections.Counter(counts).most_common())
+
+
+def summary_rows(found: Findings) -> Iterator[tuple[str, str]]:
+    yield "format", found.format
+    yield from (("input", str(port)) for port in found.inputs)
+    yield from (("output", str(port)) for port in found.outputs)
+    counts = found.source.op_counts()
+    yield "ops", f"{sum(counts.values())}: {tally(counts)}"
+    yield "parameters", f"{found.parameters:,}"
+    yield "leftovers", tally(found.leftovers) or "none from training"
+    if found.problem:
+        yield "problem", found.problem
+    if found.optimised and (cost := found.cost):
+        if found.problem:
+            yield "part", "what follows is about the part that the command below compiles"
+        remaining = collections.Counter(node.op.name for node in found.optimised.walk())
+        del remaining[ops.Constant.name]
+        yield "optimised", f"{remaining.total()}: {tally(remaining)}"
+        sizes = ", ".join(f"{name}={size}" for name, size in cost.assumed_sizes.items())
+        bound, assuming = "at least " * cost.is_lower_bound, f", for {sizes}" if sizes else ""
+        yield "compute", f"{bound}{amount(cost.flops, 'FLOPs')}{assuming}"
+        yield "activations", f"{bound}{amount(cost.peak_activation_bytes, 'B')} at the peak"
+    if ready := [name for name, gaps in found.targets.items() if not gaps]:
+        yield "targets", f"ready for {', '.join(ready)}"
+    yield from (("targets", f"{name} lacks {_lacks(gaps)}") for name, gaps in found.targets.items() if gaps)
+    if found.command:
+        yield "command", f"# {found.command_note}\n" * bool(found.command_note) + found.command
+
+
+def _lacks(gaps: Sequence[Gap]) -> str:
+    return tally(collections.Counter(f"{gap.op} ({gap.reason})" if gap.reason else gap.op for gap in gaps))

@@ -1,0 +1,1 @@
+"""Compares a compiled model with its source framework, and locates a difference."""

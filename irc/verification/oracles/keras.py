@@ -1,0 +1,77 @@
+"""Keras's own loader, in safe mode."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import json
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from irc.frontends.tensorflow.keras.archive import open_archive
+from irc.frontends.tensorflow.keras.cut import STATE_MARK
+from irc.verification.child import UnavailableError
+from irc.verification.oracles import Feeds, Source, Tap
+
+
+def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+    keras, model = _load(source.path)
+    tensors = {f"{model.layers[0].name}_input": model.inputs[0]} | _tensors(model)
+    states = {
+        f"{layer.name}{STATE_MARK}{index}": state
+        for layer in model._flatten_layers()
+        if isinstance(layer, keras.layers.RNN) and layer.stateful
+        for index, state in enumerate(layer.states)
+    }
+    given = {name: array for name, array in feeds.items() if name not in states}
+    given |= {
+        name: source.frozen(name, tensors[name].dtype, tuple(tensors[name].shape)) for name in source.options.freeze
+    }
+    for name in states.keys() & feeds.keys():
+        states[name].assign(feeds[name])
+
+    wanted = [tap for tap in taps if tap.tensor in tensors]
+    part = keras.Model([tensors[name] for name in given], [tensors[tap.tensor] for tap in wanted])
+    results = part(list(given.values()), training=False)
+    found = dict(zip(wanted, results if isinstance(results, list) else [results], strict=True))
+    found |= {tap: states[name] for tap in taps if (name := tap.tensor.removesuffix("_next")) in states}
+    return {tap: np.asarray(result) for tap, result in found.items()}
+
+
+def _load(path: Path) -> tuple[Any, Any]:
+    archive = open_archive(path)
+    archive.weights.file.close()
+    description = json.dumps(archive.description)
+    if '"Lambda"' in description or '"__lambda__"' in description:
+        raise UnavailableError("to load this model, Keras would run the code that its Lambda layers store")
+    is_legacy = archive.version < 3 and importlib.util.find_spec("tf_keras") is not None
+    if archive.version < 3 and not is_legacy and '"hard_sigmoid"' in description:
+        raise UnavailableError("Keras 3 computes another hard_sigmoid than this model's Keras did; install tf-keras")
+    keras = importlib.import_module("tf_keras" if is_legacy else "keras")
+    with tempfile.TemporaryDirectory() as folder:
+        # Keras tells the container by its extension.
+        copy = shutil.copy(path, Path(folder, "model.keras" if archive.is_zip else "model.h5"))
+        return keras, keras.models.load_model(copy, compile=False, safe_mode=True)
+
+
+def _tensors(model: Any) -> dict[str, Any]:
+    """The results of the layers by irc's names for them, in which the model's outputs come first."""
+    nodes = [
+        node for _, level in sorted(getattr(model, "_functional", model)._nodes_by_depth.items()) for node in level
+    ]
+    results = [
+        t for node in reversed(nodes) for t in (node.outputs if isinstance(node.outputs, list) else [node.outputs])
+    ]
+    by_layer: dict[str, dict[int, Any]] = {}
+    for tensor in (*model.outputs, *results):
+        by_layer.setdefault(tensor._keras_history[0].name, {})[id(tensor)] = tensor
+    return {
+        f"{layer}:{number}" if number else layer: tensor
+        for layer, tensors in by_layer.items()
+        for number, tensor in enumerate(tensors.values())
+    }

@@ -1,0 +1,82 @@
+"""ONNX Runtime, with its graph optimisations off."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+
+from irc.verification.oracles import Feeds, Source, Tap
+
+
+def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+    model = onnx.load(source.path, "protobuf", load_external_data=False)
+    graph = model.graph
+    feeds = {**feeds, **{name: _frozen(source, model, name) for name in source.options.freeze}}
+    known = {*feeds, *(name for node in graph.node for name in node.output), *(t.name for t in graph.initializer)}
+    wanted = list(dict.fromkeys(tap.tensor for tap in taps if tap.tensor in known))
+    _cut(graph, feeds, wanted)
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(source.path.parent))
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    results = dict(zip(wanted, session.run(wanted, feeds), strict=True))
+    return {tap: results[tap.tensor] for tap in taps if tap.tensor in results}
+
+
+def _frozen(source: Source, model: Any, name: str) -> Any:
+    graph = (
+        model.graph
+        if any(i.name == name for i in model.graph.input)
+        else onnx.shape_inference.infer_shapes(model).graph
+    )
+    for tensor in graph.initializer:
+        if tensor.name == name:
+            return np.array(source.frozen(name, onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type), tensor.dims))
+    declared = {info.name: info.type.tensor_type for info in (*graph.value_info, *graph.input)}[name]
+    shape = [dim.dim_value or None for dim in declared.shape.dim] if declared.HasField("shape") else None
+    return np.array(source.frozen(name, onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type), shape))
+
+
+def _reads(node: Any) -> Iterator[str]:
+    yield from node.input
+    for attribute in node.attribute:
+        yield from (info.name for info in attribute.g.output)
+        yield from (name for inner in attribute.g.node for name in _reads(inner))
+
+
+def _cut(graph: Any, feeds: Feeds, outputs: Sequence[str]) -> None:
+    """Keep what computes `outputs` from `feeds`, and drop the declared shapes, which the feeds may override."""
+    producers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
+    needed, pending = set(), list(outputs)
+    while pending:
+        name = pending.pop()
+        if name not in feeds and name in producers and producers[name] not in needed:
+            needed.add(producers[name])
+            pending += _reads(graph.node[producers[name]])
+    for index in reversed(range(len(graph.node))):
+        if index in needed:
+            node = graph.node[index]
+            node.output[:] = [f"{name} (cut off)" if name in feeds else name for name in node.output]
+        else:
+            del graph.node[index]
+    for index in reversed(range(len(graph.initializer))):
+        if graph.initializer[index].name in feeds:
+            del graph.initializer[index]
+
+    # Before IR version 4, initializers must be listed among the inputs.
+    stored = {tensor.name for tensor in graph.initializer}
+    inputs = [info for info in graph.input if info.name in stored or isinstance(feeds.get(info.name), list)]
+    inputs += [
+        onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(data.dtype), data.shape)
+        for name, data in feeds.items()
+        if not isinstance(data, list)
+    ]
+    for field in ("input", "output", "value_info"):
+        graph.ClearField(field)
+    graph.input.extend(inputs)
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)

@@ -1,0 +1,160 @@
+"""A TensorFlow session, with its graph optimisations off."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf import text_format
+from google.protobuf.message import DecodeError
+from tensorflow.core.protobuf import config_pb2
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+from tensorflow.python.saved_model.loader_impl import parse_saved_model
+
+from irc.frontends.tensorflow.containers import _choose_meta_graph, _prefix
+from irc.verification.oracles import Feeds, Source, Tap
+
+v1 = tf.compat.v1
+_VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+
+
+def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+    config = v1.ConfigProto(allow_soft_placement=True)
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    with tf.Graph().as_default(), v1.Session(config=config) as session:
+        signature = _load(source, session)
+        found = _run_session(source, session, signature, feeds, taps)
+    if source.format == "savedmodel" and len(found) < len(taps) and any(tap.node for tap in taps):
+        # A wider search for the first difference; the outputs never depend on it.
+        with contextlib.suppress(Exception):
+            found = _run_inlined(source, feeds, taps) | found
+    return found
+
+
+def _parse(path: Path, message: Any) -> Any:
+    try:
+        message.ParseFromString(path.read_bytes())
+    except DecodeError:
+        message.Clear()
+        text_format.Parse(path.read_text("utf-8-sig"), message)
+    return message
+
+
+def _folder(source: Source) -> str:
+    return str(source.path if source.path.is_dir() else source.path.parent)
+
+
+def _load(source: Source, session: Any) -> Any:
+    """Fill the session, and return the chosen signature."""
+    weights = source.options.weights
+    if source.format == "graphdef":
+        graph_def = _parse(source.path, v1.GraphDef())
+        for node in graph_def.node:
+            node.device = ""
+        tf.import_graph_def(graph_def, name="")
+        _initialise(session, weights)
+        return v1.MetaGraphDef().signature_def[""]
+    if source.format == "checkpoint":
+        meta_graph = _parse(Path(f"{_prefix(source.path)}.meta"), v1.MetaGraphDef())
+        saver = v1.train.import_meta_graph(meta_graph, clear_devices=True)
+        _initialise(session, None)
+        if saver:
+            saver.restore(session, str(_prefix(weights or source.path)))
+    else:
+        chosen = _choose_meta_graph(parse_saved_model(_folder(source)).meta_graphs, source.options.tags)
+        tags = list(chosen.meta_info_def.tags)
+        meta_graph = v1.saved_model.load(session, tags, _folder(source), clear_devices=True)
+    return meta_graph.signature_def[_signature_key(source, list(meta_graph.signature_def))]
+
+
+def _signature_key(source: Source, keys: Sequence[str]) -> str:
+    public = [key for key in keys if not key.startswith("__")]
+    return source.options.signature or (public[0] if len(public) == 1 else "serving_default")
+
+
+def _variables(graph: Any) -> dict[str, Any]:
+    """Each variable's op, by its own name and by the name that it is shared under."""
+    ops = [op for op in graph.get_operations() if op.type in _VARIABLES]
+    return {op.get_attr("shared_name").decode(): op for op in ops} | {op.name: op for op in ops}
+
+
+def _assign(variable: Any, array: Any) -> Any:
+    if variable.type == "VarHandleOp":
+        return tf.raw_ops.AssignVariableOp(resource=variable.outputs[0], value=array)
+    return tf.raw_ops.Assign(ref=variable.outputs[0], value=array, validate_shape=False)
+
+
+def _read(variable: Any) -> Any:
+    if variable.type == "VarHandleOp":
+        return tf.raw_ops.ReadVariableOp(resource=variable.outputs[0], dtype=variable.get_attr("dtype"))
+    return variable.outputs[0]
+
+
+def _initialise(session: Any, checkpoint: Path | None) -> None:
+    """Give variables their values in a checkpoint, or else their initial ones."""
+    saved = tf.train.load_checkpoint(str(_prefix(checkpoint))) if checkpoint else None
+    for variable in dict.fromkeys(_variables(session.graph).values()):
+        if saved and saved.has_tensor(variable.name):
+            session.run(_assign(variable, saved.get_tensor(variable.name)))
+        elif writers := [op for op in variable.outputs[0].consumers() if re.search(r"/Assign\w*$", op.name)]:
+            with contextlib.suppress(tf.errors.OpError):  # if it matters, reading the variable fails too
+                session.run(writers[0])
+
+
+def _tensor(graph: Any, name: str) -> Any:
+    with contextlib.suppress(KeyError, ValueError):
+        return graph.get_tensor_by_name(name if re.search(r":\d+$", name) else f"{name}:0")
+    return None
+
+
+def _run_session(source: Source, session: Any, signature: Any, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+    graph, variables = session.graph, _variables(session.graph)
+
+    def find(name: str, *keyed: Mapping[str, Any]) -> Any:
+        return _tensor(graph, next((keys[name].name for keys in keyed if name in keys), name))
+
+    feed_dict = {}
+    for name in (*feeds, *source.options.freeze):
+        tensor = _read(variables[name]) if name in variables else find(name, signature.inputs, signature.outputs)
+        shape = None if tensor.shape.rank is None or tensor.shape.rank == 0 else tensor.shape.as_list()
+        array = feeds[name] if name in feeds else source.frozen(name, tensor.dtype.as_numpy_dtype, shape)
+        if name in variables:
+            session.run(_assign(variables[name], array))
+        else:
+            feed_dict[tensor] = array
+    fetches = {tap: find(tap.tensor, signature.outputs, signature.inputs) for tap in taps}
+    fetches = {
+        tap: tensor
+        for tap, tensor in fetches.items()
+        if tensor is not None and tensor.dtype.is_numpy_compatible and graph.is_fetchable(tensor.op)
+    }
+    # Unlike `session.run`, a callable takes feeds whose shapes override the declared ones.
+    runner = session._make_callable_from_options(
+        config_pb2.CallableOptions(feed=[t.name for t in feed_dict], fetch=[t.name for t in fetches.values()])
+    )
+    found = dict(zip(fetches, runner(*map(np.array, feed_dict.values())), strict=True)) if fetches else {}
+    for tap in taps:
+        if tap not in found and (variable := variables.get(tap.tensor.removesuffix("_next"))):
+            found[tap] = session.run(_read(variable))
+    return found
+
+
+def _run_inlined(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+    """The tensors inside the functions of a TensorFlow 2 model, which a session cannot fetch."""
+    model = tf.saved_model.load(_folder(source), source.options.tags)
+    function = model.signatures[_signature_key(source, list(model.signatures))]
+    flat = convert_variables_to_constants_v2(function, lower_control_flow=False, aggressive_inlining=True)
+    tensors = {
+        re.sub(r"(Stateful)?PartitionedCall(_\d+)?/|:0$", "", tensor.name): tensor
+        for op in flat.graph.get_operations()
+        for tensor in op.outputs
+    }
+    fetches = {tap: tensors[tap.tensor] for tap in taps if tap.tensor in tensors}
+    arguments = [tf.constant(feeds[name]) for name in sorted(function.structured_input_signature[1])]
+    results = flat.prune(flat.inputs, list(fetches.values()))(*arguments)
+    return {tap: result.numpy() for tap, result in zip(fetches, results, strict=True)}

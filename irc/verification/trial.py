@@ -1,0 +1,76 @@
+"""One compilation under test: how to compute the source's values, and the compiled model's."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+
+from irc import api, runtime
+from irc.frontends.detect import detect_format
+from irc.inspection.findings import container_options
+from irc.ir import Module, read
+from irc.report import Report
+from irc.verification.child import Child, UnavailableError
+from irc.verification.comparison import Difference, Tolerance, compare
+from irc.verification.oracles import ORACLES, Feeds, Source, Tap
+from irc.verification.runtimes import RUNTIMES
+
+INTERPRETER = "irc's interpreter"
+_LOAD_OPTIONS = ("format", "inputs", "outputs", "input_shapes", "freeze", "weights", "signature", "tags", "plugins")
+
+
+class Trial(contextlib.ExitStack):
+    """`options` are those of `irc.compile`. Leaving the `with` block ends the child processes."""
+
+    def __init__(self, path: Path, target: str, options: Mapping[str, Any], tolerance: Tolerance) -> None:
+        super().__init__()
+        if target != "ir" and target not in RUNTIMES:
+            raise UnavailableError(f"irc knows no runtime for the {target} target")
+        self.path, self.target, self.tolerance = path, target, tolerance
+        self.load_options = {key: value for key, value in options.items() if key in _LOAD_OPTIONS}
+        self.compile_options = {key: value for key, value in options.items() if key not in (*_LOAD_OPTIONS, "name_map")}
+        self.module = self.load()
+        chosen = attrs.evolve(
+            container_options(options),
+            freeze=options.get("freeze") or {},
+            input_shapes=options.get("input_shapes") or {},
+        )
+        self.source = Source(path, options.get("format") or detect_format(path), chosen)
+        # IR text has no framework: the interpreter defines what it means.
+        self.oracle_title = ORACLES[self.source.format][0] if self.source.format in ORACLES else INTERPRETER
+        self.runtime_title = RUNTIMES.get(target, INTERPRETER)
+        self._child = functools.cache(lambda title: self.enter_context(Child(title)))
+
+    def load(self, **overrides: Any) -> Module:
+        return api.load(self.path, **self.load_options | overrides)
+
+    def ask_oracle(self, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+        if self.source.format not in ORACLES:
+            return {Tap(name): data for name, data in runtime.run(self.module, feeds).items()}
+        function = f"irc.verification.oracles.{ORACLES[self.source.format][1]}:run"
+        return dict(self._child(self.oracle_title).call(function, self.source, feeds, taps))
+
+    def run_compiled(self, report: Report, feeds: Feeds) -> dict[str, Any]:
+        """The outputs by their source names."""
+        if self.target == "ir":
+            return runtime.run(read(report.out), feeds)
+        renamed = {port.name: feeds[port.source_name] for port in report.inputs}
+        function, names = f"irc.verification.runtimes:run_{self.target}", [port.name for port in report.outputs]
+        results = self._child(self.runtime_title).call(function, report.out, renamed, names)
+        return {port.source_name: results[port.name] for port in report.outputs}
+
+    def compare(self, actual: Any, expected: Any, *, compiled: bool = False) -> Difference:
+        """Like `compare`, but allows for the shapes that OpenCV and the dtypes that some targets cannot express."""
+        if not isinstance(actual, list) and not isinstance(expected, list):
+            actual, expected = np.asarray(actual), np.asarray(expected)
+            if self.source.format == "caffe" and actual.squeeze().shape == expected.squeeze().shape:
+                expected = expected.reshape(actual.shape)
+            if compiled and self.target in ("mnn", "mace"):
+                actual = actual.astype(expected.dtype)
+        return compare(actual, expected, self.tolerance)
