@@ -8,6 +8,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from irc.formats.tensorflow import GraphDef
 
+LARGE_ONNX = ["resnet50", "mobilenetv2", "minilm", "minilm-int8", "magika", "piper", "ppocr-cls", "silero-vad"]
+
 
 def save_onnx(nodes, weights, inputs, outputs, path):
     ports = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)] for name, shape in (inputs, outputs)]

@@ -11,7 +11,6 @@ from benchmarks import models
 from benchmarks.race import ratio
 
 THREADS = int(os.environ.get("OPENBLAS_NUM_THREADS", "1"))
-CASES = ["resnet50", "mobilenetv2", "minilm", "minilm-int8", "magika", "piper", "ppocr-cls", "silero-vad"]
 
 
 def session(model):
@@ -31,7 +30,7 @@ def race(benchmark, record, source, feeds, check, out, **options):
     benchmark.pedantic(model.run, [feeds], rounds=10)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", models.LARGE_ONNX)
 def test_static_shapes(benchmark, record, open_case, tmp_path, name):
     case = open_case(f"onnx-{name}")
     shapes = {key: array.shape for key, array in case.feeds.items()}

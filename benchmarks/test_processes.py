@@ -38,7 +38,7 @@ def test_start_to_first_result(benchmark, record, open_case, tmp_path, name):
     benchmark.pedantic(process.python, ["-c", OURS, inputs, tmp_path])
 
 
-@pytest.mark.parametrize("name", ["resnet50", "mobilenetv2", "minilm", "minilm-int8", "magika", "piper", "ppocr-cls", "silero-vad"])
+@pytest.mark.parametrize("name", models.LARGE_ONNX)
 def test_onnx_to_onnx(benchmark, record, open_case, tmp_path, name):
     source = open_case(f"onnx-{name}").model
     command = ["-m", "irc", "compile", source, "--target", "onnx", "--out", tmp_path / "ours.onnx"]

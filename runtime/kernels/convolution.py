@@ -15,6 +15,7 @@ import numpy as np
 
 from irc.runtime.kernels.common import Array
 from irc.runtime.kernels.epilogue import finish, staging, tile_bias
+from irc.runtime.kernels.threads import spread
 from irc.runtime.kernels.workspace import BLOCK, scratch, spans
 
 Pair: TypeAlias = tuple[int, int]
@@ -158,7 +159,8 @@ def conv_depthwise(
         tiled[...] = weights[:, :, None]
         weights = tiled.reshape(*window, group * channels)
     bias = tile_bias(bias, out.size)
-    for index in image_blocks(out, BLOCK // max(channels, 1)):
+
+    def convolve(index: tuple[slice, slice]) -> None:
         taps, target = windows[index], out[index]
         block = staging(target)
         if group > 1 and strides[1] > 1:
@@ -168,6 +170,8 @@ def conv_depthwise(
             "nhijwc,ijc->nhwc", taps.reshape(taps.shape[:4] + runs), weights, out=block.reshape(block.shape[:2] + runs)
         )
         finish(block, bias, None if residual is None else residual[index], activation, target)
+
+    spread(convolve, image_blocks(out, BLOCK // max(channels, 1)))
     return out
 
 

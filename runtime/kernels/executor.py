@@ -14,6 +14,7 @@ import numpy as np
 
 from irc.runtime.kernels.common import Array
 from irc.runtime.kernels.signature import check_sequence, check_tensor, complete_inputs
+from irc.runtime.kernels.threads import THREAD_COUNT
 from irc.runtime.kernels.workspace import aligned_bytes
 
 CACHED_SIZES = 32
@@ -92,10 +93,12 @@ class Executor:
             arena = self._idle.pop()
         except IndexError:
             arena = Arena(self.threads)
+        outer_count = THREAD_COUNT.set(self.threads)
         try:
             key, model = tuple(sizes.values()), type(self)
             buffers = arena.views.get(key) or arena.lay_out(key, model._buffers(sizes))
             with np.errstate(all="ignore"):
                 return model._forward(self._weights, buffers, *arrays)
         finally:
+            THREAD_COUNT.reset(outer_count)
             self._idle.append(arena)

@@ -74,7 +74,9 @@ def test_convolution(build, kernel, image, filters, strides, dilations, pads, ep
             expected = np.max([t for _, t in taps(expected, pool.window, pool.strides, pool.dilations, pool.pads)], 0)
         # F(4, 3) amplifies rounding about tenfold.
         tolerance = 3e-4 if kernel == "conv_winograd" else 3e-5
-        np.testing.assert_allclose(package.run({"x": x, "skip": residual})["y"], expected, atol=tolerance)
+        np.testing.assert_allclose(
+            package.Model(threads=1 + batch).run({"x": x, "skip": residual})["y"], expected, atol=tolerance
+        )
 
 
 def test_exact_levels_do_without_winograd(build):
