@@ -174,7 +174,9 @@ def assert_same(actual, expected):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
         if theirs.dtype.kind in "fc":
             tolerance = TOLERANCES[theirs.real.dtype.itemsize]
-            scale = np.abs(theirs[np.isfinite(theirs)]).mean() if np.isfinite(theirs).any() else 1
+            sizes = np.abs(theirs).astype(np.float64)
+            ordinary = sizes[sizes < 1e30]  # neither NaN nor a stand-in for infinity
+            scale = ordinary.mean() if ordinary.size else 1
             np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance * min(max(float(scale), 1), 100))
         else:
             np.testing.assert_array_equal(ours, theirs)
