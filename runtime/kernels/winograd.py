@@ -1,6 +1,7 @@
 """3x3 convolution by Winograd's minimal filtering, which trades multiplications for cheap transforms.
 
-F(2, 3) interpolates at 0, 1, -1 and infinity, and F(4, 3) also at 2 and -2 (Lavin and Gray, 2016).
+F(2, 3) interpolates at 0, 1, -1 and infinity, and F(4, 3) also at 1/2 and -2. The customary 2 and -2 round
+about twice as coarsely.
 """
 
 from __future__ import annotations
@@ -15,16 +16,18 @@ from irc.runtime.kernels.workspace import BLOCK, scratch, spans
 WINOGRAD_INPUT = {
     4: np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]], np.float32),
     6: np.array(
-        [[4, 0, -5, 0, 1, 0], [0, -4, -4, 1, 1, 0], [0, 4, -4, -1, 1, 0],
-         [0, -2, -1, 2, 1, 0], [0, 2, -1, -2, 1, 0], [0, 4, 0, -5, 0, 1]], np.float32),
+        [[1, -1.5, -2, 1.5, 1, 0], [0, -1, 0.5, 2.5, 1, 0], [0, 1, -2.5, 0.5, 1, 0],
+         [0, -2, -1, 2, 1, 0], [0, 0.5, -1, -0.5, 1, 0], [0, 1, -1.5, -2, 1.5, 1]], np.float32),
 }  # fmt: skip
 WINOGRAD_OUTPUT = {
     4: np.array([[1, 1, 1, 0], [0, 1, -1, -1]], np.float32),
-    6: np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]], np.float32),
+    6: np.array(
+        [[1, 1, 1, 1, 1, 0], [0, 1, -1, 0.5, -2, 0], [0, 1, 1, 0.25, 4, 0], [0, 1, -1, 0.125, -8, 1]], np.float32
+    ),
 }
 WINOGRAD_FILTER = {
     4: np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2,
-    6: np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
+    6: np.array([[15, 0, 0], [5, 5, 5], [-5, 5, -5], [-16, -8, -4], [1, -2, 4], [0, 0, 15]]) / 15,
 }
 
 

@@ -72,8 +72,8 @@ def test_convolution(build, kernel, image, filters, strides, dilations, pads, ep
             expected = expected.clip(0, 6) if epilogue == "relu6" else (expected + residual).clip(0)
         if epilogue == "padded":
             expected = np.max([t for _, t in taps(expected, pool.window, pool.strides, pool.dilations, pool.pads)], 0)
-        # F(4, 3) amplifies rounding about tenfold.
-        tolerance = 3e-4 if kernel == "conv_winograd" else 3e-5
+        # F(4, 3) amplifies rounding severalfold.
+        tolerance = 1.5e-4 if kernel == "conv_winograd" else 3e-5
         np.testing.assert_allclose(
             package.Model(threads=1 + batch).run({"x": x, "skip": residual})["y"], expected, atol=tolerance
         )
