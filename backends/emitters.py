@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 import attrs
 import numpy as np
 
-from irc.ir import Builder, DType, Node, Op, Value, ops
+from irc.ir import Builder, DType, Node, Op, Value, dims, ops
 
 Objection: TypeAlias = Callable[[Node[Any]], "str | None"]
 """Why an emitter cannot write a node; None if it can."""
@@ -79,7 +79,15 @@ class Emitters:
         kept = node.operands[:1] if isinstance(node.op, ops.Where) else []
         operands = [b.cast(value, wide) if value.dtype == narrow else value for value in node.operands[len(kept) :]]
         results = b.emit_all(node.op, *kept, *operands)
+        if isinstance(node.op, ops.ReduceMax | ops.ReduceMin) and narrow.is_integer and _may_be_empty(operands[0]):
+            # The extreme of nothing is the dtype's own limit.
+            clamp, limit = (ops.Max(), 0) if isinstance(node.op, ops.ReduceMax) else (ops.Min(), 1)
+            results = [b.emit(clamp, results[0], narrow.limits[limit])]
         return [b.cast(new, old.dtype) for new, old in zip(results, node.results, strict=True)]
+
+
+def _may_be_empty(x: Value) -> bool:
+    return not all(dims.at_most(1, size) for size in x.shape)
 
 
 def _stands_in(wide: DType, narrow: DType, op: Op) -> bool:

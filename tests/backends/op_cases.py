@@ -146,6 +146,7 @@ def _indexing():
     yield from (op("nonzero", f"{dtype}[n, 4]") for dtype in ("bool", "int32", "int8", "float64"))
     for dtype, (axis, largest) in itertools.product(("float32", "int32", "uint8"), [(1, "true"), (0, "false")]):
         yield op(f"top_k axis={axis}, largest={largest}", f"{dtype}[n, 4]", np.int64(3), results=2)
+    yield op("top_k axis=1", X, np.int64(0), results=2)
     yield op("top_k axis=1", X, fed(2, "int32"), results=2)
     for dtype, sort in itertools.product(("float32", "int32"), ("true", "false")):
         yield op(f"unique sort={sort}", fed([3, 1, 3, 2, 1, 3], dtype), results=4)
@@ -160,6 +161,7 @@ def _reductions():
     yield op("reduce_mean axes=[1]", fed([[-7, 2], [100, 101]], "int8"))
     yield from (op(f"reduce_{name} axes=[1]", "bool[n, 2]") for name in ("max", "min"))
     yield from (op(f"reduce_{name} axes=[1]", "float32[2, 0]") for name in ("sum", "prod", "max"))
+    yield from (op(f"reduce_{name} axes=[1]", "int16[2, 0]") for name in ("max", "min"))
     for name in ("argmax", "argmin"):
         yield from (op(f"{name} axis=1", f"{dtype}[n, 4]") for dtype in ("float32", "int32", "int16", "bool"))
         yield op(f"{name} axis=0, keepdims=true, last=true", "int32[n, 4]")

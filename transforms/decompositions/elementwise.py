@@ -6,6 +6,7 @@ import math
 
 from irc.ir import Builder, DType, Node, Value, ops
 from irc.transforms.decompositions.registry import decomposition
+from irc.transforms.decompositions.signal import complex_parts
 
 
 def _is_nonzero(b: Builder, x: Value) -> Value:
@@ -76,6 +77,16 @@ def reciprocal(node: Node[ops.Reciprocal], b: Builder) -> Value:
 def rsqrt(node: Node[ops.Rsqrt], b: Builder) -> Value:
     """rsqrt(x) = reciprocal(sqrt(x))"""
     return b.emit(ops.Reciprocal(), b.emit(ops.Sqrt(), node.operands[0]))
+
+
+@decomposition(ops.Exp)
+def complex_exp(node: Node[ops.Exp], b: Builder) -> Value | None:
+    """exp(complex(a, b)) = complex(exp(a) * cos(b), exp(a) * sin(b))"""
+    parts = complex_parts(b, node.operands[0])
+    if parts is None:
+        return None
+    radius = b.emit(ops.Exp(), parts[0])
+    return b.emit(ops.Complex(), *(b.mul(radius, b.emit(op, parts[1])) for op in (ops.Cos(), ops.Sin())))
 
 
 @decomposition(ops.Expm1)

@@ -58,8 +58,11 @@ def crop_first(node: Node[ops.Pad], b: Builder) -> Value | None:
     amounts = b.cast(pads, DType.INT64)
     crops = b.emit(ops.Max(), b.emit(ops.Neg(), amounts), 0)
     before, after = (b.emit(ops.Gather(1), crops, side) for side in (0, 1))
-    cropped = b.emit(ops.Slice(tuple(range(x.rank)), (1,) * x.rank), x, before, b.sub(b.shape(x), after))
-    return b.emit(node.op, cropped, b.emit(ops.Max(), amounts, 0), *fill)
+    stops = b.emit(ops.Max(), b.sub(b.shape(x), after), 0)
+    cropped = b.emit(ops.Slice(tuple(range(x.rank)), (1,) * x.rank), x, before, stops)
+    # A crop that exceeds its axis goes on into the other side's padding.
+    left = b.add(b.emit(ops.Gather(1), amounts, np.array([1, 0])), b.unsqueeze(b.shape(x), [1]))
+    return b.emit(node.op, cropped, b.emit(ops.Max(), b.add(amounts, b.emit(ops.Min(), left, 0)), 0), *fill)
 
 
 def may_crop(pads: Value) -> bool:

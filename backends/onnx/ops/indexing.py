@@ -84,6 +84,9 @@ def nonzero(g: Graph, node: Node[ops.NonZero]) -> Tensor:
 @EMITTERS.register(ops.TopK, dtypes=COMMON | BYTES)
 def top_k(g: Graph, node: Node[ops.TopK]) -> list[Tensor]:
     x, k = node.operands
+    if k.const == 0:  # the checker wants a positive number
+        nothing = g.add("Slice", x, [0], [0], [node.op.axis])
+        return [nothing, g.add("Cast", nothing, to=DTYPE_CODES[DType.INT64])]
     count = moves.unsqueeze(g, moves.int64(g, k), [0])
     return g.add_all("TopK", 2, x, count, axis=node.op.axis, largest=node.op.largest)
 

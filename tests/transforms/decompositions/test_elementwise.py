@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from irc.ir import ops, parse
 from irc.testing import assert_same_values, check_pass, check_unchanged, run_pass
 from tests.backends.case_builder import fed, op
 
@@ -45,3 +46,11 @@ def test_only_logical_xor_is_an_inequality():
     text = "graph(%a: {0}[n], %b: {0}[n]) {{ %y = {1}(%a, %b)  return %y }}"
     check_pass("legalize(only=xor)", text.format("bool", "xor"), text.format("bool", "not_equal"))
     check_unchanged("legalize(only=xor)", text.format("int32", "xor"))
+
+
+def test_only_complex_exp_splits_into_parts():
+    text = "graph(%a: float32[n], %b: float32[n]) { %z = complex(%a, %b)  %y = exp(%z)  return %y }"
+    after = run_pass("legalize(only=exp)", text)
+    assert after.outputs["y"].producer(ops.Complex)
+    assert_same_values(parse(text), after, rtol=1e-6)
+    check_unchanged("legalize(only=exp)", op("exp", "float32[n]").text)

@@ -36,3 +36,8 @@ def test_padding_becomes_gathers_even_past_the_size_of_an_axis(mode, pads):
 def test_constant_padding_only_loses_its_crops():
     assert ops.Slice((0,), (1,)) in decomposed(op("pad", "float32[n]", ints([-1, 2])))
     check_unchanged("legalize(only=pad)", op("pad", "float32[n]", ints([1, 2])).text)
+
+
+@pytest.mark.parametrize("pads", [ints([-4, 2]), ints([3, -5]), fed([[-4, 2]], "int64")])
+def test_crop_may_exceed_its_axis(pads):
+    assert ops.Slice((0,), (1,)) in decomposed(op("pad", "float32[3]", pads))
