@@ -12,15 +12,19 @@ from irc.runtime.folding import DEFAULT_BUDGET
 
 def uniform_value(value: Value) -> float | None:
     """The number that every element of a non-empty constant equals."""
-    if value.const is None or not value.const.size or value.const.dtype.kind == "c":
+    array = value.const
+    if array is None or not array.size or array.dtype.kind == "c":
         return None
-    stored = compact(value.const)
-    first: float = stored.flat[0].item()
-    return first if stored.flat[-1] == first and (stored == first).all() else None
+    first: float = array.item(0)
+    if array.item(-1) != first:
+        return None
+    return first if array.size == 1 or (compact(array) == first).all() else None
 
 
 def broadcasts_into(small: Value, large: Value) -> bool:
     """Whether broadcasting `small` against `large` provably leaves the shape of `large`, if it succeeds."""
+    if small is large or not small.shape:
+        return True
     pairs = zip(reversed(small.shape), reversed(large.shape), strict=False)
     return small.rank <= large.rank and all(
         a in (1, b) or (not isinstance(a, int) and dims.broadcast(a, b) == b) for a, b in pairs

@@ -8,15 +8,16 @@ from irc.ir import Array, Builder, Node, Op, Value, ops
 from irc.transforms.affine import AFFINE_OPS, as_affine, narrowed
 from irc.transforms.base import Numerics, define_pass
 from irc.transforms.match import is_private, is_rewritable, linear_source
-from irc.transforms.rewrite import RewritePass
+from irc.transforms.triggered import TriggeredPass
 
 
 @define_pass("fold-affine")
-class FoldAffine(RewritePass):
+class FoldAffine(TriggeredPass):
     """Folds a batch norm, scale or bias into the convolution, dense op or norm next to it."""
 
     numerics = Numerics.REASSOCIATING
     group = "simplify"
+    triggers = (ops.Convolution, ops.Dense, ops.Norm, ops.BatchNorm)
     requires = ("pruned",)
     after = ("merge-affine",)
 

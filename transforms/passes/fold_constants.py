@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from irc.ir import Builder, Module, Trait
+import math
+
+from irc.ir import Builder, Module, Node, Op, Trait, ops
+from irc.ir.constant import compact
 from irc.runtime.folding import DEFAULT_BUDGET, fold
 from irc.transforms.base import Analyses, Pass, define_pass
 from irc.transforms.edit import replace_node
@@ -12,7 +15,7 @@ from irc.transforms.edit import replace_node
 class FoldConstants(Pass):
     """Computes the nodes whose results do not depend on the inputs, shape arithmetic included.
 
-    A node stays if its results would outgrow its operands by more than `budget` bytes.
+    A node stays if its results would outgrow its share of its operands by more than `budget` bytes.
     Dequantised weights stay unless `dequantize` is set.
     """
 
@@ -28,9 +31,20 @@ class FoldConstants(Pass):
         for node in module.walk():
             if Trait.KEEP_UNFOLDED in node.op.traits and not self.dequantize:
                 continue
-            if (arrays := fold(node, self.budget)) is not None:
+            if not _copies_shared_weights(node, self.budget) and (arrays := fold(node, self.budget)) is not None:
                 with b.before(node), b.from_source(*node.sources):
                     constants = [b.const(array, old.dtype) for array, old in zip(arrays, node.results, strict=True)]
                 replace_node(node, constants)
                 changed = True
         return changed
+
+
+def _copies_shared_weights(node: Node[Op], budget: int) -> bool:
+    """Whether the results would be stored beside operands that other nodes still need.
+
+    Rearranged weights are exempt, since targets insist on finding them constant.
+    """
+    if not node.operands or node.operands[0].const is None or isinstance(node.op, ops.Transpose | ops.Reshaping):
+        return False
+    share = sum(compact(x.const).nbytes / len(x.uses) for x in node.operands if x.const is not None)
+    return sum(math.prod(y.static_shape or ()) * y.dtype.numpy.itemsize for y in node.results) > share + budget

@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
-from irc.ir import InferenceError, Module, TensorType, ops, types
+from irc.ir import InferenceError, Module, Node, Op, TensorType, ops, types
 from irc.transforms.base import Analyses, Pass, define_pass
 from irc.transforms.edit import sharpest
+
+
+def _is_settled(node: Node[Op]) -> bool:
+    """Whether inference plainly has nothing to add, which is so for most nodes and far quicker to tell."""
+    if isinstance(node.op, ops.Constant):
+        return True
+    if not isinstance(node.op, ops.Unary | ops.Binary) or not node.result.dtype.is_float:
+        return False
+    shape = node.result.type.shape
+    return node.operands[0].type.shape == shape and node.operands[-1].type.shape in (shape, ())
 
 
 @define_pass("infer-types")
@@ -18,7 +28,7 @@ class InferTypes(Pass):
     def run(self, module: Module, analyses: Analyses) -> bool:
         changed = False
         for node in module.walk():
-            if isinstance(node.op, ops.Constant):
+            if _is_settled(node):
                 continue
             try:
                 inferred = node.op.result_types(node.operands, node.regions)

@@ -11,7 +11,7 @@ from irc.ir import Array, Builder, Node, Op, Value, ops
 from irc.transforms.algebra import Expansion, Polynomial, is_close, leaves, ratio, term, variables
 from irc.transforms.base import Numerics, define_pass
 from irc.transforms.match import broadcasts_into, is_private, uniform_value, with_constant
-from irc.transforms.rewrite import RewritePass
+from irc.transforms.triggered import TriggeredPass
 
 _GATES = (ops.Sigmoid, ops.Erf, ops.Tanh, ops.HardSigmoid, ops.Clip)
 _KINKS = (ops.Relu, ops.Abs, ops.Clip)
@@ -19,11 +19,12 @@ _TANH_SLOPE = math.sqrt(2 / math.pi)
 
 
 @define_pass("recognize-activations")
-class RecognizeActivations(RewritePass):
+class RecognizeActivations(TriggeredPass):
     """Finds GELU, SiLU, hard sigmoid, hard swish, leaky ReLU and PReLU, in any order of their arithmetic."""
 
     numerics = Numerics.REASSOCIATING
     group = "simplify"
+    triggers = (*_GATES, *_KINKS, ops.Max, ops.Where)
     requires = ("pruned",)
     after = ("cse",)
 

@@ -10,15 +10,16 @@ from irc.ir import Builder, Node, Op, Value, dims, ops
 from irc.transforms.algebra import ARITHMETIC, Expansion, Term, is_close, leaves, term
 from irc.transforms.base import Numerics, define_pass
 from irc.transforms.match import broadcasts_into, uniform_value, with_constant
-from irc.transforms.rewrite import RewritePass
+from irc.transforms.triggered import TriggeredPass
 
 
 @define_pass("recognize-norms")
-class RecognizeNorms(RewritePass):
+class RecognizeNorms(TriggeredPass):
     """Finds layer, instance and RMS norms. `fold-affine` then moves their scale and bias into them."""
 
     numerics = Numerics.REASSOCIATING
     group = "simplify"
+    triggers = (ops.ReduceMean, ops.ReduceSum)
     requires = ("pruned",)
     after = ("cse",)
 

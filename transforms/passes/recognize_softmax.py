@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from irc.ir import Builder, Node, Op, Value, ops
 from irc.transforms.base import Numerics, define_pass
-from irc.transforms.rewrite import RewritePass
+from irc.transforms.triggered import TriggeredPass
 
 
 @define_pass("recognize-softmax")
-class RecognizeSoftmax(RewritePass):
+class RecognizeSoftmax(TriggeredPass):
     """Finds softmax and log-softmax written with exponentials and a sum."""
 
     numerics = Numerics.REASSOCIATING
     group = "simplify"
+    triggers = (ops.ReduceSum, ops.ReduceMax)
     requires = ("pruned",)
     after = ("cse",)
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 from irc.ir import Builder, Node, Op, Value, checks, ops
 from irc.transforms.base import define_pass
 from irc.transforms.match import is_unit
-from irc.transforms.rewrite import RewritePass
+from irc.transforms.triggered import TriggeredPass
 
 _BROADCASTING = (ops.Unary, ops.Binary, ops.Where, ops.Cast)
 
 
 @define_pass("sink-expands")
-class SinkExpands(RewritePass):
+class SinkExpands(TriggeredPass):
     """Lets elementwise ops read a tensor before it is expanded, and drops the `expand` where they broadcast anyway."""
 
     group = "simplify"
+    triggers = (ops.Expand,)
     after = ("canonicalize",)
     before = ("rebuild-sizes",)
 

@@ -1,4 +1,4 @@
-from irc.testing import check_pass, check_unchanged
+from irc.testing import check_pass, check_unchanged, run_pass
 from tests.transforms.passes.cases import graph, near_misses, rewrites
 
 X = "%x: float32[n, 4]"
@@ -32,3 +32,15 @@ def test_options():
     dequantize = graph(X, "%q = constant int8[2] [1, 2]  %y = dequantize(%q, f'0.5')")
     check_pass("fold-constants(dequantize=true)", dequantize, graph(X, "%y = constant float32[2] [0.5, 1]"))
     check_unchanged("fold-constants(budget=16)", graph(X, "%y = tile(w'4', i'[9]')"))
+
+
+def test_shared_weights_are_not_copied_for_each_reader():
+    body = "%w = neg(w'100')  %a = mul(%w, f'2')  %b = mul(%w, f'3')  %y = concat(%w, %w, axis=0)"
+    assert run_pass("fold-constants(budget=16)", graph(X, body, "%a, %b, %y")).count_ops() == 3
+
+
+def test_shared_weights_are_cut_into_pieces():
+    body = """%w = neg(w'100')
+              %a = slice(%w, i'[0]', i'[50]', axes=[0], steps=[1])
+              %b = slice(%w, i'[50]', i'[100]', axes=[0], steps=[1])"""
+    assert run_pass("fold-constants(budget=16)", graph(X, body, "%a, %b")).count_ops() == 0

@@ -1,5 +1,5 @@
 from irc.testing import check_pass, check_unchanged
-from tests.transforms.passes.cases import near_misses, rewrites
+from tests.transforms.passes.cases import graph, near_misses, rewrites
 
 X = "%x: float32[n, 4]"
 
@@ -29,3 +29,9 @@ def test_rewrites(before, after):
 )
 def test_near_misses_stay(text):
     check_unchanged("merge-affine", text)
+
+
+def test_steps_that_merge_with_none_stay_in_their_place():
+    before = "%a = mul(%x, f'2')  %b = mul(%a, f'3')  %c = div(f'1', %b)  %d = neg(%c)  %y = mul(%d, f'2')"
+    after = "%a = mul(%x, f'6')  %b = div(f'1', %a)  %y = mul(%b, f'-2')"
+    check_pass("merge-affine", graph(X, before), graph(X, after))
