@@ -5,7 +5,15 @@ import time
 import pytest
 
 import irc
+from benchmarks import process
 from benchmarks.race import ratio
+
+MODELS = ["tf-mobilenetv2", "tf-resnet50"]
+CONVERT = """
+import pathlib, tensorflow as tf
+converter = tf.compat.v1.lite.TFLiteConverter.from_frozen_graph({model!r}, list({shapes}), {outputs}, {shapes})
+pathlib.Path({out!r}).write_bytes(converter.convert())
+"""
 
 
 def timed(call):
@@ -14,7 +22,7 @@ def timed(call):
     return time.perf_counter() - start
 
 
-@pytest.mark.parametrize("name", ["tf-mobilenetv2", "tf-resnet50"])
+@pytest.mark.parametrize("name", MODELS)
 def test_tflite_against_the_converter(benchmark, record, open_case, tmp_path, name):
     lite = pytest.importorskip("tensorflow").compat.v1.lite
     litert = pytest.importorskip("ai_edge_litert.interpreter")
@@ -49,6 +57,18 @@ def test_tflite_against_the_converter(benchmark, record, open_case, tmp_path, na
         ops=operator_count(ours) / operator_count(theirs),
         size=ours.stat().st_size / theirs.stat().st_size,
         latency=ratio(runner(ours), runner(theirs)),
-        time_to_write=our_seconds / their_seconds,
+        warm_time_to_write=our_seconds / their_seconds,
     )
     benchmark.pedantic(write_ours)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_writing_as_whole_commands(benchmark, record, open_case, tmp_path, name):
+    case, out = open_case(name), str(tmp_path / "model.tflite")
+    shapes = {key: list(array.shape) for key, array in case.feeds.items()}
+    command = ["-m", "irc", "compile", case.model, "--target", "tflite", "--out", out]
+    command += [f"--input-shape={key}={','.join(map(str, shape))}" for key, shape in shapes.items()]
+    script = CONVERT.format(model=str(case.model), shapes=shapes, outputs=case.outputs, out=out)
+    ours, theirs = process.compare(command, ["-c", script], rounds=1)
+    record(time=ours.seconds / theirs.seconds, memory=ours.megabytes / theirs.megabytes)
+    benchmark.pedantic(process.python, command)

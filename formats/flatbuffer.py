@@ -10,13 +10,14 @@ import attrs
 import flatbuffers
 import numpy as np
 
-from irc.ir import ModelError
+from irc.ir import Array, ModelError
 
 ALIGNMENT = 16
 """Of every vector of at least this many bytes, so that runtimes can use mapped weights in place."""
 MAX_BYTES = 2**31 - 1
 
 _BOUND_PER_FIELD = 48
+_BAND = 128
 _SCALARS = {
     "bool": "Bool",
     "int8": "Int8",
@@ -114,6 +115,15 @@ def _add(builder: Any, kind: str, value: Any) -> int:
     builder.StartVector(1, array.nbytes, alignment)
     # One copy, straight from a strided view, where the builder's own method makes two.
     builder.head -= array.nbytes
-    np.ndarray(array.shape, array.dtype.newbyteorder("<"), builder.Bytes, builder.head)[...] = array
+    _copy(array, np.ndarray(array.shape, array.dtype.newbyteorder("<"), builder.Bytes, builder.head))
     builder.vectorNumElems = array.nbytes if kind == "bytes" else array.size
     return int(builder.EndVector())
+
+
+def _copy(source: Array, destination: Array) -> None:
+    """A transposed view goes a band of columns at a time, which stays in the cache."""
+    if source.ndim < 2 or source.strides[-1] <= source.itemsize:
+        destination[...] = source
+        return
+    for start in range(0, source.shape[-1], _BAND):
+        destination[..., start : start + _BAND] = source[..., start : start + _BAND]

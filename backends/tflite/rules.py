@@ -39,6 +39,8 @@ def _is_size(x: Value) -> bool:
 def divide_int64(node: Node[ops.FloorDiv | ops.TruncDiv], b: Builder) -> Value | None:
     """Sizes are divided as int32. Other quotients are found 22 bits at a time in float32, which ends exact."""
     x, y = node.operands
+    if x.dtype == DType.UINT32:
+        return b.cast(b.emit(ops.TruncDiv(), b.cast(x, DType.INT64), b.cast(y, DType.INT64)), DType.UINT32)
     if x.dtype != DType.INT64:
         return None
     if _is_size(x) and _is_size(y):

@@ -40,7 +40,9 @@ def test_zero_is_written_and_none_is_not(tmp_path):
     assert not field(written(tmp_path, Root(count=None)), 0)
 
 
-@pytest.mark.parametrize("array", [np.arange(6.0).reshape(2, 3).T, np.broadcast_to(np.int8(3), (5,)), np.array(True)])
+@pytest.mark.parametrize(
+    "array", [np.arange(600.0).reshape(-1, 2).T, np.broadcast_to(np.int8(3), (5,)), np.array(True)]
+)
 def test_views_are_written_aligned_in_row_major_order(tmp_path, array):
     root = written(tmp_path, Root(name="odd", data=array))
     assert root.GetVectorAsNumpy(types.Uint8Flags, field(root, 6)).tobytes() == array.tobytes()

@@ -13,6 +13,7 @@ from irc.formats import mnn
 from irc.ir import DType, Node, Op, Value, ops
 from irc.transforms.decompositions.reduction import reduces_nothing
 
+_PLAIN_PRODUCT = mnn.MatMul(transposeA=False, transposeB=False)
 _REDUCTIONS: dict[type[Op], str] = {
     ops.ReduceSum: "SUM",
     ops.ReduceMean: "MEAN",
@@ -24,7 +25,7 @@ _REDUCTIONS: dict[type[Op], str] = {
 
 @EMITTERS.register(ops.MatMul, dtypes=FLOATS)
 def matmul(g: Graph, node: Node[ops.MatMul]) -> Tensor:
-    return g.op("MatMul", *node.operands, main=mnn.MatMul(transposeA=False, transposeB=False))
+    return g.op("MatMul", *node.operands, main=_PLAIN_PRODUCT)
 
 
 def _pointwise_weights(node: Node[ops.Dense]) -> Weights | None:
@@ -37,11 +38,20 @@ def _pointwise_weights(node: Node[ops.Dense]) -> Weights | None:
     return filters if fits_in_convolution(filters) and all(x.const is not None for x in bias) else None
 
 
-@EMITTERS.register(ops.Dense, dtypes=FLOATS, unless=lambda node: None if _pointwise_weights(node) else "")
-def dense(g: Graph, node: Node[ops.Dense]) -> Pixels:
-    (x, _, *bias), filters = node.operands, _pointwise_weights(node)
-    assert filters
-    outputs, inputs = filters.stored.shape
+def _dense_by_matmul(g: Graph, node: Node[ops.Dense]) -> Tensor:
+    x, matrix, *bias = node.operands
+    product = g.op("MatMul", x, matrix, main=_PLAIN_PRODUCT)
+    product = g.binary("ADD", product, bias[0]) if bias else product
+    if node.op.activation == "none":
+        return product
+    return g.op("ReLU6", product, main=mnn.Relu6(minValue=0, maxValue=6 if node.op.activation == "relu6" else np.inf))
+
+
+@EMITTERS.register(ops.Dense, dtypes=FLOATS, unless=lambda node: "" if node.result.rank == 1 else None)
+def dense(g: Graph, node: Node[ops.Dense]) -> Tensor | Pixels:
+    if not (filters := _pointwise_weights(node)):
+        return _dense_by_matmul(g, node)
+    (x, _, *bias), (outputs, inputs) = node.operands, filters.stored.shape
     op = ops.Conv(strides=(1, 1), activation=node.op.activation)
     pixels = g.pixels[x].tensor if x in g.pixels else g.tensor(g.reshape(x, [-1, inputs, 1, 1]), packed=True)
     product = convolve(g, op, pixels, (outputs, inputs, 1, 1), filters, bias)

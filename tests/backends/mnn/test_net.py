@@ -88,7 +88,7 @@ def test_compressed_weights_stay_small(write, layer, form, layout):
 def test_shared_matrix_is_stored_once(write):
     def build(b, x):
         matrix = b.const(weights(100, 100) / 10)
-        return b.emit(ops.Dense(), b.emit(ops.Tanh(), b.emit(ops.Dense(), x, matrix)), matrix)
+        return b.emit(ops.Dense(), b.emit(ops.Relu(), b.emit(ops.Dense(), x, matrix, weights(100))), matrix)
 
     module = module_of(build, x=[None, 100])
     report = write(module)
