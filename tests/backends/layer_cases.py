@@ -188,6 +188,7 @@ def _others():
     scores, limits = np.float32([0.9, 0.75, 0.6, 0.95, 0.3]), [np.int64(4), np.float32(0.5), np.float32(0.1)]
     yield op("non_max_suppression", fed([boxes]), fed([[scores]]), *limits)
     yield op("non_max_suppression", fed([boxes, boxes[::-1]]), fed([[scores, scores[::-1]]] * 2), *limits)
+    yield op("non_max_suppression", "float32[1, 0, 4]", "float32[1, 1, 0]", *limits)
     yield op("soft_non_max_suppression", fed(boxes), fed(scores), *limits, np.float32(0.5), results=2)
 
 

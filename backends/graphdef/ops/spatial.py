@@ -149,6 +149,12 @@ def _limit(g: Graph, node: Node[Op]) -> Tensor:
     return g.cast(g.add("Minimum", wide, g.const(most, DType.INT64)), DType.INT32)
 
 
+def _at(g: Graph, x: Input, *position: int) -> Tensor:
+    """`x[position]`. GatherNd would fail where that is empty."""
+    stops, steps = [index + 1 for index in position], [1] * len(position)
+    return g.add("StridedSlice", x, position, stops, steps, shrink_axis_mask=2 ** len(position) - 1)
+
+
 def _unusual_suppression(node: Node[ops.NonMaxSuppression]) -> str | None:
     images, classes, _ = node.operands[1].shape
     if not (isinstance(images, int) and isinstance(classes, int) and 0 < images * classes <= _MOST_SELECTIONS):
@@ -161,7 +167,7 @@ def non_max_suppression(g: Graph, node: Node[ops.NonMaxSuppression]) -> Tensor:
     """TensorFlow's op sees one image and one class."""
     (boxes, scores, _, *thresholds), limit, rows = node.operands, _limit(g, node), []
     for image, label in np.ndindex(*np.array(scores.shape[:2])):
-        own = g.add("GatherV2", boxes, image, 0), g.add("GatherNd", scores, [image, label])
+        own = _at(g, boxes, image), _at(g, scores, image, label)
         column = g.add("ExpandDims", g.add("NonMaxSuppressionV3", *own, limit, *thresholds), 1)
         rows.append(g.add("AddV2", g.add("Mul", column, [0, 0, 1]), [image, label, 0]))
     return g.cast(g.add("ConcatV2", *rows, 0) if rows[1:] else rows[0], DType.INT64)
