@@ -2,15 +2,32 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import mmap
 from collections.abc import Iterator
 from pathlib import Path
 
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
+_files_read: contextvars.ContextVar[list[Path]] = contextvars.ContextVar("files_read")
+
+
+@contextlib.contextmanager
+def files_read() -> Iterator[list[Path]]:
+    """The files that are mapped within the block. They include those that a model only refers to."""
+    outer, files = _files_read.get(None), list[Path]()
+    token = _files_read.set(files)
+    try:
+        yield files
+    finally:
+        _files_read.reset(token)
+        if outer is not None:
+            outer += files
 
 
 def map_file(path: Path) -> memoryview:
     """The file's bytes, read only as they are touched."""
+    _files_read.get([]).append(path)
     with path.open("rb") as file:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b"")
 

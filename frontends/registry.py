@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from irc.frontends.detect import detect_format
 from irc.frontends.options import LoadOptions
-from irc.ir import ModelError, Module, verify
+from irc.ir import ModelError, Module, ops, verify
 from irc.ir.errors import look_up
 
 Loader: TypeAlias = Callable[[Path, LoadOptions], Module]
@@ -34,3 +34,11 @@ def load_model(path: Path, options: LoadOptions, format: str | None = None) -> M
         raise ModelError(f"cannot read {error.filename or path}: {error.strerror or error}") from error
     verify(module)
     return module
+
+
+def expand_foreign_ops(module: Module) -> Module:
+    """Lower the opaque ops that a frontend understands, but keeps whole for the sake of its own format."""
+    if not any(isinstance(node.op, ops.Opaque) for node in module.walk()):
+        return module
+    expand: Callable[[Module], Module] = pkgutil.resolve_name("irc.frontends.onnx.contrib:expand_contrib")
+    return expand(module)

@@ -15,8 +15,9 @@ import attrs
 from irc.backends import Backend, Written
 from irc.backends.base import find_backend
 from irc.backends.staging import check_destination, staged
+from irc.formats.wire import files_read
 from irc.frontends.options import LoadOptions, ShapeSpec
-from irc.frontends.registry import load_model
+from irc.frontends.registry import expand_foreign_ops, load_model
 from irc.ir import Module, OptionError, verify
 from irc.ir.constant import Constant, compact
 from irc.ir.errors import look_up
@@ -32,6 +33,7 @@ StrPath: TypeAlias = str | os.PathLike[str]
 Passes: TypeAlias = str | Sequence[str | Step]
 """As `--passes` spells them, or a list of such names and of pass objects."""
 
+_KEEP_FOREIGN_OPS = ("onnx", "ir")
 _LOAD_OPTIONS = {"format", *attrs.fields_dict(LoadOptions)}
 
 
@@ -110,8 +112,14 @@ def compile(
         check_destination(Path(name_map), False, sources)
     if isinstance(model, Module) and any(load_options.values()):
         raise OptionError("options about the source belong to irc.load when compiling a module")
-    module = model.clone() if isinstance(model, Module) else load(model, **load_options)
+    with files_read() as read:  # such as a caffemodel, variables or external data
+        module = model.clone() if isinstance(model, Module) else load(model, **load_options)
+    sources += read
+    for path, is_folder in ((destination, not backend.suffix), *([(Path(name_map), False)] if name_map else [])):
+        check_destination(path, is_folder, read)
 
+    if target not in _KEEP_FOREIGN_OPS:
+        module = expand_foreign_ops(module)
     ops_before, bytes_before = module.source_node_count or module.count_ops(), _weight_bytes(module)
     _transform(module, steps, observers)
     backend.check_legal(module)

@@ -14,6 +14,7 @@ from irc.runtime.registry import find_kernel
 DEFAULT_BUDGET = 2**16
 """The bytes by which folding one node may exceed the operands that it replaces."""
 
+_TIED_BYTES = 2**22
 _VIEWS = (ops.Transpose, ops.Squeeze, ops.Unsqueeze, ops.Identity)
 
 
@@ -43,7 +44,8 @@ def fold(node: Node[Op], budget: int = DEFAULT_BUDGET) -> list[Array] | None:
     if len(operands) < len(node.operands) or not find_kernel(node.op):
         return None
     if not isinstance(node.op, _VIEWS):
-        allowance = budget + sum(compact(array).nbytes for array in operands)
+        distinct = dict(zip(node.operands, operands, strict=True)).values()
+        allowance = budget + sum(compact(array).nbytes for array in distinct)
         if _result_bytes(node, operands) > allowance or any(array.nbytes > allowance for array in operands):
             return None
     try:
@@ -79,7 +81,8 @@ class FoldingBuilder(Builder):
     def insert(self, node: Node[Op]) -> list[Value]:
         results = super().insert(node)
         arrays = None if Trait.KEEP_UNFOLDED in node.op.traits else fold(node)
-        if arrays is None:
+        # Weights may yet get another reader, as tied embeddings do, and would then be stored twice.
+        if arrays is None or (isinstance(node.op, ops.Transpose) and compact(arrays[0]).nbytes > _TIED_BYTES):
             return results
         node.erase()
         return [self.const(array, result.dtype) for array, result in zip(arrays, results, strict=True)]

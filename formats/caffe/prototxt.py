@@ -16,6 +16,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from irc.formats.caffe.schema import HARMLESS_FIELDS, LEGACY_TYPES, LayerParameter, NetParameter
+from irc.formats.wire import map_file
 from irc.ir import ModelError
 from irc.ir.errors import suggest
 
@@ -31,7 +32,7 @@ _LEGACY_NAMES = {key: name for label, (number, name) in LEGACY_TYPES.items() for
 def read_prototxt(path: Path) -> tuple[Any, list[UnknownFields]]:
     """The `NetParameter`, with legacy `layers` upgraded to `layer`, and each layer's unknown fields."""
     # Caffe reads bytes, so comments in any encoding are valid.
-    lines = path.read_text("utf-8-sig", "replace").split("\n")
+    lines = re.split("\r\n?|\n", str(map_file(path), "utf-8-sig", "replace"))
     net = NetParameter()
     try:
         reader = _Reader(lines)
