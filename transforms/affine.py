@@ -36,14 +36,16 @@ class Affine:
         """Whether the shift can move past other arithmetic at the cost of the last digits only."""
         return bool((abs(self.shift) <= _MAX_SHIFT).all())
 
-    def along(self, axis: int) -> tuple[Array, Array] | None:
-        """The scale and shift as vectors, if they vary along that axis of `x` alone and its size is static."""
-        size, position = self.x.shape[axis], axis - self.x.rank
-        arrays = self.scale, self.shift
-        varying = {index - array.ndim for array in arrays for index, n in enumerate(array.shape) if n != 1}
-        if not isinstance(size, int) or not varying <= {position}:
+    def along(self, *axes: int) -> tuple[Array, Array] | None:
+        """The scale and shift as flat vectors, if they vary along these axes of `x` alone, whose sizes are static."""
+        shape = [size if axis in axes else 1 for axis, size in enumerate(self.x.shape)]
+        sizes = [size for size in shape if isinstance(size, int)]
+        if len(sizes) < len(shape):
             return None
-        return np.broadcast_to(self.scale.reshape(-1), size), np.broadcast_to(self.shift.reshape(-1), size)
+        try:
+            return np.broadcast_to(self.scale, sizes).ravel(), np.broadcast_to(self.shift, sizes).ravel()
+        except ValueError:
+            return None
 
 
 def as_affine(node: Node[Op] | None) -> Affine | None:

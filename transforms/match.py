@@ -80,8 +80,8 @@ class LinearSource:
 
     node: Node[ops.Convolution | ops.Dense]
     view: Node[Op] | None
-    channel_axis: int | None
-    """Where the reader sees the output channels; None if the view mixes them with other axes."""
+    channel_axes: range | None
+    """The axes over which the reader sees the output channels; None if the view mixes them with other axes."""
 
     def viewed(self, b: Builder, result: Value) -> Value:
         """What the reader would see if the op gave `result`."""
@@ -97,10 +97,10 @@ def linear_source(x: Value) -> LinearSource | None:
     if not node or node.op.activation != "none" or not x.dtype.is_float:
         return None
     axis = node.op.channel_axis(result.rank) if isinstance(node.op, ops.Convolution) else result.rank - 1
-    if not view:
-        return LinearSource(node, None, axis)
-    if isinstance(view.op, ops.Transpose):
-        return LinearSource(node, view, view.op.perm.index(axis))
-    channels, stride = result.shape[axis], dims.product(result.shape[axis + 1 :])
-    same = (i for i, size in enumerate(x.shape) if size == channels and dims.product(x.shape[i + 1 :]) == stride)
-    return LinearSource(node, view, next(same, None))
+    if not view or isinstance(view.op, ops.Transpose):
+        axis = view.op.perm.index(axis) if view and isinstance(view.op, ops.Transpose) else axis
+        return LinearSource(node, view, range(axis, axis + 1))
+    tails = [dims.product(x.shape[start:]) for start in range(x.rank + 1)]
+    outer, inner = dims.product(result.shape[axis:]), dims.product(result.shape[axis + 1 :])
+    spans = outer != 0 and outer in tails and inner in tails
+    return LinearSource(node, view, range(tails.index(outer), tails.index(inner)) if spans else None)

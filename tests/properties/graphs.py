@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from irc.ir import Builder, DType, InferenceError, Module, TensorType, dims
+from irc.ir import Builder, DType, ExecutionError, InferenceError, Module, TensorType, dims
 from irc.runtime import run
 from tests.properties.idioms import IDIOMS
 from tests.properties.steps import STEPS
@@ -119,6 +119,18 @@ class Example:
     def __repr__(self):
         return f"\n{self.module}\nwith shapes { ({name: x.shape for name, x in self.inputs.items()}) }"
 
+    def resized(self, **sizes):
+        """The same graph on inputs of other sizes, or None if it cannot run on them."""
+        inputs = {
+            name: np.resize(self.inputs[name], [dims.substitute(size, sizes) for size in value.shape])
+            for name, value in self.module.inputs.items()
+        }
+        try:
+            example = _evaluated(self.module, inputs)
+        except ExecutionError:
+            return None
+        return example if example.magnitude < MAX_MAGNITUDE else None
+
     def check(self, outputs):
         assert list(outputs) == list(self.expected)
         for name, expected in self.expected.items():
@@ -139,7 +151,10 @@ def _example(number):
     module.add_output("last", g.grow(g.number(3, 16)))
     for index in range(g.number(0, 2)):
         module.add_output(f"other{index}", g.choice(*g.pool))
+    return _evaluated(module, inputs)
 
+
+def _evaluated(module, inputs):
     peaks = [1.0]
 
     def measure(node, results):

@@ -53,7 +53,10 @@ def test_each_pass_alone(example):
 def test_pipeline(example):
     module = example.module.clone()
     transform(module, default_pipeline())
-    example.check(run(module, example.inputs))
+    for sized in filter(
+        None, (example, example.resized(n=0, m=4), example.resized(n=1, m=1), example.resized(n=4, m=7))
+    ):
+        sized.check(run(module, sized.inputs))
     assert not transform(module, default_pipeline())
     for passes in ("layout", "unroll-loops", "layout(to=channels_first)"):
         transform(module, parse_passes(f"{passes}, simplify"))

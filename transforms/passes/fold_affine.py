@@ -66,9 +66,9 @@ def _emit(b: Builder, op: Op, x: Value, weights: Value | None, bias: Array) -> V
 def after_linear(node: Node[Op], b: Builder) -> Value | None:
     """conv(x, w, b) * s + t = conv(x, w * s, b * s + t)"""
     source = linear_source(node.operands[0]) or linear_source(node.operands[-1])
-    if not source or source.channel_axis is None or not (affine := as_affine(node)):
+    if not source or source.channel_axes is None or not (affine := as_affine(node)):
         return None
-    linear, vectors, bias = source.node, affine.along(source.channel_axis), _bias(source.node)
+    linear, vectors, bias = source.node, affine.along(*source.channel_axes), _bias(source.node)
     if affine.x.node is not (source.view or linear) or not vectors or bias is None:
         return None
     scale, shift = vectors

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from irc.ir import Builder, Node, Value, dims, ops
+from irc.ir import Builder, Node, Value, ops
 from irc.transforms.base import define_pass
-from irc.transforms.match import constant_slices, uniform_value
+from irc.transforms.match import uniform_value
 from irc.transforms.rewrite import RewritePass
 
 
@@ -61,25 +61,6 @@ def pad_into_avg_pool(node: Node[ops.AvgPool], b: Builder) -> Value | None:
     if not node.op.count_pads and any(map(any, node.op.pads)):
         return None
     return _pool_over(b, node.op.replace(count_pads=True), _merged_pads(node.op, node.operands[0], (0,)))
-
-
-@FoldPadding.rule(ops.Slice)
-def crop_into_conv(node: Node[ops.Slice], b: Builder) -> Value | None:
-    """conv(x, pads=p)[c:-d] = conv(x, pads=p - (c, d)), at stride 1 and as far as the padding goes."""
-    result, cuts = node.operands[0], constant_slices(node)
-    conv = result.private_producer(ops.Conv)
-    if not conv or not cuts or set(conv.op.strides) != {1} or isinstance(conv.op.pads, str):
-        return None
-    pads = dict(zip(conv.op.spatial_axes(result.rank), conv.op.pads, strict=True))
-    for axis, cut in cuts.items():
-        size, kept = result.shape[axis], node.result.shape[axis]
-        if axis not in pads or cut.step != 1 or cut.start < 0 or not dims.at_most(1, kept):
-            return None
-        cropped = size - kept - cut.start
-        if not isinstance(cropped, int) or cut.start > pads[axis][0] or cropped > pads[axis][1]:
-            return None
-        pads[axis] = pads[axis][0] - cut.start, pads[axis][1] - cropped
-    return b.emit(conv.op.replace(pads=tuple(pads.values())), *conv.operands)
 
 
 @FoldPadding.rule(ops.Unsqueeze)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 
 import attrs
 
@@ -47,23 +48,22 @@ def _is_mean_of(value: Value | None, x: Value, axes: tuple[int, ...]) -> bool:
     return mean is not None and mean.op.keepdims and set(mean.op.axes) == set(axes) and mean.operands[0] is x
 
 
-def _statistics(variance: Value) -> _Statistics | None:
-    """Reads mean((x - m) ** 2), mean(x ** 2) - m ** 2 or mean(x ** 2)."""
+def _statistics(variance: Value) -> Iterator[_Statistics]:
+    """The readings of mean(x ** 2) and of mean(x ** 2) - mean(x) ** 2, where x may itself be centred."""
     if clamp := variance.producer(ops.Relu):
         variance = clamp.operands[0]
     difference = variance.producer(ops.Sub)
     moment = (difference.operands[0] if difference else variance).producer(ops.ReduceMean)
     if not moment or not moment.op.keepdims or not (x := _squared(moment.operands[0])):
-        return None
-    axes = tuple(sorted(moment.op.axes))
-    if difference:
-        mean = _squared(difference.operands[1])
-        return _Statistics(x, axes, mean) if _is_mean_of(mean, x, axes) else None
+        return
+    axes, mean = tuple(sorted(moment.op.axes)), _squared(difference.operands[1]) if difference else None
+    if difference and not _is_mean_of(mean, x, axes):
+        return
     if centring := x.producer(ops.Sub):
-        for source, mean in (centring.operands, centring.operands[::-1]):
-            if _is_mean_of(mean, source, axes):
-                return _Statistics(source, axes, mean)
-    return _Statistics(x, axes, None)
+        for source, centre in (centring.operands, centring.operands[::-1]):
+            if _is_mean_of(centre, source, axes):
+                yield _Statistics(source, axes, centre)
+    yield _Statistics(x, axes, mean)
 
 
 def _variance_and_epsilon(value: Value) -> tuple[Value, float]:
@@ -87,9 +87,8 @@ def _product(b: Builder, factors: Term, coefficient: float) -> Value | float:
     return b.div(coefficient, value) if power < 0 else value if coefficient == 1 else b.mul(value, coefficient)
 
 
-def _as_norm(b: Builder, node: Node[Op], root: Node[Op]) -> Value | None:
-    variance, epsilon = _variance_and_epsilon(root.operands[0])
-    if not (found := _statistics(variance)) or found.x.type != node.result.type:
+def _as_norm(b: Builder, node: Node[Op], root: Node[Op], found: _Statistics, epsilon: float) -> Value | None:
+    if found.x.type != node.result.type:
         return None
     x, deviation = found.x, (root.result, 1 if isinstance(root.op, ops.Rsqrt) else -1)
     unknowns = {x, root.result, found.mean or x}
@@ -118,8 +117,12 @@ def norm(node: Node[Op], b: Builder) -> Value | None:
     """(x - mean) / sqrt(variance + epsilon) * g + c = layer_norm(x) * g + c, multiplied out or not."""
     if not node.result.dtype.is_float:
         return None
-    roots = dict.fromkeys(leaf for leaf in leaves(node, 5) if isinstance(leaf.op, ops.Sqrt | ops.Rsqrt))
-    return next(filter(None, (_as_norm(b, node, root) for root in roots)), None)
+    for root in dict.fromkeys(leaf for leaf in leaves(node, 5) if isinstance(leaf.op, ops.Sqrt | ops.Rsqrt)):
+        variance, epsilon = _variance_and_epsilon(root.operands[0])
+        for found in _statistics(variance):
+            if result := _as_norm(b, node, root, found, epsilon):
+                return result
+    return None
 
 
 @RecognizeNorms.rule(ops.Mul, ops.Div)
@@ -137,10 +140,10 @@ def mean(node: Node[Op], b: Builder) -> Value | None:
 
 
 @RecognizeNorms.rule(ops.Pow)
-def root(node: Node[ops.Pow], b: Builder) -> Value | None:
+def power_is_root(node: Node[ops.Pow], b: Builder) -> Value | None:
     """(variance + epsilon) ** 0.5 = sqrt(variance + epsilon), and likewise for -0.5."""
     x, exponent = node.operands
     power = uniform_value(exponent)
-    if power not in (0.5, -0.5) or x.type != node.result.type or not _statistics(_variance_and_epsilon(x)[0]):
+    if power not in (0.5, -0.5) or x.type != node.result.type or not any(_statistics(_variance_and_epsilon(x)[0])):
         return None
     return b.emit(ops.Sqrt() if power == 0.5 else ops.Rsqrt(), x)

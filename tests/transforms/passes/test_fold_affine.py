@@ -26,6 +26,11 @@ W = "f'[[1, 2], [3, 4]]'"
         f"%a = dense(%x, {W})  %b = unsqueeze(%a, axes=[2])  %y = add(%b, f'[[1], [2]]')",
         f"%a = dense(%x, {W}, f'[1, 2]')  %y = unsqueeze(%a, axes=[2])",
     ),
+    bias_over_split_channels=(
+        X,
+        "%a = dense(%x, w'2, 4')  %b = reshape(%a, i'[-1, 2, 2]')  %y = add(%b, f'[1, 2]')",
+        "%a = dense(%x, w'2, 4', f'[1, 2, 1, 2]')  %y = reshape(%a, i'[-1, 2, 2]')",
+    ),
     shared_weights=(
         X,
         """%w = constant float32[2, 2] [1, 2, 3, 4]

@@ -1,4 +1,7 @@
-from irc.testing import check_pass, check_unchanged
+import pytest
+
+from irc.ir import parse
+from irc.testing import assert_same_values, check_pass, check_unchanged, run_pass
 from tests.transforms.passes.cases import graph, near_misses, rewrites
 
 LINE = "%x: float32[n, 12, 2]"
@@ -63,3 +66,32 @@ def test_the_pipeline_absorbs_padding_and_cropping_too():
                 %y = add(%d, f'1')"""
     after = "%y = conv(%x, w'3, 2, 1', f'[1]', strides=[1], dilations=[2], pads=[[2, 2]])"
     check_pass("default", graph(inputs, before), graph(inputs, after))
+
+
+def atrous(block, crop):
+    """A dilated convolution over a dynamic length as TensorFlow writes it; `crop` ends its last slice."""
+    return graph(
+        "%x: float32[1, n, 2]",
+        f"""%s = shape(%x)  %n = gather(%s, i'[1]')  %m = neg(%n)  %extra = mod(%m, i'{block}')
+            %after = add(%extra, i'{block}')  %flat = concat(i'[0, 0, {block}]', %after, i'[0, 0]', axis=0)
+            %amounts = reshape(%flat, i'[3, 2]')
+            %p = pad(%x, %amounts)
+            %a = space_to_batch(%p, block=[{block}])
+            %b = conv(%a, w'3, 2, 1', strides=[1])
+            %c = batch_to_space(%b, block=[{block}])
+            %t = shape(%c)  %length = gather(%t, i'[1]')  %stop = sub(%length, {crop})
+            %y = slice(%c, i'[0]', %stop, axes=[1], steps=[1])""",
+    )
+
+
+@pytest.mark.parametrize("block", [2, 3, 4])
+def test_dynamic_length(block):
+    after = f"%y = conv(%x, w'3, 2, 1', strides=[1], dilations=[{block}], pads=[[{block}, {block}]])"
+    check_pass("default", atrous(block, "%extra"), graph("%x: float32[1, n, 2]", after))
+
+
+@pytest.mark.parametrize("crop", ["i'1'", "%n"])
+def test_crop_that_does_not_undo_the_padding_stays(crop):
+    result = run_pass("default", atrous(3, crop))
+    assert {"pad", "slice"} <= {node.op.name for node in result.walk()}
+    assert_same_values(parse(atrous(3, crop)), result, atol=1e-5)

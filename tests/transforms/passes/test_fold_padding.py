@@ -31,12 +31,6 @@ SPACE = "i'[[0, 0], [1, 1], [0, 0]]'"
         f"%a = pad(%x, {SPACE})  %b = unsqueeze(%a, axes=[1])  %y = conv(%b, w'1, 3, 2, 1', strides=[1, 1])",
         "%b = unsqueeze(%x, axes=[1])  %y = conv(%b, w'1, 3, 2, 1', strides=[1, 1], pads=[[0, 0], [1, 1]])",
     ),
-    crop=(
-        "%x: float32[1, 6, 2]",
-        """%a = conv(%x, w'3, 2, 1', strides=[1], pads=[[2, 2]])
-           %y = slice(%a, i'[0]', i'[-2]', axes=[1], steps=[1])""",
-        "%y = conv(%x, w'3, 2, 1', strides=[1], pads=[[2, 0]])",
-    ),
 )
 def test_rewrites(before, after):
     check_pass("fold-padding", before, after)
@@ -54,11 +48,6 @@ def test_rewrites(before, after):
     negative_amount=(LINE, "%a = pad(%x, i'[[0, 0], [-1, 1], [0, 0]]')  %y = conv(%a, w'3, 2, 1', strides=[1])"),
     ceil_mode=(LINE, f"%a = pad(%x, {SPACE})  %y = avg_pool(%a, window=[3], strides=[2], ceil_mode=true)"),
     uncounted_pads=(LINE, f"%a = pad(%x, {SPACE})  %y = avg_pool(%a, window=[3], strides=[1], pads=[[1, 0]])"),
-    crop_past_the_padding=(
-        "%x: float32[1, 6, 2]",
-        """%a = conv(%x, w'3, 2, 1', strides=[1], pads=[[1, 1]])
-           %y = slice(%a, i'[2]', i'[9]', axes=[1], steps=[1])""",
-    ),
 )
 def test_near_misses_stay(text):
     check_unchanged("fold-padding", text)

@@ -50,6 +50,13 @@ LAYER_NORM = f"%y = layer_norm(%x, {GAIN}, {BIAS}, axes=[1], epsilon=0.125)"
            %y = add(%g, {BIAS})""",
         LAYER_NORM,
     ),
+    keras_with_the_variance_of_centred_values=(
+        X,
+        f"""{MEAN}  %q = mul(%d, %d)  %u = reduce_mean(%q, axes=[1], keepdims=true)
+           %c = reduce_mean(%d, axes=[1], keepdims=true)  %w = mul(%c, %c)  %v = sub(%u, %w)  %e = add(%v, f'0.125')
+           %r = rsqrt(%e)  %i = mul(%r, {GAIN})  %g = mul(%d, %i)  %y = add(%g, {BIAS})""",
+        LAYER_NORM,
+    ),
     rms=(
         X,
         f"%q = pow(%x, f'2')  {SPREAD}  %r = pow(%e, f'-0.5')  %n = mul(%x, %r)  %y = mul(%n, {GAIN})",
