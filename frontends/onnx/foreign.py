@@ -6,18 +6,18 @@ from collections.abc import Mapping, Sequence
 
 from irc.formats.onnx import SCHEMA
 from irc.frontends.lowering import Unsupported
+from irc.frontends.onnx.contrib import CONTRIB, lower_contrib
 from irc.frontends.onnx.declarations import declared_type
 from irc.frontends.onnx.graph import Plan, Step
 from irc.frontends.onnx.storage import ModelFile, Proto
-from irc.ir import DType, TensorType, Type, Value, ops
+from irc.ir import Builder, DType, TensorType, Type, Value, ops
 
-# ONNX Runtime's ops whose first output has the dtype and rank of their first input.
+# ONNX Runtime's ops whose first output has the dtype and rank of their first input, lowered or not.
 _LIKE_FIRST_INPUT = {
     f"com.microsoft.{name}"
     for name in (
-        "Attention", "BiasGelu", "BiasSoftmax", "FastGelu", "FusedConv", "FusedGemm", "Gelu", "GroupQueryAttention",
-        "MatMulNBits", "MultiHeadAttention", "QuickGelu", "RotaryEmbedding", "SkipLayerNormalization",
-        "SkipSimplifiedLayerNormalization",
+        "Attention", "BiasSoftmax", "FusedConv", "FusedGemm", "GroupQueryAttention", "MatMulNBits",
+        "MultiHeadAttention", "RotaryEmbedding",
     )
 }  # fmt: skip
 _KEEP_TYPE = {
@@ -27,15 +27,9 @@ _KEEP_TYPE = {
 
 
 def opaque_op(
-    file: ModelFile, plan: Plan, step: Step, inputs: Sequence[Value | None], attributes: Mapping[str, Proto]
+    b: Builder, file: ModelFile, plan: Plan, step: Step, inputs: Sequence[Value | None], attributes: Mapping[str, Proto]
 ) -> ops.Opaque:
     """The node, self-contained, with one result for each output that has a name."""
-    types = []
-    for name in filter(None, step.node.output):
-        type_ = declared_type(plan.declared.get(name)) or _implied_type(name, plan, step, inputs)
-        if type_ is None and name in plan.wanted:
-            raise Unsupported("to pass through to --target onnx, its outputs need a declared dtype and rank")
-        types.append(type_ or TensorType(DType.FLOAT32, [None]))
     node = SCHEMA["NodeProto"].FromString(step.node.SerializeToString())
     node.input[:] = [name if value else "" for name, value in zip(step.node.input, inputs, strict=True)]
     del node.attribute[:]
@@ -43,7 +37,24 @@ def opaque_op(
         node.attribute.append(attribute)
         node.attribute[-1].name = name
         file.embed(node.attribute[-1].t)
-    return ops.Opaque("onnx", step.op, tuple(types), node.SerializeToString())
+    payload, names = node.SerializeToString(), list(filter(None, node.output))
+    lowered = dict(zip(names, _lowered_types(b, step.op, payload, inputs), strict=False))
+    types = []
+    for name in names:
+        type_ = lowered.get(name) or declared_type(plan.declared.get(name)) or _implied_type(name, plan, step, inputs)
+        if type_ is None and name in plan.wanted:
+            raise Unsupported("to pass through to --target onnx, its outputs need a declared dtype and rank")
+        types.append(type_ or TensorType(DType.FLOAT32, [None]))
+    return ops.Opaque("onnx", step.op, tuple(types), payload)
+
+
+def _lowered_types(b: Builder, op: str, payload: bytes, inputs: Sequence[Value | None]) -> list[Type | None]:
+    """The dtypes and static sizes that the op's lowering gives, if it has one. The nodes that it adds stay unread."""
+    try:
+        results = lower_contrib(b, op, payload, list(filter(None, inputs))) if op in CONTRIB else []
+    except Unsupported:
+        return []
+    return [x and TensorType(x.dtype, [size if isinstance(size, int) else None for size in x.shape]) for x in results]
 
 
 def _implied_type(name: str, plan: Plan, step: Step, inputs: Sequence[Value | None]) -> Type | None:

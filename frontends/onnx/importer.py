@@ -18,7 +18,7 @@ from irc.frontends.onnx.declarations import declared_rank
 from irc.frontends.onnx.foreign import opaque_op
 from irc.frontends.onnx.forks import resolve_fork
 from irc.frontends.onnx.graph import Plan, Step, plan_function, plan_graph
-from irc.frontends.onnx.lowering import KEEPS_STORAGE, LOWERINGS, Fork, SourceNode, Subgraph
+from irc.frontends.onnx.lowering import KEEPS_STORAGE, LOWERINGS, Fork, SourceNode, Subgraph, plain_attribute
 from irc.frontends.onnx.storage import ModelFile, Proto
 from irc.ir import Builder, DType, Gap, InferenceError, ModelError, TensorType, Value
 from irc.ir.graph import MAX_NESTING
@@ -192,18 +192,6 @@ class Importer:
 
     def _decode(self, attribute: Proto, step: Step, frame: Frame) -> Any:
         match attribute.type:
-            case AttributeType.FLOAT:
-                return attribute.f
-            case AttributeType.INT:
-                return attribute.i
-            case AttributeType.STRING:
-                return attribute.s.decode()
-            case AttributeType.FLOATS:
-                return tuple(attribute.floats)
-            case AttributeType.INTS:
-                return tuple(attribute.ints)
-            case AttributeType.STRINGS:
-                return tuple(text.decode() for text in attribute.strings)
             case AttributeType.TENSOR:
                 return self.file.constant(attribute.t)
             case AttributeType.SPARSE_TENSOR:
@@ -214,7 +202,7 @@ class Importer:
                 plan = step.subgraphs.get(attribute.name) or plan_graph(attribute.g)
                 ranks = [declared_rank(plan.declared[name]) for name in plan.inputs]
                 return Subgraph(functools.partial(self._lower_subgraph, plan, frame), ranks)
-        raise Unsupported(f"attribute {attribute.name!r} is of a kind that irc does not read")
+        return plain_attribute(attribute)
 
     def _lower_subgraph(self, plan: Plan, frame: Frame, arguments: Sequence[Value]) -> list[Value]:
         if len(arguments) != len(plan.inputs):
@@ -229,7 +217,7 @@ class Importer:
         if self._blocked in inputs:
             raise Unsupported("it is of a foreign domain")
         self.foreign_opsets[step.domain] = frame.opsets.get(step.domain, 1)
-        opaque = opaque_op(self.file, plan, step, inputs, attributes)
+        opaque = opaque_op(self.b, self.file, plan, step, inputs, attributes)
         results = iter(self.b.emit_all(opaque, *filter(None, inputs)))
         return [next(results) if name else None for name in step.node.output]
 

@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 
 import attrs
 
-from irc.frontends.lowering import Lowerings, normalise_axis, static_array
+from irc.formats.onnx.schema import AttributeType
+from irc.frontends.lowering import Lowerings, Unsupported, normalise_axis, static_array
+from irc.frontends.onnx.storage import Proto
 from irc.ir import Builder, InferenceError, Value
 
 
@@ -101,3 +103,21 @@ class Fork(Exception):  # noqa: N818  (no error: the importer resolves it)
     condition: Value
     then: Callable[[], Sequence[Value]]
     otherwise: Callable[[], Sequence[Value]]
+
+
+def plain_attribute(attribute: Proto) -> Any:
+    """The value of an attribute that holds numbers or text."""
+    match attribute.type:
+        case AttributeType.FLOAT:
+            return attribute.f
+        case AttributeType.INT:
+            return attribute.i
+        case AttributeType.STRING:
+            return attribute.s.decode()
+        case AttributeType.FLOATS:
+            return tuple(attribute.floats)
+        case AttributeType.INTS:
+            return tuple(attribute.ints)
+        case AttributeType.STRINGS:
+            return tuple(text.decode() for text in attribute.strings)
+    raise Unsupported(f"attribute {attribute.name!r} is of a kind that irc does not read")

@@ -12,6 +12,7 @@ import irc.frontends.onnx.ops  # noqa: F401  (registers the lowerings)
 from irc.formats.onnx import NEWEST_OPSET, ModelInfo
 from irc.formats.onnx.tensors import UnknownDTypeError
 from irc.frontends.onnx import declarations, inputs
+from irc.frontends.onnx.contrib import CONTRIB
 from irc.frontends.onnx.functions import opsets_of
 from irc.frontends.onnx.graph import Plan, all_nodes, initializers_of, plan_graph, produced
 from irc.frontends.onnx.importer import Blocked, Frame, Importer
@@ -144,7 +145,7 @@ class _Loader:
             foreign = [
                 Gap(node.op.op, node.sources[-1], "it can only pass through to --target onnx")
                 for node in self.module.walk()
-                if isinstance(node.op, ops.Opaque)
+                if isinstance(node.op, ops.Opaque) and node.op.op not in CONTRIB
             ]
             remedy = "Cut the graph around these with --inputs and --outputs, or lower them in a --plugin."
             raise UnsupportedError("the ONNX frontend", [*self.importer.gaps, *foreign], remedy)

@@ -94,7 +94,7 @@ def layer_normalization(b: Builder, node: SourceNode) -> list[Value]:
     return [y, *(b.cast(statistic, dtype_of(node.get("stash_type", 1))) for statistic in (mean, inverse_deviation))]
 
 
-@moves_data("RMSNormalization")
+@moves_data("RMSNormalization", "SimplifiedLayerNormalization")  # ONNX Runtime puts the latter in the default domain
 def rms_normalization(b: Builder, node: SourceNode) -> Value:
     x, scale = node.operands
     x = at_least_float32(b, x) if x.dtype.is_carried or x.dtype != scale.dtype else x

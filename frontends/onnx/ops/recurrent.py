@@ -85,12 +85,17 @@ class _Direction:
         return [lengths]
 
 
+def reversals_of(node: SourceNode) -> list[bool]:
+    """For each of the node's directions, whether it runs backward."""
+    direction = node.get("direction", "forward")
+    require(direction in _DIRECTIONS, f"unknown direction {direction!r}")
+    return _DIRECTIONS[direction]
+
+
 def _lower(
     b: Builder, node: SourceNode, usual: Sequence[str], layer: Callable[[_Direction], list[Value]]
 ) -> list[Value | None]:
-    direction, batch_first = node.get("direction", "forward"), node.get("layout", 0)
-    require(direction in _DIRECTIONS, f"unknown direction {direction!r}")
-    reversals = _DIRECTIONS[direction]
+    reversals, batch_first = reversals_of(node), node.get("layout", 0)
     for position, what in enumerate(("the input", "the weights", "the recurrence")):
         checks.check_rank(node.input(position), 3, what)
     checks.same_size(node.input(1).shape[0], len(reversals), "the directions of the node and its weights")
