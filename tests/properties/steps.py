@@ -126,6 +126,12 @@ def concat(g, x):
 
 
 @step()
+def concat_and_cut(g, x):
+    joined = concat(g, concat(g, x))
+    return g.choice(slices, split)(g, joined)
+
+
+@step()
 def split(g, x):
     axis = g.axis(x)
     g.need(g.concrete(x.shape[axis]) > 1)
@@ -216,6 +222,15 @@ def pool(g, x):
     window, attributes = _window(g, x, g.choice("channels_last", "channels_first"))
     average = ops.AvgPool(window=window, count_pads=g.flag(), **attributes)
     return g.b.emit(g.choice(ops.MaxPool(window=window, **attributes), average), x)
+
+
+@step(2)
+def padded_window(g, x):
+    g.need(x.rank in (3, 4))
+    x = g.b.emit(ops.Relu(), x) if g.flag() else x
+    amounts = [(g.number(0, 1), g.number(0, 1)) if axis == 2 else (0, 0) for axis in range(x.rank)]
+    padded = g.b.pad(x, amounts)
+    return g.choice(pool, conv)(g, g.b.unsqueeze(padded, [1]) if x.rank == 3 and g.flag() else padded)
 
 
 @step(3)

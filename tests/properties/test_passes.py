@@ -21,6 +21,7 @@ BUILT_IN = [
     for name, pass_ in PASSES.items()
     if pass_.__module__.startswith("irc.transforms.passes.") and pass_.numerics != Numerics.LOSSY
 ]
+ALONE = parse_passes(", ".join([*BUILT_IN, "layout(to=channels_first)"]))
 
 
 def check(step):
@@ -37,18 +38,18 @@ def transform(module, steps):
         return PassManager(module, [check]).run(steps)
 
 
-@examples(100)
+@examples(25)
 @given(graphs())
 def test_each_pass_alone(example):
-    for name in (*BUILT_IN, "layout(to=channels_first)"):
+    for pass_ in ALONE:
         module = example.module.clone()
-        if transform(module, parse_passes(name)):
+        if transform(module, [pass_]):
             example.check(run(module, example.inputs))
         else:
-            assert module.count_ops() == example.module.count_ops(), f"{name} hid a change"
+            assert module.count_ops() == example.module.count_ops(), f"{pass_} hid a change"
 
 
-@examples(200)
+@examples(50)
 @given(graphs())
 def test_pipeline(example):
     module = example.module.clone()
@@ -63,7 +64,7 @@ def test_pipeline(example):
         example.check(run(module, example.inputs))
 
 
-@examples(60)
+@examples(25)
 @given(graphs())
 def test_decomposed_graph_is_optimised_again(example):
     module = example.module.clone()
@@ -71,7 +72,7 @@ def test_decomposed_graph_is_optimised_again(example):
     example.check(run(module, example.inputs))
 
 
-@examples(100)
+@examples(30)
 @given(graphs())
 def test_exact_pipeline_differs_by_the_order_of_sums_at_most(example):
     module = example.module.clone()

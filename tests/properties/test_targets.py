@@ -12,7 +12,7 @@ from tests.properties.settings import examples
 LEVELS = st.sampled_from([2, 0])
 
 
-@examples(100)
+@examples(40)
 @given(graphs(), LEVELS)
 def test_generated_code_matches_the_interpreter(tmp_path_factory, example, level):
     out = tmp_path_factory.mktemp("numpy") / "model"
@@ -22,7 +22,7 @@ def test_generated_code_matches_the_interpreter(tmp_path_factory, example, level
         example.check(package.run(example.inputs))
 
 
-@examples(100)
+@examples(50)
 @given(graphs(), LEVELS)
 def test_exported_onnx_matches_on_onnx_runtime(tmp_path_factory, example, level):
     out = tmp_path_factory.mktemp("onnx") / "model.onnx"

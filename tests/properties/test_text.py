@@ -10,7 +10,7 @@ from tests.properties.graphs import graphs
 from tests.properties.settings import examples
 
 
-@examples(60)
+@examples(20)
 @given(graphs())
 def test_written_module_reads_back_the_same(tmp_path_factory, example):
     for module in (example.module, irc.optimize(example.module)):

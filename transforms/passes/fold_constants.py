@@ -10,6 +10,9 @@ from irc.runtime.folding import DEFAULT_BUDGET, fold
 from irc.transforms.base import Analyses, Pass, define_pass
 from irc.transforms.edit import replace_node
 
+# Targets insist on constant convolution weights, so only the likes of a tied embedding are rearranged at run time.
+_REARRANGING_BUDGET = 2**22
+
 
 @define_pass("fold-constants")
 class FoldConstants(Pass):
@@ -40,11 +43,10 @@ class FoldConstants(Pass):
 
 
 def _copies_shared_weights(node: Node[Op], budget: int) -> bool:
-    """Whether the results would be stored beside operands that other nodes still need.
-
-    Rearranged weights are exempt, since targets insist on finding them constant.
-    """
-    if not node.operands or node.operands[0].const is None or isinstance(node.op, ops.Transpose | ops.Reshaping):
+    """Whether the results would be stored beside operands that other nodes still need."""
+    if not node.operands or node.operands[0].const is None:
         return False
+    if isinstance(node.op, ops.Transpose | ops.Reshaping):
+        budget = max(budget, _REARRANGING_BUDGET)
     share = sum(compact(x.const).nbytes / len(x.uses) for x in node.operands if x.const is not None)
     return sum(math.prod(y.static_shape or ()) * y.dtype.numpy.itemsize for y in node.results) > share + budget

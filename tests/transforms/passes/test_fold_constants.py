@@ -20,6 +20,11 @@ def test_rewrites(before, after):
     dynamic_size=(X, "%s = shape(%x)  %y = gather(%s, i'0')"),
     result_past_the_budget=(X, "%y = expand(f'1', i'[100000, 100000, 100]')"),
     long_range=(X, "%y = range(f'0', f'1e12', f'1')"),
+    tied_embedding=(
+        "%i: int64[n]",
+        "%w = constant float32[3000, 1000] 0.5  %y = gather(%w, %i)  %t = transpose(%w, perm=[1, 0])",
+        "%y, %t",
+    ),
     random=(X, """%y = random(i'[2]', distribution="uniform")"""),
     index_out_of_range=(X, "%y = gather(w'3', i'7')"),
     dequantised_weights=(X, "%q = constant int8[2] [1, 2]  %y = dequantize(%q, f'0.5')"),
