@@ -1,0 +1,42 @@
+"""Applies a list of transforms to a GraphDef file."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import attrs
+from google.protobuf import text_format
+
+from irc import api
+from irc.backends.base import find_backend
+from irc.backends.staging import check_destination, staged
+from irc.formats.tensorflow import GraphDef
+from irc.graph_transforms.defaults import add_default_attributes
+from irc.graph_transforms.plan import make_plan
+from irc.graph_transforms.source import load
+from irc.graph_transforms.syntax import parse_transforms
+from irc.ir import OptionError
+from irc.report import Report
+
+
+def transform_graph(
+    source: Path, out: Path, inputs: Sequence[str], outputs: Sequence[str], transforms: str, as_text: bool = False
+) -> Report:
+    plan = make_plan(parse_transforms(transforms))
+    check_destination(out, False, [source])
+    module = load(source, inputs, outputs, plan)
+    # Legalising folds constants, so it comes before the weights are rounded.
+    module = api.optimize(module, passes=api.plan(find_backend("graphdef", level=0), 0, plan.passes))
+    try:
+        with staged(out, [source]) as draft:
+            report = api.compile(module, "graphdef", draft, level=0, passes=plan.rounding, obfuscate=plan.obfuscate)
+            if plan.default_attributes or as_text:
+                graph = GraphDef.FromString(draft.read_bytes())
+                if plan.default_attributes:
+                    add_default_attributes(graph)
+                text = as_text and text_format.MessageToBytes(graph)
+                draft.write_bytes(text or graph.SerializeToString(deterministic=True))
+    except OSError as error:
+        raise OptionError(f"cannot write {out}: {error.strerror or error}") from error
+    return attrs.evolve(report, out=out)
