@@ -59,7 +59,7 @@ def dense(s: Scheduler, node: Node[ops.Dense]) -> Argument | None:
     if x.rank == 2 and s.is_fixed(weights) and math.prod(weights.static_shape or ()) <= _SMALL_DENSE:
         return _small_dense(s, node)
     chain = _follow(s, node)
-    operands = [s[operand] for operand in (x, weights, *bias)]
+    operands = [s[x], s.multiplier(s[weights]), *(s[vector] for vector in bias)]
     s.absorb(chain.nodes, lambda: s.compute(chain.result, convolution.pointwise, *operands, keywords=chain.keywords(s)))
     return None
 
@@ -76,7 +76,7 @@ def _small_dense(s: Scheduler, node: Node[ops.Dense]) -> Argument:
         steps.append((np.maximum, Weight("zeros", lambda: row)))
     if node.op.activation == "relu6":
         steps.append((np.minimum, Weight("sixes", lambda: row + 6)))
-    result = s.compute(node.result, np.dot, s[x], s[weights])
+    result = s.compute(node.result, np.dot, s[x], s.multiplier(s[weights]))
     for ufunc, operand in steps:
         result = s.call(ufunc, result, operand, type_=node.result.type, name=ufunc.__name__, elementwise=True)
     return result
@@ -152,7 +152,7 @@ def conv(s: Scheduler, node: Node[ops.Conv]) -> None:
 def _emit_conv(image: _Image, chain: _Chain, node: Node[ops.Conv]) -> Argument:
     s, layer, weights = image.s, name_hint(chain.result), node.operands[1]
     *extents, inputs, outputs = weights.static_shape or ()
-    window, filters = image.pair(extents), s[weights]
+    window, filters = image.pair(extents), s.multiplier(s[weights])
     bias = [arrange(f"{layer}_bias", np.asarray, s[vector]) for vector in node.operands[2:]]
     geometry, epilogue = image.geometry(), chain.keywords(s, image.lift)
     if node.op.groups > 1:

@@ -59,6 +59,16 @@ def is_huge_broadcast(array: Array) -> bool:
     return array.size > max(compact(array).size, 2**20)
 
 
+def _without_subnormals(array: Array) -> Array:
+    smallest = np.finfo(array.dtype).tiny
+    chunks = np.nditer(compact(array), ["external_loop", "buffered", "zerosize_ok"], buffersize=2**16)
+    if not any(((np.abs(chunk) < smallest) & np.not_equal(chunk, 0)).any() for chunk in chunks):
+        return array
+    return np.broadcast_to(
+        np.where(np.abs(stored := compact(array)) < smallest, array.dtype.type(0), stored), array.shape
+    )
+
+
 def is_accumulator(state: Value, loop: Node[Op] | None) -> bool:
     """Whether a loop only scatters into this state. It then works on its own copy, in place and in linear time."""
     if not loop or not isinstance(loop.op, ops.While) or len(state.uses) != 1 or state not in loop.regions[1].arguments:
@@ -94,6 +104,7 @@ class Scheduler:
         self._variable_names = Namer(*_RESERVED)
         self._postponed: dict[Node[Op], Callable[[], Argument] | None] = {}
         self._sources: tuple[str, ...] = ()
+        self._flushed: dict[Weight, Weight] = {}
 
     def __getitem__(self, value: Value) -> Argument:
         return self._bound[value]
@@ -107,6 +118,12 @@ class Scheduler:
         if value.const is not None and is_huge_broadcast(value.const):
             return False
         return isinstance(self[value], Weight | Derived) and all(value.static_shape or [0])
+
+    def multiplier(self, weights: Argument) -> Argument:
+        """A layer's weights without subnormals. Weight decay leaves many, and multiplying by them is very slow."""
+        if not self.reassociate or not isinstance(weights, Weight):
+            return weights
+        return self._flushed.setdefault(weights, Weight(weights.hint, lambda: _without_subnormals(weights.make())))
 
     def sizes(self, shape: Sequence[Dim]) -> tuple[Argument, ...] | None:
         """The sizes as arguments, if they follow from those of the inputs."""

@@ -7,18 +7,12 @@ import math
 import numpy as np
 
 from irc.runtime.kernels.common import Array
+from irc.runtime.kernels.elementwise import ERF_POLYNOMIAL, ERF_SATURATES
 from irc.runtime.kernels.workspace import BLOCK, filled, scratch, spans
 
-# gelu(x) = h + h * tanh(h * P(h*h)) with h = x / 2, within 1.1e-6: a minimax fit, highest power first.
-GELU_POLYNOMIAL = tuple(
-    np.float32(coefficient * 2 * 4**power)
-    for power, coefficient in zip(
-        range(5, -1, -1),
-        (-5.71096668e-08, 2.8124956e-06, -4.73982564e-05, -5.73550238e-05, 0.0363649163, 0.797872931),
-        strict=True,
-    )
-)
-GELU_SATURATES = 31 / 4
+# gelu(x) = h + h * tanh(h * P(h*h)) with h = x / 2. This P is that of erf, rescaled.
+GELU_POLYNOMIAL = tuple(np.float32(c * 2 ** (len(ERF_POLYNOMIAL) - 0.5 - i)) for i, c in enumerate(ERF_POLYNOMIAL))
+GELU_SATURATES = ERF_SATURATES**2 / 2
 GELU_TANH_POLYNOMIAL = (np.float32(8 * 0.044715 * math.sqrt(2 / math.pi)), np.float32(2 * math.sqrt(2 / math.pi)))
 
 

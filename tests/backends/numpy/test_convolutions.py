@@ -102,3 +102,9 @@ def test_dynamic_images_are_checked_before_they_are_viewed(build):
         package.run({"x": normal(1, 2, 9, 2)})
     with pytest.raises(ValueError, match="need 2 input channels"):
         package.run({"x": normal(1, 9, 9, 3)})
+
+
+def test_subnormal_weights_become_zeros_only_where_rounding_may_differ(build):
+    text = "graph(%x: float32[1,1]) { %w = constant float32[1,2] [1e-40, 2e-38] %y = dense(%x, %w) return %y }"
+    results = [build(text, level=level).run({"x": [[1]]})["y"][0] for level in (1, 2)]
+    np.testing.assert_array_equal(results, np.float32([[1e-40, 2e-38], [0, 2e-38]]))
