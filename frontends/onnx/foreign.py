@@ -54,7 +54,7 @@ def _lowered_types(b: Builder, op: str, payload: bytes, inputs: Sequence[Value |
         results = lower_contrib(b, op, payload, list(filter(None, inputs))) if op in CONTRIB else []
     except Unsupported:
         return []
-    return [x and TensorType(x.dtype, [size if isinstance(size, int) else None for size in x.shape]) for x in results]
+    return [TensorType(x.dtype, [n if isinstance(n, int) else None for n in x.shape]) if x else None for x in results]
 
 
 def _implied_type(name: str, plan: Plan, step: Step, inputs: Sequence[Value | None]) -> Type | None:

@@ -8,6 +8,7 @@ from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.contrib.table import biased, contrib, require_defaults, standard
 from irc.frontends.onnx.lowering import SourceNode
 from irc.frontends.onnx.ops._common import positions, size_of
+from irc.frontends.onnx.ops.attention import merge_heads, split_heads
 from irc.ir import Builder, DType, Value, checks, ops
 
 _EPSILON = 1e-12
@@ -35,14 +36,22 @@ def embed_layer_normalization(b: Builder, node: SourceNode) -> list[Value]:
     return [normal, b.emit(ops.ReduceSum((1,)), b.cast(b.emit(ops.Equal(), mask, 1), DType.INT32)), total]
 
 
-def _visible_keys(b: Builder, mask: Value, x: Value) -> Value:
+def _visible_keys(b: Builder, mask: Value, key: Value) -> Value:
     """From each row's length, from a flag per key, or from one per query and key."""
     if mask.rank in (2, 3):
         return b.unsqueeze(b.emit(ops.Greater(), mask, 0), range(1, 5 - mask.rank))
     checks.check_rank(mask, 1, "a mask that is not of flags")
-    checks.same_size(mask.shape[0], x.shape[0], "the batch and the mask's lengths")
-    lengths = b.reshape(b.cast(mask, DType.INT64), [b.size(x, 0), 1, 1, 1])
-    return b.emit(ops.Less(), positions(b, size_of(b, x, 1)), lengths)
+    checks.same_size(mask.shape[0], key.shape[0], "the batch and the mask's lengths")
+    lengths = b.reshape(b.cast(mask, DType.INT64), [b.size(key, 0), 1, 1, 1])
+    return b.emit(ops.Less(), positions(b, size_of(b, key, 2)), lengths)
+
+
+def mask_offsets(b: Builder, node: SourceNode, mask: Value | None, key: Value) -> Value | None:
+    """What the mask and the node's attention bias add to the scores."""
+    if mask is None:
+        return node.optional(5)
+    hidden = b.const(node.get("mask_filter_value", -10000.0), key.dtype)
+    return biased(b, b.where(_visible_keys(b, mask, key), 0, hidden), node.optional(5))
 
 
 @contrib(
@@ -55,16 +64,8 @@ def attention(b: Builder, node: SourceNode) -> Value:
     if node.optional(4) or node.wants(1) or weights.static_shape is None:
         raise Unsupported("irc lowers it only with weights of a known shape and without a cache")
     widths = node.get("qkv_hidden_sizes") or [weights.static_shape[1] // 3] * 3
-    batch, length = b.size(x, 0), b.size(x, 1)
     projected = biased(b, b.emit(ops.MatMul(), x, weights), node.optional(2))
-    parts = [
-        b.transpose(b.reshape(part, [batch, length, heads, width // heads]), (0, 2, 1, 3))
-        for part, width in zip(b.emit_all(ops.Split(2), projected, b.sizes(widths)), widths, strict=True)
-    ]
-    offsets = node.optional(5)
-    if mask := node.optional(3):
-        hidden = b.const(node.get("mask_filter_value", -10000.0), x.dtype)
-        offsets = biased(b, b.where(_visible_keys(b, mask, x), 0, hidden), offsets)
+    query, key, value = (split_heads(b, part, heads) for part in b.emit_all(ops.Split(2), projected, b.sizes(widths)))
+    offsets = mask_offsets(b, node, node.optional(3), key)
     op = ops.Attention(node.get("scale") or 1 / math.sqrt(widths[0] // heads))
-    mixed = b.emit(op, *parts, *([offsets] if offsets else []))
-    return b.reshape(b.transpose(mixed, (0, 2, 1, 3)), [batch, length, widths[2]])
+    return merge_heads(b, b.emit(op, query, key, value, *([offsets] if offsets else [])))

@@ -13,7 +13,7 @@ from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.checks import require
 
 
-def _split_heads(b: Builder, x: Value, heads: int) -> Value:
+def split_heads(b: Builder, x: Value, heads: int) -> Value:
     require(heads > 0, "the counts of heads must be positive")
     depth = b.emit(ops.FloorDiv(), size_of(b, x, 2), heads)
     return b.transpose(b.reshape(x, [b.size(x, 0), b.size(x, 1), heads, depth]), (0, 2, 1, 3))
@@ -22,6 +22,10 @@ def _split_heads(b: Builder, x: Value, heads: int) -> Value:
 def _merge_axes(b: Builder, x: Value, axis: int) -> Value:
     sizes = [b.size(x, index) for index in range(x.rank)]
     return b.reshape(x, [*sizes[:axis], size_of(b, x, axis, axis + 1), *sizes[axis + 2 :]])
+
+
+def merge_heads(b: Builder, x: Value) -> Value:
+    return _merge_axes(b, b.transpose(x, (0, 2, 1, 3)), 2)
 
 
 def _share_heads(b: Builder, x: Value, query: Value) -> Value:
@@ -105,8 +109,8 @@ def attention(b: Builder, node: SourceNode) -> list[Value | None]:
     for operand in (query, key, value):
         checks.check_rank(operand, 3 if packed else 4, "each of query, key and value")
     if packed:
-        query = _split_heads(b, query, node["q_num_heads"])
-        key, value = (_split_heads(b, x, node["kv_num_heads"]) for x in (key, value))
+        query = split_heads(b, query, node["q_num_heads"])
+        key, value = (split_heads(b, x, node["kv_num_heads"]) for x in (key, value))
     if node.optional(4) or node.optional(5):
         key, value = b.concat([node.input(4), key], 2), b.concat([node.input(5), value], 2)
     caches = key, value
@@ -125,4 +129,4 @@ def attention(b: Builder, node: SourceNode) -> list[Value | None]:
     else:
         result = b.emit(ops.Attention(scale), query, key, value, *([] if mask is None else [mask]))
         result = _zero_blind_rows(b, node, result, mask)
-    return [_merge_axes(b, b.transpose(result, (0, 2, 1, 3)), 2) if packed else result, *caches, shown]
+    return [merge_heads(b, result) if packed else result, *caches, shown]

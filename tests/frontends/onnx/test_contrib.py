@@ -5,7 +5,6 @@ import onnx
 import pytest
 
 import irc
-from irc.frontends.onnx.contrib import expand_contrib
 from irc.ir import UnsupportedError
 from tests.frontends.onnx.models import assert_same, floats, onnx_runtime, save
 
@@ -43,6 +42,7 @@ SCALE, ZERO, SCALES = np.float32(0.0371), np.uint8(40), abs(floats(8)) / 300
 RESULT = np.float32(0.0613), np.uint8(7)
 MASK = np.int32([[1, 1, 1], [1, 1, 0]])
 QKV = floats(8, 24) / 3, floats(24)
+ANGLES, CACHED = (floats(9, 2), floats(9, 2)[::-1]), ("y", "keys", "values")
 TABLES = floats(100, 8), floats(5, 8), floats(2, 8), ROW, -ROW
 
 
@@ -51,6 +51,13 @@ def lstm(directions, lengths, **options):
     parameters = [np.full(directions, 0.01, np.float32), np.zeros(directions, np.int8)] * 2
     inputs = X, *weights, floats(directions, 32), lengths, floats(directions, 3, 4), None, None, *parameters
     return case("DynamicQuantizeLSTM", *inputs, outputs=("y", "h", "c"), hidden_size=4, **options)
+
+
+def grouped(batch, length, past, ends, **options):
+    new, cache = floats(batch, length, 32), floats(batch, 2, past, 16)
+    tables = (floats(9, 8), floats(9, 8)[::-1]) if options.get("do_rotary") else ()
+    inputs = floats(batch, length, 64), new, -new, cache, cache / 2, np.int32(ends), np.int32(past + length), *tables
+    return case("GroupQueryAttention", *inputs, outputs=CACHED, num_heads=4, kv_num_heads=2, **options)
 
 
 CASES = [
@@ -102,6 +109,34 @@ CASES = [
     case("DynamicQuantizeMatMul", X, codes(8, 8), SCALES, codes(8), ROW),
     case("MatMulNBits", floats(2, 40), codes(8, 3, 8) * 2, floats(24), K=40, N=8, bits=4, block_size=16),
     case("MatMulNBits", floats(2, 40), codes(8, 3, 8) * 2, floats(24), codes(16), K=40, N=8, bits=4, block_size=16),
+    case("RotaryEmbedding", X, np.int64([2]), *ANGLES),
+    case(
+        "RotaryEmbedding",
+        floats(2, 2, 3, 8),
+        MASK.astype(np.int64),
+        *ANGLES,
+        interleaved=1,
+        rotary_embedding_dim=4,
+        num_heads=2,
+    ),
+    case("MultiHeadAttention", X, floats(2, 3, 8)[::-1], -X, floats(24), MASK, num_heads=2),
+    case(
+        "MultiHeadAttention",
+        X,
+        X[::-1],
+        -X,
+        None,
+        None,
+        floats(2, 1, 3, 5),
+        floats(2, 2, 2, 4),
+        -floats(2, 2, 2, 4),
+        outputs=CACHED,
+        num_heads=2,
+    ),
+    grouped(2, 1, 4, [4, 2]),
+    grouped(2, 3, 0, [2, 2], softcap=2.0),
+    grouped(1, 2, 3, [4], do_rotary=1),
+    grouped(2, 1, 4, [4, 2], do_rotary=1, rotary_interleaved=1),
     lstm(1, None),
     lstm(2, np.int32([2, 2, 2]), direction="bidirectional"),
 ]
@@ -110,7 +145,7 @@ CASES = [
 @pytest.mark.parametrize(("op", "inputs", "options"), CASES)
 def test_values_match_onnx_runtime(tmp_path, op, inputs, options):
     path, feeds = save(tmp_path, model_of(op, inputs, **options)), {"x0": inputs[0]}
-    package = irc.load_package(irc.compile(expand_contrib(irc.load(path)), "numpy", tmp_path / "package").out)
+    package = irc.load_package(irc.compile(path, "numpy", tmp_path / "package").out)
     assert_same(package.run(feeds), onnx_runtime(path, feeds))
 
 
@@ -123,4 +158,4 @@ def test_the_onnx_target_gets_the_node_untouched(tmp_path):
 def test_an_unknown_attribute_is_refused_rather_than_ignored(tmp_path):
     path = save(tmp_path, model_of("Attention", [X, *QKV], num_heads=2, do_rotary=1))
     with pytest.raises(UnsupportedError, match=r"com\.microsoft\.Attention .* 'do_rotary'"):
-        expand_contrib(irc.load(path))
+        irc.compile(path, "numpy", tmp_path / "package")
