@@ -52,7 +52,7 @@ class Weights:
             caffemodel.stat()
 
     @functools.cached_property
-    def _path(self) -> Path:
+    def path(self) -> Path:
         found = [self._chosen] if self._chosen else _siblings(self._prototxt, ".caffemodel")
         if len(found) != 1:
             beside = f"there are several caffemodels ({_listed(found)})" if found else "there is no caffemodel"
@@ -61,7 +61,7 @@ class Weights:
 
     @functools.cached_property
     def _stored(self) -> dict[str, list[memoryview]]:
-        return read_caffemodel(self._path)
+        return read_caffemodel(self.path)
 
     @functools.cached_property
     def _shared(self) -> dict[str, memoryview]:
@@ -88,8 +88,8 @@ class Weights:
         blobs |= {i: self._shared[param.name] for i, param in enumerate(layer.param) if param.name in self._shared}
         if not blobs:
             raise ModelError(
-                f"{self._path} has no weights for layer {layer.name!r}{suggest(layer.name, self._stored)}"
+                f"{self.path} has no weights for layer {layer.name!r}{suggest(layer.name, self._stored)}"
                 if self._stored
-                else f"{self._path} holds no weights; fetch or save it again"
+                else f"{self.path} holds no weights; fetch or save it again"
             )
         return [blobs[index] for index in sorted(blobs)]

@@ -43,13 +43,13 @@ def load_saved_model(path: Path, options: LoadOptions) -> Module:
     if path.is_dir():
         path = next((path / name for name in _SAVED_MODEL_FILES if (path / name).is_file()), path / "saved_model.pb")
     model, contents = read_message("SavedModel", map_file(path), str(path))
-    meta_graph = _choose_meta_graph(model.meta_graphs, options.tags)
+    meta_graph = choose_meta_graph(model.meta_graphs, options.tags)
     return _convert_meta_graph(meta_graph, contents, path.parent / "variables" / "variables", options)
 
 
 def load_checkpoint(path: Path, options: LoadOptions) -> Module:
     """A checkpoint with its `.meta` file, given as its prefix, any of its files, or its folder."""
-    prefix = _prefix(path)
+    prefix = checkpoint_prefix(path)
     if not path.is_file() or (path != prefix and path.suffix.lower() != ".meta") or Path(f"{path}.meta").is_file():
         path = Path(f"{prefix}.meta")
     meta_graph, contents = read_message("MetaGraphDef", map_file(path), str(path))
@@ -60,10 +60,10 @@ def _convert_meta_graph(meta_graph: Any, contents: Sequence[memoryview], prefix:
     graph = Graph(meta_graph.graph_def, contents)
     checkpoint = _named_checkpoint(options.weights) if options.weights else open_checkpoint(prefix)
     saved = SavedVariables(graph, checkpoint, meta_graph.saver_def.restore_op_name)
-    return convert(graph, options, _choose_signature(meta_graph.signature_def, options), saved)
+    return convert(graph, options, choose_signature(meta_graph.signature_def, options), saved)
 
 
-def _prefix(path: Path) -> Path:
+def checkpoint_prefix(path: Path) -> Path:
     if not path.is_dir():
         return path.with_name(_CHECKPOINT_SUFFIX.sub("", path.name) or path.name)
     names = sorted({file.stem for pattern in ("*.index", "*.meta") for file in path.glob(pattern)})
@@ -78,13 +78,13 @@ def _prefix(path: Path) -> Path:
 
 
 def _named_checkpoint(path: Path) -> Checkpoint:
-    checkpoint = open_checkpoint(_prefix(path))
+    checkpoint = open_checkpoint(checkpoint_prefix(path))
     if not checkpoint.exists:
         raise OptionError(f"--weights: there is no checkpoint at {path}")
     return checkpoint
 
 
-def _choose_meta_graph(meta_graphs: Sequence[Any], tags: Sequence[str] | None) -> Any:
+def choose_meta_graph(meta_graphs: Sequence[Any], tags: Sequence[str] | None) -> Any:
     if not meta_graphs:
         raise ModelError("the SavedModel holds no graph")
     if tags is None and len(meta_graphs) == 1:
@@ -96,7 +96,7 @@ def _choose_meta_graph(meta_graphs: Sequence[Any], tags: Sequence[str] | None) -
     raise OptionError(f"--tags must be {choices} for this SavedModel")
 
 
-def _choose_signature(definitions: Any, options: LoadOptions) -> Signature:
+def choose_signature(definitions: Any, options: LoadOptions) -> Signature:
     # TensorFlow keeps its initialising and training ops under names that start with two underscores.
     names = sorted(name for name in definitions if not name.startswith("__"))
     if (name := options.signature) is not None:

@@ -76,7 +76,7 @@ def command(
         observers.append(lambda run: show(f"compiling, after {run.pass_.name}"))
         report = api.compile(model, target, out, observers=observers, **options)
     if not as_json:
-        print_labelled(_summary(report))
+        print_labelled(summary(report))
     if verify:
         from irc.cli.verify import check  # noqa: PLC0415  (plain compilations start faster without it)
 
@@ -85,7 +85,7 @@ def command(
         click.echo(json.dumps(report.to_json()))
 
 
-def _summary(report: Report) -> Iterator[tuple[str, str]]:
+def summary(report: Report) -> Iterator[tuple[str, str]]:
     for label, ports in (("input", report.inputs), ("output", report.outputs)):
         for port in ports:
             yield label, str(port) + (f"  (was {port.source_name})" if port.name != port.source_name else "")

@@ -11,6 +11,7 @@ import click
 from irc.cli.files import writing
 from irc.cli.options import common_options, source_options, split_names
 from irc.cli.terminal import print_labelled, progress
+from irc.formats.wire import files_read
 from irc.inspection.findings import examine
 from irc.inspection.page import render_page
 from irc.inspection.summary import summary_rows
@@ -25,7 +26,7 @@ from irc.inspection.summary import summary_rows
 @common_options
 @click.pass_context
 def command(
-    ctx: click.Context, model: Path, html: Path | None, targets: list[str] | None, as_json: bool, **options: Any
+    ctx: click.Context, /, model: Path, html: Path | None, targets: list[str] | None, as_json: bool, **options: Any
 ) -> None:
     """Show a model's inputs, outputs, ops and cost, and how to compile it.
 
@@ -36,12 +37,12 @@ def command(
       irc inspect model.pb
       irc inspect model.onnx --html model.html
     """
-    with progress() as show:
+    with progress() as show, files_read() as read:
         found = examine(model, options | {"plugins": ctx.meta["plugins"]}, targets, show)
         if html:
             show("laying the graph out")
             page = render_page(found)
-            with writing(html, list(filter(None, (model, options["weights"])))) as draft:
+            with writing(html, [model, *read]) as draft:
                 draft.write_text(page, "utf-8", newline="\n")
     if as_json:
         click.echo(json.dumps(found.to_json()))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import signal
+import threading
 import warnings
 from typing import Any
 
@@ -11,7 +13,7 @@ import click
 from irc.cli.terminal import print_message
 from irc.ir.errors import CompileWarning, Error, suggest
 
-COMMANDS = ("compile", "inspect", "verify", "run", "opt", "passes", "ops")
+COMMANDS = ("compile", "inspect", "verify", "run", "opt", "passes", "ops", "transform-graph")
 """Each is the `command` of a module here, imported only when it runs."""
 
 
@@ -26,6 +28,10 @@ class _Program(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Like Ctrl-C, a request to terminate must unwind, so that drafts and child processes go too.
+        if threading.current_thread() is threading.main_thread():
+            previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
         with warnings.catch_warnings():
             warnings.simplefilter("default", CompileWarning)
             warnings.showwarning = lambda message, *_, **__: print_message("warning", str(message))

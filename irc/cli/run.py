@@ -15,10 +15,11 @@ from irc import api
 from irc.cli.files import read_inputs, split_input, write_arrays, writing
 from irc.cli.options import common_options, input_option, pipeline_options, source_options
 from irc.cli.terminal import print_labelled, print_table, progress
+from irc.formats.wire import files_read
 from irc.ir import DType, ExecutionError, Module, OptionError, SequenceType, TensorType, dims
 from irc.packages import load_package
 from irc.verification.child import Child
-from irc.verification.inputs import candidate_inputs, fit_inputs
+from irc.verification.inputs import candidate_sizes, complete, fit_inputs
 from irc.verification.profiling import Statement, profile
 from irc.verification.runtimes import RUNTIMES
 
@@ -48,11 +49,11 @@ def command(
       irc run model.pb --seed 0 --profile
     """
     out = out or Path(f"{model.resolve().stem}_outputs.npz")
-    sources = [model, *(split_input(text)[1] for text in given), *filter(None, [options["weights"]])]
+    sources = [model, *(split_input(text)[1] for text in given)]
     target, timings = _compiled_for(model), None
     if target and any(value for key, value in options.items() if key != "level"):
         raise OptionError(f"{model} is compiled already; give the flags that shape a model to `irc compile`")
-    with progress() as show, tempfile.TemporaryDirectory() as folder:
+    with progress() as show, tempfile.TemporaryDirectory() as folder, files_read() as read:
         if target in ("tflite", "mnn"):
             if profiling or seed is not None:
                 raise OptionError("--profile and --seed need a source model or a numpy package")
@@ -68,7 +69,7 @@ def command(
                 timings = profile(package, feeds) if profiling else None
             except (ArithmeticError, IndexError, TypeError, ValueError) as error:
                 raise ExecutionError(f"the model cannot run on these inputs: {error}") from error
-    with writing(out, sources) as draft:
+    with writing(out, [*sources, *read]) as draft:
         write_arrays(outputs, draft)
     if timings is not None:
         _print_profile(timings)
@@ -110,7 +111,7 @@ def _feeds(signature: Module, given: Sequence[str], seed: int | None) -> dict[st
     needed = [name for name in signature.input_names if name not in signature.defaults]
     feeds = fit_inputs(signature, read_inputs(given, needed))
     if seed is not None:
-        return next(candidate_inputs(signature, feeds, seed))
+        return complete(signature, feeds, candidate_sizes(signature, feeds, {})[0], seed)
     if missing := [name for name in needed if name not in feeds]:
         raise OptionError(
             f"no data for {missing}; give it as in --input {missing[0]}=FILE.npy, or make it up with --seed 0"

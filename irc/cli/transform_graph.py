@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from irc.cli.compile import summary as summary
+from irc.cli.compile import summary
 from irc.cli.options import common_options, split_names
 from irc.cli.terminal import print_labelled
 from irc.graph_transforms import transform_graph

@@ -5,18 +5,18 @@ from __future__ import annotations
 import contextlib
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import attrs
 
 from irc import api
-from irc.inspection.outline import Outline
+from irc.inspection.outline import Outline, Vertex
 from irc.ir import Error, Gap, Module, OptionError, UnsupportedError
 
 # The values that turn training off, by what people call such inputs.
-_SWITCHES = {r"train|learning_?phase": "false", r"keep": "1", r"drop": "0"}
+SWITCHES = {r"train|learning_?phase": "false", r"keep": "1", r"drop": "0"}
 _SAMPLE_SHAPES = {"caffe": [1, 3, 224, 224], "onnx": [1, 3, 224, 224]}
 
 
@@ -37,6 +37,8 @@ class Attempt:
 
 def attempt(path: Path, format: str, outline: Outline, options: Mapping[str, Any]) -> Attempt:
     """Import with training switched off, or else the largest part that lies to one side of what is unsupported."""
+    if not options.get("outputs") and not outline.is_marked and (predictions := _predictions(outline)):
+        options = {**options, "outputs": predictions}
     if not options.get("freeze") and not options.get("inputs") and (switches := dict(_training_switches(outline))):
         found = _attempt(path, format, outline, {**options, "freeze": switches})
         if not isinstance(found.failure, OptionError) or "--freeze" not in str(found.failure):
@@ -49,8 +51,9 @@ def _attempt(path: Path, format: str, outline: Outline, options: Mapping[str, An
         return Attempt(options, api.load(path, **options))
     except UnsupportedError as error:
         for cut in _cuts(outline, error.gaps, options):
+            narrowed = {**options, **cut}
             with contextlib.suppress(Error):
-                return Attempt(options | cut, api.load(path, **options | cut), error, "for the part that irc supports")
+                return Attempt(narrowed, api.load(path, **narrowed), error, "for the part that irc supports")
         return Attempt(options, None, error)
     except Error as error:
         named = re.search(r"--input-shape (.+)=", str(error))
@@ -62,11 +65,37 @@ def _attempt(path: Path, format: str, outline: Outline, options: Mapping[str, An
 
 def _training_switches(outline: Outline) -> Iterator[tuple[str, str]]:
     for port in outline.inputs:
-        for pattern, value in _SWITCHES.items():
+        for pattern, value in SWITCHES.items():
             fits = port.dtype == "bool" if value == "false" else port.dtype == "float32"
             if fits and not port.shape and re.search(pattern, port.name, re.IGNORECASE):
                 yield port.name, value
                 break
+
+
+def _predictions(outline: Outline) -> list[str]:
+    """What a training graph compares with its labels, which are taken to be the input that reaches the least."""
+    data = [port.name for port in outline.inputs if port.shape]
+    if len(data) < 2 or not any(vertex.leftover == "optimiser" for vertex in outline.vertices):
+        return []
+    order = outline.upstream(port.name for port in outline.outputs)
+    labelled = min((_downstream(order, [name]) for name in data), key=len)
+    predicted = _downstream(order, data) - labelled - set(data)
+    scorers = [vertex for vertex in order if not labelled.isdisjoint(vertex.writes)]
+    read = [name for vertex in scorers for name in vertex.reads if name in predicted]
+    # A loss reads its logits through reshapes, and an accuracy through an ArgMax.
+    for index, name in enumerate(read):
+        while (writer := outline.writers[name]).op in ("Reshape", "ArgMax", "Cast") and writer.reads[0] in predicted:
+            name = read[index] = writer.reads[0]
+    return [name for name in dict.fromkeys(read) if outline.writers[name].op not in ("Shape", "Slice", "ConcatV2")]
+
+
+def _downstream(order: Sequence[Vertex], tensors: Iterable[str]) -> set[str]:
+    """These tensors, and all that is computed from them."""
+    reached = set(tensors)
+    for vertex in order:
+        if not reached.isdisjoint(vertex.reads):
+            reached.update(vertex.writes)
+    return reached
 
 
 def _cuts(outline: Outline, gaps: Sequence[Gap], options: Mapping[str, Any]) -> list[dict[str, list[str]]]:
@@ -74,19 +103,15 @@ def _cuts(outline: Outline, gaps: Sequence[Gap], options: Mapping[str, Any]) -> 
     outputs = options.get("outputs") or [port.name for port in outline.outputs]
     inputs = options.get("inputs") or [port.name for port in outline.inputs]
     order, refused = outline.upstream(outputs, inputs), {gap.source for gap in gaps}
-    fed, tainted = {outline.aliases.get(name, name) for name in inputs}, set[str]()
-    for vertex in order:
-        if vertex.name in refused or not tainted.isdisjoint(vertex.reads):
-            tainted.update(vertex.writes)
-        if vertex.name in refused or not fed.isdisjoint(vertex.reads):
-            fed.update(vertex.writes)
+    faulty = [name for vertex in order if vertex.name in refused for name in vertex.writes]
+    tainted = _downstream(order, faulty)
+    fed = _downstream(order, [*faulty, *(outline.aliases.get(name, name) for name in inputs)])
     blocked = [vertex for vertex in order if not tainted.isdisjoint(vertex.writes)]
     last_sound = [name for vertex in blocked for name in vertex.reads if name in fed and name not in tainted]
     last_sound += [name for name in outputs if outline.aliases.get(name, name) not in tainted]
     before = {"outputs": list(dict.fromkeys(last_sound))}
 
-    behind = {name for vertex in blocked if vertex.name in refused for name in vertex.writes}
-    behind |= {name for vertex in outline.upstream(behind) for name in vertex.writes} & fed
+    behind = {name for vertex in outline.upstream(faulty) for name in vertex.writes} & fed
     entries = [name for vertex in outline.upstream(outputs, behind) for name in vertex.reads if name in behind]
     others = [name for name in inputs if outline.aliases.get(name, name) not in behind]
     after = {"inputs": [name for name in dict.fromkeys([*entries, *others]) if name not in options.get("freeze", ())]}

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import attrs
 
+from irc.inspection.sizes import implied_sizes
 from irc.ir import Block, Dim, Module, Node, Op, TensorType, Trait, Value, dims, ops
 
 
@@ -23,12 +24,12 @@ class Cost:
 
 
 def estimate(module: Module) -> Cost:
-    assumed: dict[str, int] = {}
+    implied, assumed = implied_sizes(module), dict[str, int]()
     for value in module.body.arguments:
         shape = value.type.shape or ()
         for axis, size in enumerate(shape):
             for name in sorted(dims.symbols(size)):
-                assumed.setdefault(name, 1 if axis == 0 else 224 if len(shape) > 3 else 128)
+                assumed.setdefault(name, implied.get(name, 1 if axis == 0 else 224 if len(shape) > 3 else 128))
     meter = _Meter(assumed)
     peak = meter.peak_bytes(module.body)
     return Cost(meter.block_flops(module.body), peak, assumed, meter.is_lower_bound)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -17,7 +18,9 @@ _MAX_DETAIL = 200
 def draw(outline: Outline, unsupported: Collection[str] = ()) -> dict[str, Any]:
     """The nodes and edges as the page's script takes them. A constant shows only in the details of its readers."""
     every_tensor = (tensor for vertex in outline.vertices for tensor in vertex.writes)
-    order = outline.upstream([*(port.name for port in outline.outputs), *every_tensor])
+    # A loop of TensorFlow 1 is a cycle, which reads best if it is cut where it jumps back.
+    jumps = [tensor for vertex in outline.vertices if vertex.op.endswith("NextIteration") for tensor in vertex.writes]
+    order = outline.upstream([*(port.name for port in outline.outputs), *every_tensor], jumps)
     shown = [vertex for vertex in dict.fromkeys([*order, *outline.vertices]) if not vertex.is_constant]
     index = {vertex: number for number, vertex in enumerate(shown)}
     pairs = ((outline.writers.get(tensor), vertex) for vertex in shown for tensor in vertex.reads)
@@ -77,4 +80,9 @@ def _sugiyama(layers: list[int], edges: list[tuple[int, int]]) -> tuple[list[lis
     def scaled(points: Sequence[Sequence[float]]) -> list[list[int]]:
         return [[round(x * _COLUMN), round(y * _ROW)] for x, y in points]
 
-    return scaled(layout.coords), list(map(scaled, layout.edge_routing))
+    points = scaled(layout.coords)
+    # igraph can leave two nodes of a layer on one spot.
+    for left, right in itertools.pairwise(sorted(points, key=lambda point: point[::-1])):
+        if left[1] == right[1]:
+            right[0] = max(right[0], left[0] + _COLUMN)
+    return points, list(map(scaled, layout.edge_routing))

@@ -13,7 +13,7 @@ from irc import api
 from irc.backends.base import find_backend, target_names
 from irc.frontends.detect import detect_format
 from irc.frontends.options import LoadOptions
-from irc.frontends.registry import FORMATS
+from irc.frontends.registry import FORMATS, expand_foreign_ops
 from irc.inspection.advice import attempt, compile_command
 from irc.inspection.cost import Cost, estimate
 from irc.inspection.outline import Endpoint, Outline, read_outline
@@ -95,8 +95,8 @@ def examine(
     outcome = attempt(path, format, source, options)
     module, flags = outcome.module, dict(outcome.options)
     is_whole = module is not None and outcome.failure is None
-    if module is not None and format in ("graphdef", "checkpoint", "caffe") and not flags.get("outputs"):
-        # These formats do not mark outputs. Spelling out the guess shows what to edit.
+    if module is not None and not source.is_marked and not flags.get("outputs"):
+        # Spelling out the guess shows what to edit.
         guessed = [name for name in module.output_names if source.writer(name) and "," not in name]
         flags["outputs"] = guessed if guessed == module.output_names else None
     found = Findings(
@@ -105,7 +105,7 @@ def examine(
         source=source,
         inputs=endpoints(module.inputs) if module and is_whole else source.inputs,
         outputs=endpoints(module.outputs) if module and is_whole else source.outputs,
-        problem=outcome.failure and str(outcome.failure),
+        problem=str(outcome.failure) if outcome.failure else None,
         unsupported=outcome.gaps,
         command=compile_command(path, flags) if module or outcome.note else None,
         command_note=outcome.note,
@@ -113,12 +113,15 @@ def examine(
     if module is None:
         return found
     progress("optimising")
-    recorder = _Recorder(module.clone())
+    expanded = expand_foreign_ops(module)
+    recorder = _Recorder(expanded.clone())
     PassManager(recorder.module, [recorder]).run(api.plan(None))
     lacks = {}
     for target in targets or target_names():
         progress(f"trying the {target} target")
         lacks[target] = _gaps(recorder.module, target)
+        if lacks[target] and expanded is not module and not _gaps(module, target):
+            lacks[target] = []  # it writes the foreign ops back as they were
     cost = estimate(recorder.module)
     return attrs.evolve(
         found, imported=module, optimised=recorder.module, passes=recorder.effects, cost=cost, targets=lacks
@@ -131,8 +134,8 @@ def container_options(options: Mapping[str, Any]) -> LoadOptions:
     return LoadOptions(weights=weights and Path(weights), signature=options.get("signature"), tags=options.get("tags"))
 
 
-def _gaps(optimised: Module, target: str) -> list[Gap]:
-    backend, module = find_backend(target), optimised.clone()
+def _gaps(source: Module, target: str) -> list[Gap]:
+    backend, module = find_backend(target), source.clone()
     try:
         PassManager(module).run(api.plan(backend, passes="simplify"))
     except Error as error:

@@ -63,6 +63,8 @@ class Outline:
     outputs: Sequence[Endpoint]
     aliases: Mapping[str, str] = attrs.Factory(dict)
     """The tensors behind the names, such as a signature's keys, that are none themselves."""
+    is_marked: bool = True
+    """Whether the file says what its outputs are. Otherwise they are a guess."""
     writers: Mapping[str, Vertex] = attrs.field(init=False)
 
     @writers.default
@@ -77,7 +79,7 @@ class Outline:
         barred = {self.aliases.get(name, name) for name in stop}
         order: list[Vertex] = []
         entered: set[Vertex] = set()
-        stack: list[str | Vertex] = [self.aliases.get(name, name) for name in tensors][::-1]
+        stack: list[str | Vertex] = [self.aliases.get(name, name) for name in reversed(list(tensors))]
         while stack:
             item = stack.pop()
             if isinstance(item, Vertex):

@@ -56,7 +56,13 @@ function look(x, y, scale) {
   graph.view = { x, y, scale };
   const origin = [canvas.clientWidth / 2 - x * scale, canvas.clientHeight / 2 - y * scale];
   scene.setAttribute("transform", `translate(${origin}) scale(${scale})`);
-  scene.classList.toggle("far", scale < READABLE);
+  // Laying out text is what makes a large drawing slow, so only the labels in view are shown.
+  const reach = [canvas.clientWidth / 2 / scale + WIDTH, canvas.clientHeight / 2 / scale + HEIGHT];
+  for (const { at, element } of graph.nodes) {
+    const inView = Math.abs(at[0] - x) < reach[0] && Math.abs(at[1] - y) < reach[1];
+    element.classList.toggle("labelled", inView && scale >= READABLE);
+  }
+  scene.style.strokeWidth = scale < READABLE ? 0.5 / scale : "";
 }
 
 function pan(right, down) {
@@ -70,9 +76,11 @@ function zoom(factor, right = 0, down = 0) {
 }
 
 function fit() {
-  const box = graph.group.getBBox();
-  const scale = Math.min(canvas.clientWidth / (box.width + 60), canvas.clientHeight / (box.height + 120), 1);
-  look(box.x + box.width / 2, box.y + box.height / 2, scale);
+  const [[left, right], [top, bottom]] = [0, 1].map((axis) => graph.nodes.reduce(
+    ([low, high], { at }) => [Math.min(low, at[axis]), Math.max(high, at[axis])], [0, 0],
+  ));
+  const scale = Math.min(canvas.clientWidth / (right - left + 1.5 * WIDTH), canvas.clientHeight / (bottom - top + 4 * HEIGHT), 1);
+  look((left + right) / 2, (top + bottom) / 2, scale);
 }
 
 function reveal(node) {
@@ -136,7 +144,7 @@ function show(name) {
   } else {
     // A graph too large to read whole opens at its input.
     fit();
-    const first = graph.nodes.find((node) => node.kind === "input") ?? graph.nodes[0];
+    const first = graph.nodes.find(({ kind }) => kind === "input" || kind === "unsupported") ?? graph.nodes[0];
     if (graph.view.scale < 0.6) look(first.at[0], first.at[1] + canvas.clientHeight / 3, 0.8);
   }
   select(null);

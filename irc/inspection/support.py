@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import inspect
 from collections.abc import Callable
+from typing import Any
 
 from irc.backends.base import find_backend
 from irc.ir import Op, ops
@@ -34,7 +35,7 @@ def _onnx_ops() -> set[str]:
 
     from irc.frontends.onnx import LOWERINGS  # noqa: PLC0415
 
-    schemas = [schema for schema in defs.get_all_schemas() if not schema.domain]
+    schemas: list[Any] = [schema for schema in defs.get_all_schemas() if not schema.domain]
     # The frontend expands an op that ONNX defines as a function of others.
     return {*LOWERINGS, *(s.name for s in schemas if s.has_function or s.has_context_dependent_function)}
 

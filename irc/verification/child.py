@@ -79,8 +79,9 @@ def serve() -> None:
     # Native libraries print to standard output, so the replies get a descriptor of their own.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    while sys.stdin.buffer.peek():  # type: ignore[attr-defined]
-        function, arguments = pickle.load(sys.stdin.buffer)
+    requests = os.fdopen(0, "rb")
+    while requests.peek():
+        function, arguments = pickle.load(requests)
         try:
             reply = "done", pkgutil.resolve_name(function)(*arguments)
         except ModuleNotFoundError as error:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from irc.inspection.advice import SWITCHES
+from irc.inspection.sizes import implied_sizes, is_too_small
 from irc.ir import Array, Module, OptionError, SequenceType, Trait, Value, dims, ops
 from irc.ir.errors import suggest
 
@@ -38,53 +41,58 @@ def convert(name: str, data: Any, dtype: np.dtype[Any]) -> Array:
     raise OptionError(f"input {name!r} is {dtype}, which cannot hold the {array.dtype} values that were given")
 
 
-def candidate_inputs(module: Module, given: Mapping[str, Any], seed: int) -> Iterator[dict[str, Any]]:
-    """Complete sets of inputs, best first: signed floats, then positive ones, at each size that could work."""
-    known = {**module.defaults, **fit_inputs(module, given)}
-    missing = {name: value for name, value in module.inputs.items() if name not in known}
-    if not missing:
-        yield known
-        return
-    bound = {
-        symbol: actual
-        for name, value in module.inputs.items()
-        if name in given and not isinstance(value.type, SequenceType)
-        for size, actual in zip(value.shape, known[name].shape, strict=False)
-        if (symbol := dims.symbol_name(size))
-    }
-    tried = []
+def candidate_sizes(module: Module, given: Mapping[str, Any], fixed: Mapping[str, int]) -> list[dict[str, int]]:
+    """Values for the dynamic sizes of the inputs, best first. They agree with the `given` arrays and with `fixed`."""
+    known = implied_sizes(module) | dict(fixed)
+    for name, value in module.inputs.items():
+        if name in given and not isinstance(value.type, SequenceType):
+            pairs = zip(map(dims.symbol_name, value.shape), given[name].shape, strict=False)
+            known |= {symbol: actual for symbol, actual in pairs if symbol}
+    candidates: list[dict[str, int]] = []
     for first, other in _SIZES:
-        sizes = dict(bound)
-        shapes = {name: _shape(value, sizes, first, other) for name, value in missing.items()}
-        if shapes in tried or (tried and max(map(math.prod, shapes.values())) > _MAX_ELEMENTS):
-            continue
-        tried.append(shapes)
-        for positive in (False, True):
-            random = np.random.default_rng(seed)
-            yield known | {name: _draw(random, name, missing[name], shapes[name], positive) for name in missing}
+        sizes = dict(known)
+        for value in module.body.arguments:
+            for axis, size in enumerate(value.type.shape or ()):
+                sizes = dict.fromkeys(dims.symbols(size), other if axis else first) | sizes
+        elements = sum(math.prod(_shape(value, sizes)) for value in module.body.arguments)
+        if not candidates or (sizes not in candidates and elements <= _MAX_ELEMENTS):
+            candidates.append(sizes)
+    return [sizes for sizes in candidates if not is_too_small(module, sizes)] or candidates
 
 
-def _shape(value: Value, sizes: dict[str, int], first: int, other: int) -> tuple[int, ...]:
-    shape = []
-    for axis, size in enumerate(value.type.shape or ()):
-        for symbol in dims.symbols(size):
-            sizes.setdefault(symbol, other if axis else first)
-        actual = other if size is None else dims.substitute(size, sizes)
-        shape.append(actual if isinstance(actual, int) else other)
-    return tuple(shape)
+def complete(
+    module: Module, given: Mapping[str, Any], sizes: Mapping[str, int], seed: int, positive: bool = False
+) -> dict[str, Any]:
+    """All inputs: the given ones, then defaults, then seeded ones."""
+    known, random = {**module.defaults, **given}, np.random.default_rng(seed)
+    return {
+        name: known[name] if name in known else _draw(random, name, value, _shape(value, sizes), positive)
+        for name, value in module.inputs.items()
+    }
+
+
+def _shape(value: Value, sizes: Mapping[str, int]) -> tuple[int, ...]:
+    actual = (None if size is None else dims.substitute(size, sizes) for size in value.type.shape or ())
+    return tuple(size if isinstance(size, int) else 3 for size in actual)
 
 
 def _draw(random: np.random.Generator, name: str, value: Value, shape: tuple[int, ...], positive: bool) -> Any:
     dtype = value.dtype.numpy
     data: Any
-    if dtype.kind in "fc":
+    switches = [setting for pattern, setting in SWITCHES.items() if re.search(pattern, name, re.IGNORECASE)]
+    if switches and not shape:
+        data = switches[0] == "1"
+    elif dtype.kind == "i" and not shape and re.search("^sr$|rate|sample", name, re.IGNORECASE):
+        data = min(16000, value.dtype.limits[1])
+    elif dtype.kind in "fc":
         data = random.uniform(0.1, 1, shape) if positive or not shape else random.standard_normal(shape)
     elif "mask" in name.lower():
         data = np.ones(shape)
     elif dtype.kind == "b":
         data = random.integers(0, 2 if shape else 1, shape)
     elif dtype.itemsize == 1:
-        data = random.integers(*map(int, value.dtype.limits), shape, endpoint=True)
+        low, high = map(int, value.dtype.limits)
+        data = random.integers(low, high, shape, endpoint=True)
     elif rows := _table_rows(value):
         data = random.integers(0, rows, shape)
     else:  # most likely a count or a length

@@ -163,7 +163,7 @@ class Search:
 
     def _runs_wrongly(self, module: Module) -> bool:
         trial, expected = self.trial, runtime.run(module, self.feeds)
-        options = trial.compile_options | {"passes": [], "compress": None, "obfuscate": False}
+        options: dict[str, Any] = trial.compile_options | {"passes": [], "compress": None, "obfuscate": False}
         with tempfile.TemporaryDirectory() as folder:
             report = api.compile(module, trial.target, Path(folder, "model"), **options)
             try:

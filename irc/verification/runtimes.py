@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from irc.frontends import LoadOptions
+from irc.ir import OptionError
 from irc.packages import load_package
+from irc.verification.child import UnavailableError
 from irc.verification.oracles import Feeds, Source, Tap
 
 RUNTIMES = {
@@ -61,6 +63,15 @@ def run_mnn(path: Path, feeds: Feeds, outputs: Sequence[str]) -> Mapping[str, An
     if not results:
         raise ValueError("it gave no outputs for these inputs")
     return dict(zip(outputs or module.get_info()["outputNames"], results, strict=True))
+
+
+def run_mace(path: Path, feeds: Feeds, outputs: Sequence[str]) -> Mapping[str, Any]:
+    from irc.backends.mace.runner import run  # noqa: PLC0415
+
+    try:
+        return dict(zip(outputs, run(path, feeds, outputs), strict=True))
+    except OptionError as error:  # there is no mace_run, or it cannot take these inputs
+        raise UnavailableError(str(error)) from None
 
 
 def inputs_of_tflite(path: Path) -> dict[str, str]:

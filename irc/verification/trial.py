@@ -13,6 +13,7 @@ import numpy as np
 
 from irc import api, runtime
 from irc.frontends.detect import detect_format
+from irc.frontends.registry import expand_foreign_ops
 from irc.inspection.findings import container_options
 from irc.ir import Module, read
 from irc.report import Report
@@ -48,7 +49,7 @@ class Trial(contextlib.ExitStack):
         self._child = functools.cache(lambda title: self.enter_context(Child(title)))
 
     def load(self, **overrides: Any) -> Module:
-        return api.load(self.path, **self.load_options | overrides)
+        return expand_foreign_ops(api.load(self.path, **self.load_options | overrides))
 
     def ask_oracle(self, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
         if self.source.format not in ORACLES:

@@ -11,12 +11,12 @@ import attrs
 import numpy as np
 
 from irc.inspection.findings import Progress
-from irc.ir import ExecutionError, ops
+from irc.ir import ExecutionError, Module, dims, ops
 from irc.ir.errors import CompileWarning
 from irc.report import Report
 from irc.verification.child import UnavailableError
 from irc.verification.comparison import Difference, Tolerance
-from irc.verification.inputs import candidate_inputs
+from irc.verification.inputs import candidate_sizes, complete, fit_inputs
 from irc.verification.locate import Culprit, Search
 from irc.verification.oracles import Tap
 from irc.verification.trial import Trial
@@ -52,7 +52,7 @@ def verify(
     lossiness = max(_LOSSY.get(key, 0.0) for key in (report.target, options.get("compress") or ""))
     with Trial(path, report.target, options, attrs.evolve(tolerance, least_rtol=lossiness)) as trial:
         progress(f"running the source on {trial.oracle_title}")
-        feeds, expected = _reference(trial, given, seed)
+        feeds, expected = _reference(trial, report, given, seed)
         progress(f"running the result on {trial.runtime_title}")
         try:
             actual = trial.run_compiled(report, feeds)
@@ -73,27 +73,43 @@ def verify(
         return attrs.evolve(verdict, culprit=Search(trial, feeds, expected).culprit(), hint=hint)
 
 
-def _reference(trial: Trial, given: Mapping[str, Any], seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The first inputs for which the source gives numbers, and its outputs."""
-    names, failure, fallback = trial.module.output_names, None, None
-    for feeds in candidate_inputs(trial.module, given, seed):
+def _reference(
+    trial: Trial, report: Report, given: Mapping[str, Any], seed: int
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The first inputs on which the source runs, and its outputs. If signed floats give NaN, positive ones serve."""
+    module, given, failures = trial.module, fit_inputs(trial.module, given), []
+    for sizes in candidate_sizes(module, given, _fixed_sizes(module, report)):
         try:
-            found = trial.ask_oracle(feeds, list(map(Tap, names)))
+            for positive in (False, True):
+                feeds = complete(module, given, sizes, seed, positive)
+                expected = _outputs(trial, feeds)
+                if not (void := [name for name, data in expected.items() if _is_void(data)]):
+                    return feeds, expected
         except ExecutionError as error:
-            failure = failure or error
+            failures.append(error)
             continue
-        if absent := [name for name in names if Tap(name) not in found]:
-            raise UnavailableError(f"{trial.oracle_title} cannot give {absent[0]!r}; choose others with --outputs")
-        expected = {name: found[Tap(name)] for name in names}
-        if not any(map(_is_void, expected.values())):
-            return feeds, expected
-        fallback = fallback or (feeds, expected)
-    if fallback is None:
-        raise UnavailableError(f"{failure}\nIf the inputs are at fault, give real ones with --input.")
-    void = [name for name, data in fallback[1].items() if _is_void(data)]
-    message = f"{void} are empty or hold NaN for these inputs, which proves little; give others with --input"
-    warnings.warn(message, CompileWarning, stacklevel=1)
-    return fallback
+        message = f"{void} are empty or hold NaN for these inputs, which proves little; give others with --input"
+        warnings.warn(message, CompileWarning, stacklevel=1)
+        return feeds, expected
+    raise UnavailableError(f"{failures[0]}\nIf the inputs are at fault, give real ones with --input.")
+
+
+def _fixed_sizes(module: Module, report: Report) -> dict[str, int]:
+    """The dynamic sizes that the target has made static."""
+    return {
+        symbol: written
+        for port in report.inputs
+        for size, written in zip(module.inputs[port.source_name].type.shape or (), port.shape or (), strict=False)
+        if (symbol := dims.symbol_name(size)) and isinstance(written, int)
+    }
+
+
+def _outputs(trial: Trial, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    names = trial.module.output_names
+    found = trial.ask_oracle(feeds, list(map(Tap, names)))
+    if absent := [name for name in names if Tap(name) not in found]:
+        raise UnavailableError(f"{trial.oracle_title} cannot give {absent[0]!r}; choose others with --outputs")
+    return {name: found[Tap(name)] for name in names}
 
 
 def _is_void(data: Any) -> bool:

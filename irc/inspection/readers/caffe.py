@@ -45,7 +45,7 @@ def outline(path: Path, options: LoadOptions) -> Outline:
         Endpoint(blob.name, "float32", declared_shape(blob.writer.spec, blob.index))
         for blob in net.needed(results, ())[1]
     ]
-    return Outline(vertices, inputs, [Endpoint(blob.name, "float32") for blob in results])
+    return Outline(vertices, inputs, [Endpoint(blob.name, "float32") for blob in results], is_marked=False)
 
 
 def _settings(step: Step) -> list[str]:

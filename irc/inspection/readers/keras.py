@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from irc.ir import ModelError
 
 
 def outline(path: Path, options: LoadOptions) -> Outline:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     try:
         from irc.frontends.tensorflow.keras.archive import open_archive  # noqa: PLC0415  (imports TensorFlow)
         from irc.frontends.tensorflow.keras.assembly import blaming  # noqa: PLC0415
@@ -27,7 +29,7 @@ def outline(path: Path, options: LoadOptions) -> Outline:
         archive.weights.file.close()
         graph = Graph(archive.description)
         names = {port: name for name, port in graph.names().items()}
-        reads, writes = collections.defaultdict(list), collections.defaultdict(list)
+        reads, writes = (collections.defaultdict[str, list[str]](list) for _ in range(2))
         for (layer, _), call in graph.calls.items():
             reads[layer] += [names[port] for port in call.ports]
         for port, name in names.items():

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from irc.formats.onnx import DTYPE_CODES
 from irc.formats.onnx.schema import AttributeType
+from irc.formats.onnx.tensors import UnknownDTypeError
 from irc.frontends import LoadOptions
 from irc.frontends.onnx import declarations
 from irc.frontends.onnx.graph import all_nodes, domain_name
 from irc.frontends.onnx.storage import ModelFile, Proto
 from irc.inspection.outline import Endpoint, Outline, Vertex
-from irc.ir import DType, Error
+from irc.ir import DType
 
 _LEFTOVERS = {"Dropout": "dropout", "Identity": "no-ops", "Gradient": "gradients"}
 _LEFTOVERS |= dict.fromkeys(("Adagrad", "Adam", "Momentum"), "optimiser")
@@ -66,7 +67,7 @@ def _weights(tensor: Proto) -> int:
 
 
 def _endpoint(info: Proto) -> Endpoint:
-    with contextlib.suppress(Error):
+    with contextlib.suppress(UnknownDTypeError):
         dtype = declarations.declared_dtype(info.type)
         return Endpoint(str(info.name), str(dtype), declarations.declared_shape(info.type))
     return Endpoint(str(info.name))

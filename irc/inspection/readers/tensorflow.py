@@ -15,7 +15,7 @@ import numpy as np
 from irc.formats.tensorflow import read_message
 from irc.formats.wire import map_file
 from irc.frontends import LoadOptions
-from irc.frontends.tensorflow.containers import _choose_meta_graph, _choose_signature, _prefix
+from irc.frontends.tensorflow.containers import checkpoint_prefix, choose_meta_graph, choose_signature
 from irc.frontends.tensorflow.endpoints import declared_dtype, declared_shape, likely_outputs
 from irc.frontends.tensorflow.graph import Attributes, Graph, GraphNode, Tensor
 from irc.frontends.tensorflow.graph_ops import PLACEHOLDERS, VARIABLES
@@ -45,14 +45,14 @@ def saved_model(path: Path, options: LoadOptions) -> Outline:
     if path.is_dir():
         path /= "saved_model.pb" if (path / "saved_model.pb").exists() else "saved_model.pbtxt"
     model, contents = read_message("SavedModel", map_file(path), str(path))
-    meta_graph = _choose_meta_graph(model.meta_graphs, options.tags)
-    return _outline(Graph(meta_graph.graph_def, contents), _choose_signature(meta_graph.signature_def, options))
+    meta_graph = choose_meta_graph(model.meta_graphs, options.tags)
+    return _outline(Graph(meta_graph.graph_def, contents), choose_signature(meta_graph.signature_def, options))
 
 
 def checkpoint(path: Path, options: LoadOptions) -> Outline:
-    meta = Path(f"{_prefix(path)}.meta")
+    meta = Path(f"{checkpoint_prefix(path)}.meta")
     meta_graph, contents = read_message("MetaGraphDef", map_file(meta if meta.is_file() else path), str(path))
-    return _outline(Graph(meta_graph.graph_def, contents), _choose_signature(meta_graph.signature_def, options))
+    return _outline(Graph(meta_graph.graph_def, contents), choose_signature(meta_graph.signature_def, options))
 
 
 def _outline(graph: Graph, signature: Signature) -> Outline:
@@ -79,6 +79,7 @@ def _outline(graph: Graph, signature: Signature) -> Outline:
         [_endpoint(key, tensor, nodes) for key, tensor in inputs.items() if signature.inputs or key in needed],
         [_endpoint(key, tensor, nodes) for key, tensor in outputs.items()],
         aliases,
+        is_marked=bool(signature.outputs),
     )
 
 

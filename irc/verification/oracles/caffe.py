@@ -33,7 +33,7 @@ def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
     is_deployable = all(blob.is_fed for blob in given) and not any(map(_only_trains, net.steps))
     text = prototxt.read_text("utf-8-sig", "replace") if is_deployable else _deploy_text(steps, feeds)
     try:
-        weights = np.fromfile(Weights(prototxt, caffemodel, [])._path, np.uint8)
+        weights = np.fromfile(Weights(prototxt, caffemodel, []).path, np.uint8)
     except OptionError:  # irc has imported the net, so it needs none
         weights = np.zeros(0, np.uint8)
     model = cv2.dnn.readNetFromCaffe(np.frombuffer(text.encode(), np.uint8), weights)
@@ -77,4 +77,4 @@ def _as_in_caffe(step: Step, array: Any) -> Any:
     if step.spec.type != "DetectionOutput":
         return array
     rows = array.reshape(-1, 7)[array.reshape(-1, 7).any(axis=1)]
-    return (rows if len(rows) else np.float32([0, *[-1] * 6])).reshape(1, 1, -1, 7)
+    return (rows if len(rows) else np.array([0, *[-1] * 6], np.float32)).reshape(1, 1, -1, 7)

@@ -16,7 +16,7 @@ from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from tensorflow.python.saved_model.loader_impl import parse_saved_model
 
-from irc.frontends.tensorflow.containers import _choose_meta_graph, _prefix
+from irc.frontends.tensorflow.containers import checkpoint_prefix, choose_meta_graph
 from irc.verification.oracles import Feeds, Source, Tap
 
 v1 = tf.compat.v1
@@ -60,13 +60,13 @@ def _load(source: Source, session: Any) -> Any:
         _initialise(session, weights)
         return v1.MetaGraphDef().signature_def[""]
     if source.format == "checkpoint":
-        meta_graph = _parse(Path(f"{_prefix(source.path)}.meta"), v1.MetaGraphDef())
+        meta_graph = _parse(Path(f"{checkpoint_prefix(source.path)}.meta"), v1.MetaGraphDef())
         saver = v1.train.import_meta_graph(meta_graph, clear_devices=True)
         _initialise(session, None)
         if saver:
-            saver.restore(session, str(_prefix(weights or source.path)))
+            saver.restore(session, str(checkpoint_prefix(weights or source.path)))
     else:
-        chosen = _choose_meta_graph(parse_saved_model(_folder(source)).meta_graphs, source.options.tags)
+        chosen = choose_meta_graph(parse_saved_model(_folder(source)).meta_graphs, source.options.tags)
         tags = list(chosen.meta_info_def.tags)
         meta_graph = v1.saved_model.load(session, tags, _folder(source), clear_devices=True)
     return meta_graph.signature_def[_signature_key(source, list(meta_graph.signature_def))]
@@ -97,7 +97,7 @@ def _read(variable: Any) -> Any:
 
 def _initialise(session: Any, checkpoint: Path | None) -> None:
     """Give variables their values in a checkpoint, or else their initial ones."""
-    saved = tf.train.load_checkpoint(str(_prefix(checkpoint))) if checkpoint else None
+    saved = tf.train.load_checkpoint(str(checkpoint_prefix(checkpoint))) if checkpoint else None
     for variable in dict.fromkeys(_variables(session.graph).values()):
         if saved and saved.has_tensor(variable.name):
             session.run(_assign(variable, saved.get_tensor(variable.name)))
@@ -133,11 +133,12 @@ def _run_session(source: Source, session: Any, signature: Any, feeds: Feeds, tap
         for tap, tensor in fetches.items()
         if tensor is not None and tensor.dtype.is_numpy_compatible and graph.is_fetchable(tensor.op)
     }
-    # Unlike `session.run`, a callable takes feeds whose shapes override the declared ones.
-    runner = session._make_callable_from_options(
-        config_pb2.CallableOptions(feed=[t.name for t in feed_dict], fetch=[t.name for t in fetches.values()])
-    )
-    found = dict(zip(fetches, runner(*map(np.array, feed_dict.values())), strict=True)) if fetches else {}
+    found = {}
+    if fetches:
+        # Unlike `session.run`, a callable takes feeds whose shapes override the declared ones.
+        call = config_pb2.CallableOptions(feed=[t.name for t in feed_dict], fetch=[t.name for t in fetches.values()])
+        results = session._make_callable_from_options(call)(*map(np.array, feed_dict.values()))
+        found = dict(zip(fetches, results, strict=True))
     for tap in taps:
         if tap not in found and (variable := variables.get(tap.tensor.removesuffix("_next"))):
             found[tap] = session.run(_read(variable))

@@ -1,0 +1,1 @@
+from tests.cli.conftest import irc_command  # noqa: F401

@@ -1,0 +1,96 @@
+import json
+import shlex
+
+import numpy as np
+import pytest
+
+from tests.cli import models
+from tests.cli.models import node, placeholder
+from tests.frontends.caffe import nets
+from tests.frontends.onnx.models import floats
+
+
+@pytest.fixture
+def inspect(irc_command):
+    return lambda model, targets="numpy": json.loads(
+        irc_command("inspect", model, "--target", targets, "--json").stdout
+    )
+
+
+def paste(irc_command, found):
+    return json.loads(irc_command(*shlex.split(found["command"])[1:], "--json").stdout)
+
+
+def test_ports_counts_and_cost(inspect):
+    found = inspect(models.write_onnx())
+    assert found["format"] == "onnx"
+    assert found["inputs"] == [{"name": "x", "dtype": "float32", "shape": ["n", 4]}]
+    assert found["outputs"] == [{"name": "y", "dtype": "float32", "shape": ["n", 3]}]
+    assert found["ops"] == {"MatMul": 1, "Relu": 1, "Tanh": 1, "Softmax": 1}
+    assert found["parameters"] == 12
+    cost = {"flops": 2 * 12 + 3 * 3, "peak_activation_bytes": 4 * (4 + 3), "assumed_sizes": {"n": 1}}
+    assert found["cost"] == cost | {"is_lower_bound": False}
+
+
+@pytest.mark.parametrize(
+    ("body", "weights", "multiply_adds"),
+    [
+        ("y = Conv<group = 2>(x, w)", (6, 2, 3, 3), 6 * 6 * 6 * 2 * 9),
+        ("y = ConvTranspose<strides = [2, 2]>(x, w)", (4, 5, 2, 2), 4 * 64 * 5 * 4),
+        ('y = Einsum<equation = "abcd,dbe->abce">(x, w)', (8, 4, 5), 4 * 8 * 8 * 5),
+    ],
+)
+def test_flops(inspect, body, weights, multiply_adds):
+    model = models.write_onnx(f"g (float[1, 4, 8, 8] x) => (float[a, b, c, d] y) {{ {body} }}", w=floats(*weights))
+    assert inspect(model)["cost"]["flops"] == 2 * multiply_adds
+
+
+def test_what_each_target_lacks(irc_command, inspect):
+    model = models.write_onnx("g (float[7, 7] x) => (float y) { [volume] y = Det(x) }")
+    targets = inspect(model, "numpy,mnn")["targets"]
+    assert (targets["numpy"], [gap["source"] for gap in targets["mnn"]]) == ([], ["volume"])
+    assert "mnn lacks 1 det" in irc_command("inspect", model).stdout
+
+
+def test_all_unsupported_ops_come_at_once_with_a_command_for_the_rest(irc_command, inspect):
+    layers = [node("a", "Relu", "x"), node("b", "Neg", "a"), node("c", "Odd", "b"), node("y", "Odder", "c")]
+    found = inspect(models.write_graph(placeholder(), *layers, name="it's mine.pbtxt"))
+    assert [gap["op"] for gap in found["unsupported"]] == ["Odd", "Odder"]
+    assert [port["name"] for port in (*found["inputs"], *found["outputs"])] == ["x", "y"]
+    assert [port["name"] for port in paste(irc_command, found)["outputs"]] == ["b"]
+
+
+def test_an_unsupported_start_is_cut_off(irc_command, inspect):
+    head = nets.inputs(raw=(1, 2, 4, 4)) + nets.layer("Input", "", "unused") + nets.layer("Odd", "raw", "data")
+    assert inspect(models.write_caffe(head))["parameters"] == 3 * 2 * 9 + 3
+    shaped = "attr { key: 'shape' value { shape { dim { size: 2 } } } } attr { key: 'T' value { type: DT_FLOAT } }"
+    layers = [node("a", "Odd", "x", rest=shaped), node("b", "Neg", "a"), node("y", "Relu", "b")]
+    found = inspect(models.write_graph(placeholder(), *layers))
+    assert [port["name"] for port in paste(irc_command, found)["inputs"]] == ["a"]
+
+
+def test_training_leftovers(irc_command, inspect):
+    layers = [node("dropout/mul", "Mul", "x", "keep_prob"), node("y", "Identity", "dropout/mul")]
+    layers += [node("gradients/g", "Neg", "y"), node("loss", "ScalarSummary", "y")]
+    found = inspect(models.write_graph(placeholder(), placeholder("keep_prob", shape=""), *layers))
+    assert found["leftovers"] == {"dropout": 1, "no-ops": 1, "gradients": 1, "summaries": 1}
+    assert [port["name"] for port in paste(irc_command, found)["inputs"]] == ["x"]
+
+
+def test_a_training_graph_gives_its_prediction_not_its_loss(irc_command, inspect):
+    layers = [node("guess", "Relu", "x"), node("miss", "Sub", "guess", "labels"), node("loss", "Square", "miss")]
+    layers += [node("gradients/g", "Neg", "miss"), node("step", "ApplyGradientDescent", "gradients/g")]
+    found = paste(irc_command, inspect(models.write_graph(placeholder(), placeholder("labels"), *layers)))
+    assert [port["name"] for port in (*found["inputs"], *found["outputs"])] == ["x", "guess"]
+
+
+def test_a_missing_shape_is_asked_for(inspect):
+    found = inspect(models.write_caffe(nets.layer("Data", "", "data label"), nets.layer("Accuracy", "out label", "a")))
+    assert found["leftovers"] == {"data layers": 1, "losses": 1}
+    assert "--input-shape data=" in found["command"]
+    assert found["cost"] is None
+
+
+def test_the_functions_of_a_saved_model_are_counted(inspect):
+    found = inspect(models.write_saved_model())
+    assert (found["ops"]["MatMul"], found["parameters"]) == (1, np.prod((4, 3)))

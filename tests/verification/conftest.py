@@ -1,0 +1,20 @@
+import contextlib
+import functools
+
+import pytest
+
+from irc.verification import trial
+from irc.verification.child import Child
+from tests.cli.conftest import irc_command  # noqa: F401
+
+
+@pytest.fixture(scope="package")
+def children():
+    with contextlib.ExitStack() as stack:
+        yield functools.cache(lambda title: stack.enter_context(Child(title)))
+
+
+@pytest.fixture
+def shared_children(children, monkeypatch):
+    """Each framework is imported once for all tests. A child stays in its first folder, so paths must be absolute."""
+    monkeypatch.setattr(trial, "Child", lambda title: contextlib.nullcontext(children(title)))

@@ -1,0 +1,174 @@
+import json
+import re
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from irc.backends.numpy import backend as numpy_backend
+from irc.frontends import caffe, onnx, tensorflow
+from irc.ir import ops
+from irc.transforms import base
+from tests.cli import models
+from tests.frontends.caffe import nets
+from tests.frontends.onnx.models import floats
+
+
+@pytest.fixture
+def verify(irc_command, shared_children):
+    def run(model, *flags, status=0):
+        result = irc_command("verify", Path(model).resolve(), *flags, "--json", status=status)
+        verdict = json.loads(result.stdout)["verification"]
+        assert verdict["ok"] == (status == 0)
+        return verdict
+
+    return run
+
+
+def culprit(verdict):
+    return tuple(verdict["culprit"][key] for key in ("stage", "name", "node"))
+
+
+def write_keras():
+    import keras  # noqa: PLC0415
+
+    layers = [keras.layers.Dense(3, name="project"), keras.layers.ReLU(name="rectify"), keras.layers.Softmax()]
+    keras.Sequential([keras.Input((4,)), *layers]).save("m.keras")
+    return Path("m.keras").rename("m.model")
+
+
+def write_graph():
+    nodes = models.node("rectify", "Relu", "x"), models.node("y", "Tanh", "rectify")
+    return models.write_graph(models.placeholder(shape="dim { size: -1 } dim { size: 8 }"), *nodes)
+
+
+@pytest.mark.parametrize("target", ["numpy", "onnx", "graphdef", "tflite", "mnn", "ir"])
+def test_every_target_runs_on_its_runtime(verify, target):
+    verdict = verify("model.pb", "--target", target, "--input-shape", "image=3,16,16,1")
+    assert (verdict["oracle"], verdict["input_shapes"]) == ("TensorFlow", {"image": [3, 16, 16, 1]})
+    assert verdict["outputs"]["probabilities"]["max_error"] < 2e-3
+
+
+@pytest.mark.parametrize(
+    ("write", "format_", "node"),
+    [
+        (models.write_onnx, "onnx", "rectify"),
+        (write_graph, "graphdef", "rectify"),
+        (models.write_saved_model, "savedmodel", "rectify"),
+        (models.write_caffe, "caffe", "relu"),
+        (write_keras, "keras", "rectify"),
+    ],
+)
+def test_a_wrong_lowering_is_located(verify, monkeypatch, write, format_, node):
+    model = write()
+    verify(model)
+    monkeypatch.setitem(onnx.LOWERINGS, "Relu", lambda b, node: b.emit(ops.Abs(), node.input()))
+    monkeypatch.setitem(caffe.LOWERINGS, "ReLU", lambda b, layer, x: b.emit(ops.Abs(), x))
+    for name in ("Relu", "Relu6"):
+        monkeypatch.setitem(tensorflow.LOWERINGS, name, lambda b, node, x: b.emit(ops.Abs(), x))
+    assert culprit(verify(model, status=1)) == ("frontend", format_, node)
+
+
+@pytest.mark.parametrize(("op", "node"), [("Relu", "rectify"), ("Softmax", "norm")])
+def test_a_lowering_that_does_nothing_is_located(verify, monkeypatch, op, node):
+    monkeypatch.setitem(onnx.LOWERINGS, op, lambda b, node: node.input())
+    assert culprit(verify(models.write_onnx(), status=1)) == ("frontend", "onnx", node)
+
+
+PLUGIN = """
+from irc.ir import ops
+from irc.transforms import RewritePass, define_pass
+
+@define_pass("hasty")
+class Hasty(RewritePass):
+    "A wrong pass."
+
+@Hasty.rule(ops.{root})
+def shortcut(node, b):
+    return {replacement}
+"""
+
+
+@pytest.mark.parametrize(
+    ("root", "replacement", "node"),
+    [
+        ("Tanh", "b.emit(ops.Sin(), node.operands[0])", "bend"),
+        ("Relu", "node.operands[0]", "rectify"),
+        ("Softmax", "node.operands[0]", "norm"),
+    ],
+)
+def test_a_wrong_plugin_pass_is_located(irc_command, verify, request, root, replacement, node):
+    request.addfinalizer(lambda: base.PASSES.pop("hasty"))
+    Path("hasty.py").write_text(PLUGIN.format(root=root, replacement=replacement))
+    assert culprit(verify(models.write_onnx(), "--plugin", "hasty.py", status=1)) == ("pass", "hasty", node)
+
+
+def test_a_wrong_backend_is_located(irc_command, shared_children, monkeypatch):
+    def write_wrongly(module, schedule, plan, folder, *rest, write=numpy_backend.write_package):
+        write(module, schedule, plan, folder, *rest)
+        (folder / "graph.py").write_text((folder / "graph.py").read_text().replace("np.tanh(", "np.sin("))
+
+    monkeypatch.setattr(numpy_backend, "write_package", write_wrongly)
+    model, out = Path(models.write_onnx()).resolve(), Path("out").resolve()
+    result = irc_command("compile", model, "-o", out, "--verify", status=1)
+    assert re.search(r"DIFFERS +y: max error .*\d of 6 elements differ", result.stdout)
+    assert "arises in the numpy backend, first at source node 'bend' (Tanh)" in result.stderr
+
+
+def test_cuts_frozen_inputs_and_given_data(verify):
+    text = "g (float[n, 4] x, float[4] k) => (float[n, 4] y) { a = Exp(x) b = Mul(a, k) y = Neg(b) }"
+    np.save("a.npy", floats(5, 4))
+    verdict = verify(models.write_onnx(text), "--inputs", "a", "--freeze", "k=3", "--outputs", "b", "--input", "a.npy")
+    assert verdict["input_shapes"] == {"a": [5, 4]}
+    verify("model.pb", "--inputs", "digits/pool1/MaxPool2d", "--outputs", "digits/scores/BiasAdd")
+    verify(models.write_checkpoint())
+
+
+def test_a_training_prototxt(verify):
+    head = nets.layer("Data", "", "data label", "include { phase: TEST }")
+    model = models.write_caffe(head, nets.layer("SoftmaxWithLoss", "out label", "loss"))
+    assert verify(model, "--input-shape", "data=2,2,5,5")["oracle"] == "OpenCV"
+
+
+def test_made_up_inputs_suit_the_model(verify):
+    text = """g (int64[n, t] ids, float[n, 1, h, w] image) => (float[n, t, 3] rows, float[n, 1, a, b] roots) {
+        rows = Gather(table, ids)  c = Conv(image, kernel)  roots = Sqrt(c) }"""
+    model = models.write_onnx(text, table=floats(2, 3), kernel=np.ones((1, 1, 40, 40), np.float32))
+    assert verify(model)["input_shapes"] == {"ids": [1, 256], "image": [1, 1, 256, 256]}
+    text = "g (float[n, k] x) => (float[n, 3] y) { y = MatMul(x, w) }"
+    assert verify(models.write_onnx(text, w=floats(7, 3)))["input_shapes"] == {"x": [2, 7]}
+
+
+def test_mace_needs_its_runtime(irc_command, monkeypatch):
+    monkeypatch.delenv("MACE_RUN", raising=False)
+    irc_command("compile", models.write_onnx(), "--target", "ir")
+    assert re.search("not verified: .*set MACE_RUN", irc_command("verify", "m.ir", "--target", "mace", status=1).stderr)
+
+
+def test_tolerances(verify):
+    verify(models.write_onnx(), "--target", "ir", "--rtol", "1e-5")
+    verify("model.pb", "--compress", "float16")
+    assert culprit(verify("model.pb", "--compress", "int8", "--rtol", "1e-5", status=1))[:2] == ("pass", "compress")
+
+
+def test_random_models_cannot_be_verified(irc_command, shared_children):
+    model = models.write_onnx("g (float[9] x) => (float[9] y) { y = RandomUniformLike(x) }")
+    assert re.search("not verified.*random", irc_command("verify", Path(model).resolve(), status=1).stderr)
+
+
+@pytest.mark.parametrize(
+    ("stub", "message"),
+    [
+        ("raise ModuleNotFoundError(name='onnxruntime')", r"ONNX Runtime is not installed.*pip install \"\.\[verify\]"),
+        ("import os, sys; print('oh no', file=sys.stderr); os._exit(9)", "ONNX Runtime crashed with status 9. oh no"),
+    ],
+)
+def test_a_missing_or_crashing_oracle_is_no_pass(irc_command, monkeypatch, stub, message):
+    Path("onnxruntime.py").write_text(stub), Path("onnx.py").touch()
+    monkeypatch.setattr(sys, "path", [str(Path.cwd()), *sys.path])
+    model = models.write_onnx("g (float[2] x) => (float[2] y) { y = Neg(x) }")
+    np.save("x.npy", floats(2))
+    result = irc_command("compile", model, "--verify", "--input", "x.npy", status=1)
+    assert re.search(f"error: not verified: {message}", result.stderr)
+    assert "ok" not in result.stdout.split()
