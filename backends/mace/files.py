@@ -56,6 +56,8 @@ def save(module: Module, folder: Path) -> Written:
     for name, value, tensor in zip(outputs.values(), module.body.results, _deliver(g, module), strict=True):
         net.output_info.add(name=name, dims=value.shape, data_type=mace.FLOAT, data_format=DataFormat.NONE)
         named[tensor] = name
+    if not g.constants:
+        g.constant(np.zeros(1, np.float32))  # the runtime aborts on a model without data
 
     for tensor in (*(operator.output for operator in g.operators), *g.constants):
         named[tensor] = named.get(tensor) or names.fresh(tensor.hint)
@@ -134,6 +136,4 @@ def _write_constants(g: Graph, named: dict[Tensor, str], net: Any, path: Path) -
                 name=named[tensor], dims=array.shape, data_type=code, offset=file.tell(), data_size=array.size
             )
             file.write(np.ascontiguousarray(array, dtype).data)
-        if not g.constants:
-            file.write(bytes(4))  # the runtime cannot map an empty file
         net.data_offset, net.data_size = 0, file.tell()

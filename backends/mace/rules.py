@@ -18,6 +18,15 @@ def as_power(node: Node[ops.Exp | ops.Sqrt], b: Builder) -> Value | None:
     return b.emit(ops.Pow(), math.e, x) if isinstance(node.op, ops.Exp) else b.emit(ops.Pow(), x, 0.5)
 
 
+def softplus(node: Node[ops.Softplus], b: Builder) -> Value | None:
+    """softplus(x) = -log_softmax([0, x])[0], as MACE has no other logarithm"""
+    (x,) = node.operands
+    if x.dtype != DType.FLOAT32 or x.static_shape is None:
+        return None
+    pairs = b.pad(b.reshape(x, [-1, 1]), [(0, 0), (1, 0)])
+    return b.reshape(b.mul(b.slice(b.emit(ops.LogSoftmax(1), pairs), 1, 0, 1), -1), x.static_shape)
+
+
 def split_groups(node: Node[ops.Conv], b: Builder) -> Value | None:
     """The shared rule, for all but depthwise convolutions."""
     return spatial.split_groups(node, b) if is_grouped(node) else None
@@ -36,6 +45,7 @@ def stride_afterwards(node: Node[ops.Conv], b: Builder) -> Value | None:
 
 RULES = (
     Rule((ops.Exp, ops.Sqrt), as_power),
+    Rule((ops.Softplus,), softplus),
     Rule((ops.Slice,), indexing.slice_by_gather),
     # Ahead of the shared rule that would split off a fused activation.
     Rule((ops.Conv, ops.ConvTranspose), spatial.add_height),

@@ -72,14 +72,15 @@ def _port_flags(side: str, ports: Sequence[Any]) -> list[str]:
 
 
 def _execute(command: Sequence[str]) -> str:
-    """The end of the program's log. It may exit with 0 after a failure."""
+    """The program's first fatal message, or else its last line. It may exit with 0 after a failure."""
     try:
         done = subprocess.run(command, capture_output=True, timeout=_PATIENCE_SECONDS, check=False)
     except OSError as error:
         raise OptionError(f"cannot run MACE_RUN={command[0]}: {error.strerror}") from None
     except subprocess.TimeoutExpired:
         raise Error(f"mace_run did not finish in {_PATIENCE_SECONDS} seconds") from None
-    log = (done.stdout + done.stderr).decode(errors="replace").strip()[-500:]
+    lines = (done.stdout + done.stderr).decode(errors="replace").splitlines()
+    log = next((line for line in lines if line.startswith("F ")), "".join(lines[-1:]))
     if done.returncode:
         raise Error(f"mace_run ended with status {done.returncode}: {log}")
     return log

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 
@@ -32,13 +33,14 @@ def _window_arguments(node: Node[ops.Conv | ops.Pool]) -> dict[str, Argument] | 
     op, x = node.op, node.operands[0]
     if x.rank != 4 or op.layout != "channels_first" or strides_while_dilating(op):
         return None
-    sizes, counts, spans = shape_of(x)[2:], shape_of(node.result)[2:], reaches(node) or ()
+    sizes, counts, spans = shape_of(x)[2:], shape_of(node.result)[2:], tuple(reaches(node) or ())
     pads = ops.resolve_same_padding(op.pads, sizes, spans, op.strides, (1, 1)) if isinstance(op.pads, str) else op.pads
+    befores = [before for before, _ in cast("ops.Pads", pads)]
     for mode, rounded in enumerate(_ROUND_MODES if isinstance(op, ops.Pool) else _ROUND_MODES[:1]):
         totals = []
-        for size, count, span, stride, pair in zip(sizes, counts, spans, op.strides, pads, strict=True):
-            even = 2 * int(pair[0])
-            totals += [total for total in (even, even + 1) if rounded((size + total - span) / stride) + 1 == count][:1]
+        for size, count, span, stride, before in zip(sizes, counts, spans, op.strides, befores, strict=True):
+            choices = 2 * before, 2 * before + 1
+            totals += [total for total in choices if rounded((size + total - span) / stride) + 1 == count][:1]
         if len(totals) == 2:
             rounding = {"round_mode": mode} if isinstance(op, ops.Pool) else {}
             return {"strides": op.strides, "dilations": op.dilations, "padding_values": totals, **rounding}
