@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import re
+import shlex
 from collections.abc import Collection, Sequence
 
 import attrs
@@ -19,11 +21,12 @@ from irc.frontends.tensorflow.items import Item, Missing, Variable, explain, mis
 from irc.frontends.tensorflow.request import Request, Signature, next_name, parameter, resolve
 from irc.frontends.tensorflow.restore import SavedVariables
 from irc.frontends.tensorflow.variables import InitialValues
-from irc.ir import Block, Gap, ModelError, Module, OptionError, Value, ops
+from irc.ir import Block, Error, Gap, ModelError, Module, OptionError, UnsupportedError, Value, ops
 from irc.runtime.folding import FoldingBuilder
 
 _SIDE_OUTPUTS = ("FusedBatchNorm", "Merge", "RefMerge", "TensorArrayConcat", "TensorListConcat")
 """The ops, by prefix, whose outputs after the first are bookkeeping."""
+_YIELDS_DATA = re.compile(r"Decode|IteratorGetNext|QueueDequeue|Parse\w*Example")
 
 
 def convert(
@@ -121,7 +124,7 @@ class _Conversion:
                 name, final = next_name(self.exposed[variable]), state.read(variable)
                 outputs[name if outputs.get(name) is final else _unused_name(name, outputs)] = final
         if missing := missing_among(outputs.values()):
-            raise explain(missing)
+            raise _with_cut(explain(missing), self.graph)
         if not outputs:
             raise ModelError("the graph has no node that looks like an output; name one with --outputs")
         for name, item in outputs.items():
@@ -139,6 +142,25 @@ def _compute(graph: Graph, values: InitialValues, tensor: Tensor) -> Item:
     """A tensor lowered from the graph's own placeholders, into a module that is thrown away."""
     uncut = attrs.evolve(resolve(graph, LoadOptions(outputs=[tensor.node]), Signature()), outputs={"value": tensor})
     return _Conversion(graph, uncut, values, ()).lower()["value"]
+
+
+def _with_cut(error: Error, graph: Graph) -> Error:
+    """Where a graph reads or decodes its own input, the remedy names the tensors that come out of that."""
+    if not isinstance(error, UnsupportedError):
+        return error
+    blocked = {gap.source for gap in error.gaps}
+    sources = {gap.source for gap in error.gaps if _YIELDS_DATA.match(gap.op)}
+    read = {
+        tensor
+        for node in graph.nodes.values()
+        for tensor in node.inputs
+        if tensor.node in sources and node.name not in blocked
+    }
+    if not read:
+        return error
+    flag = shlex.quote(",".join(map(str, sorted(read))))
+    remedy = f"The graph reads or decodes its own input. Feed what that gives instead, with --inputs {flag}"
+    return UnsupportedError(error.subject, error.gaps, f"{error.remedy}\n{remedy}")
 
 
 def _unused_name(name: str, taken: Collection[str]) -> str:

@@ -13,11 +13,15 @@ from irc.frontends.tensorflow.graph import Graph, Tensor
 from irc.frontends.tensorflow.graph_ops import PLACEHOLDERS
 from irc.frontends.tensorflow.items import Item, Missing
 from irc.frontends.tensorflow.request import Request
+from irc.frontends.tensorflow.structure import original
 from irc.ir import Array, Builder, DType, Error, Gap, OptionError, Value, dims
 from irc.runtime.folding import known_array
 
 _FIRST_WITH_SCALAR_SHAPES = 22
 """Graphs of an earlier producer write an unknown rank as they write a scalar."""
+_CHANNELS_IN_WEIGHTS = {
+    "Conv2D": 2, "DepthwiseConv2dNative": 2, "FusedBatchNorm": 0, "FusedBatchNormV2": 0, "FusedBatchNormV3": 0,
+}  # fmt: skip
 
 
 class Feeds:
@@ -68,7 +72,19 @@ class Feeds:
             rank = rank_from_readers(self._graph.nodes, self._readers, tensor)
             rank = default.ndim if default is not None else rank
             shape = shape if rank is None else (None,) * rank
-        return dtype, shape, default
+        return dtype, shape and self._with_channels(tensor, shape), default
+
+    def _with_channels(self, tensor: Tensor, shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
+        """The shape with the depth that a layer's weights demand, so that the signature states and checks it."""
+        sizes = list(shape)
+        for node, position in self._readers.get(tensor, ()) if len(shape) == 4 else ():
+            if position == 0 and node.op in _CHANNELS_IN_WEIGHTS and len(node.inputs) > 1:
+                axis = 1 if node.text("data_format", "NHWC") == "NCHW" else 3
+                weights = self._graph.nodes.get(original(self._graph.nodes, node.inputs[1]).node)
+                if sizes[axis] is None and weights:
+                    stored = weights.tensor("value").shape if weights.op == "Const" else declared_shape(weights, 0)
+                    sizes[axis] = next(iter((stored or ())[_CHANNELS_IN_WEIGHTS[node.op] :]), None)
+        return tuple(sizes)
 
     def _computed(self, tensor: Tensor) -> Value | None:
         # What lies before a cut may well be broken; that is often why it is cut.

@@ -106,3 +106,17 @@ def test_output_names_are_tensorflows():
         outputs = op_def_registry.get(op).output_arg if op_def_registry.get(op) else ()
         if len(outputs) > 1 or any(output.number_attr or output.type_list_attr for output in outputs):
             assert OUTPUT_NAMES.get(op, ("output",)) == tuple(output.name for output in outputs), op
+
+
+def test_an_input_takes_the_channels_that_its_layer_demands(graph):
+    tf.nn.conv2d(v1.placeholder(tf.float32, name="x"), floats(3, 3, 5, 2), 1, "SAME")
+    assert load(graph).inputs["x"].shape[3] == 5
+
+
+def test_a_refused_input_pipeline_names_the_cut_that_passes_it(graph):
+    rows = v1.data.Dataset.from_tensors((floats(2, 3), floats(2)))
+    features, _ = v1.data.make_one_shot_iterator(rows).get_next("next")
+    tf.negative(features, "y")
+    with pytest.raises(Error, match=r"--inputs next$"):
+        load(graph, outputs=["y"])
+    assert load(graph, inputs=["next"]).inputs["next"].shape == (2, 3)
