@@ -7,7 +7,10 @@ from pathlib import Path
 from irc.backends.base import Backend, define_backend
 from irc.backends.numpy import activations, convolutions, lowerings  # noqa: F401  (they register themselves)
 from irc.backends.numpy.memory import plan_memory
+from irc.backends.numpy.native.build import find_toolchain
+from irc.backends.numpy.native.writer import write_native_package
 from irc.backends.numpy.package import write_package
+from irc.backends.numpy.printer import Printer
 from irc.backends.numpy.scheduler import build_schedule
 from irc.ir import Gap, Module, Node, Op, ops
 from irc.runtime.registry import find_kernel
@@ -22,6 +25,9 @@ class NumpyBackend(Backend):
     layout = "channels_last"
     fuses_activations = True
 
+    native: bool = False
+    """Whether to add C kernels, built with the system's compiler."""
+
     def refusal(self, node: Node[Op]) -> str | None:
         if isinstance(node.op, ops.While):
             return f"loops may nest at most {_MAX_LOOP_DEPTH} deep" if _loop_depth(node) > _MAX_LOOP_DEPTH else None
@@ -34,7 +40,10 @@ class NumpyBackend(Backend):
 
     def write(self, module: Module, path: Path) -> None:
         schedule = build_schedule(module, reassociate=self.level == 2)
-        write_package(module, schedule, plan_memory(schedule), path)
+        if self.native:
+            write_native_package(module, schedule, find_toolchain(), path)
+        else:
+            write_package(module, schedule, Printer(plan_memory(schedule)), path)
 
 
 def _loop_depth(node: Node[Op]) -> int:

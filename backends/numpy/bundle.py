@@ -13,7 +13,7 @@ import attrs
 
 from irc.ir.errors import PluginError
 
-_KERNELS = "irc.runtime.kernels."
+_KERNELS = ("irc.runtime.kernels.", "irc.runtime.native.")
 _HEADER = '"""The NumPy kernels that this model uses, copied from irc."""\n\nfrom __future__ import annotations'
 
 
@@ -37,7 +37,8 @@ class _SourceModule:
         imported = [
             self.imports[n.id] for n in ast.walk(expression) if isinstance(n, ast.Name) and n.id in self.imports
         ]
-        return any((origin or alias.name).partition(".")[0] == "irc" for origin, alias in imported)
+        modules = (origin or alias.name for origin, alias in imported)
+        return any(name.partition(".")[0] == "irc" and not name.startswith(_KERNELS) for name in modules)
 
 
 @functools.cache

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from irc.backends.numpy.bundle import bundle
-from irc.backends.numpy.memory import MemoryPlan
 from irc.backends.numpy.printer import INDENT, Printer, literal, wrap
 from irc.backends.numpy.schedule import Argument, Call, Schedule, Step, Variable, variables_in
 from irc.backends.numpy.weights import write_weights
@@ -44,8 +43,7 @@ _GRAPH_DOC = (
 )
 
 
-def write_package(module: Module, schedule: Schedule, plan: MemoryPlan, folder: Path) -> None:
-    printer = Printer(plan)
+def write_package(module: Module, schedule: Schedule, printer: Printer, folder: Path) -> None:
     files = _graph_modules(module, schedule, printer)
     files["buffers.py"] = _buffers_module(schedule, printer)
     files["weights.py"] = _weights_module(printer)
@@ -124,7 +122,9 @@ def _return_lines(module: Module, schedule: Schedule, printer: Printer) -> list[
 
 
 def _length(step: Step) -> int:
-    return 1 if isinstance(step, Call) else sum(_length(inner) for body in step.bodies for inner in body.steps)
+    if isinstance(step, Call):
+        return len(getattr(step, "steps", [step]))  # a native chain is printed with its steps
+    return sum(_length(inner) for body in step.bodies for inner in body.steps)
 
 
 def _graph_modules(module: Module, schedule: Schedule, printer: Printer) -> dict[str, str]:
