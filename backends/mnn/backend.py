@@ -38,7 +38,9 @@ class Mnn(Backend):
 
     def gaps(self, module: Module) -> list[Gap]:
         inputs = [Gap("input", name, why) for name, value in module.inputs.items() if (why := unstorable(value.type))]
-        return super().gaps(module) + inputs
+        empty = [name for name, value in module.outputs.items() if 0 in (value.type.shape or ())]
+        outputs = [Gap("output", name, "MNN cannot hand over a tensor with no elements") for name in empty]
+        return super().gaps(module) + inputs + outputs
 
     def write(self, module: Module, path: Path) -> Written:
         # A tensor has one name, so an output cannot share that of an input.

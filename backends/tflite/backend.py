@@ -18,6 +18,8 @@ from irc.transforms.passes.sink_transposes import SinkTransposes
 def _unstorable(type_: Type) -> str | None:
     if not isinstance(type_, TensorType):
         return "TFLite has no sequences"
+    if type_.dtype.numpy.kind == "c":
+        return "TFLite has too few complex kernels"  # so that all complex values are split into pairs of floats
     return None if type_.dtype in tflite.TENSOR_TYPES else f"TFLite has no {type_.dtype} tensors"
 
 

@@ -11,7 +11,7 @@ from irc.ir import DType, Node, Op, Value, ops
 from irc.transforms.match import broadcasts_into
 
 _BOOL, _INT32 = dtypes("bool"), dtypes("int32")
-_CASTABLE = dtypes("bool int8 int16 int32 int64 uint8 uint16 uint32 float16 float32 float64 complex64")
+_CASTABLE = dtypes("bool int8 int16 int32 int64 uint8 uint16 uint32 float16 float32 float64")
 _FUSING = {"ADD", "SUB", "MUL", "DIV"}
 # The operator, its dtypes, and the highest rank at which it broadcasts.
 _DIRECT: dict[type[Op], tuple[str, frozenset[DType], int]] = {
