@@ -16,6 +16,7 @@ REFUSED = "|".join(
     [
         r".*uint(32|64)|matmul-.*int|scatter_\w+-.*reduction=(min|max)",
         r".*complex|rfft|bitcast|unique|det|roi_|\w*non_max_suppression|random",
+        r"slice-.*steps=\[-1\].*=\[2\]-=\[9223",  # shown to be empty only once it is decomposed
         r"bfloat16|sequence-",
     ]
 )
