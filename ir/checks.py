@@ -75,9 +75,12 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     """NumPy's broadcasting."""
     if all(shape == shapes[0] for shape in shapes):
         return shapes[0]
-    result = []
+    result: list[Dim] = []
     for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):
-        if len({size for size in sizes if isinstance(size, int)} - {1}) > 1:
+        if len(distinct := set(sizes) - {1}) < 2:
+            result.append(distinct.pop() if distinct else 1)
+            continue
+        if sum(isinstance(size, int) for size in distinct) > 1:
             raise InferenceError(f"shapes {' and '.join(str(list(shape)) for shape in shapes)} do not broadcast")
         result.append(dims.broadcast(*sizes))
     return tuple(reversed(result))

@@ -22,6 +22,8 @@ def _read_only(value: npt.ArrayLike) -> Array:
 
 def compact(array: Array) -> Array:
     """The array without the repeats of its broadcast axes, which take no memory and must not be given any."""
+    if 0 not in array.strides:
+        return array
     return array[(*(slice(1) if stride == 0 else slice(None) for stride in array.strides), ...)]
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import attrs
@@ -132,14 +132,16 @@ def bounds(dim: Dim) -> tuple[float, float]:
 
 def at_most(a: Dim, b: Dim) -> bool | None:
     """Whether `a <= b`; None if that depends on the symbols."""
+    if isinstance(a, int) and isinstance(b, int):
+        return a <= b
     low, high = bounds(b - a)
     return True if low >= 0 else False if high < 0 else None
 
 
 def equal(a: Dim, b: Dim) -> bool | None:
     """Whether `a == b`; None if that depends on the symbols."""
-    if a == b:
-        return True
+    if a == b or (isinstance(a, int) and isinstance(b, int)):
+        return a == b
     low, high = bounds(a - b)
     return False if low > 0 or high < 0 else None
 
@@ -276,8 +278,11 @@ def _flatten(name: str, dims: Iterable[Dim]) -> list[Dim]:
 
 
 def _extreme(
-    name: str, dims: Iterable[Dim], pick: Callable[[Iterable[float]], float], beats: Callable[[Dim, Dim], bool | None]
+    name: str, dims: Sequence[Dim], pick: Callable[[Iterable[float]], float], beats: Callable[[Dim, Dim], bool | None]
 ) -> Dim:
+    numbers = [dim for dim in dims if isinstance(dim, int)]
+    if len(numbers) == len(dims):
+        return int(pick(numbers))
     kept: list[Dim] = []
     for dim in _flatten(name, dims):
         if not any(beats(other, dim) for other in kept):
