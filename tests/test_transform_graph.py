@@ -112,7 +112,8 @@ def test_norms_are_folded_only_on_request(transform):
 
 
 @pytest.mark.parametrize(
-    "arguments", ['type=float, shape="-1,9,9,32"', 'name=features, type_for_name=float, shape_for_name="-1,9,9,32"', ""]
+    "arguments",
+    ['type=float, shape="-1,9,9,32"', 'name="features:0", type_for_name=float, shape_for_name="-1,9,9,32"', ""],
 )
 def test_a_cut_makes_a_placeholder(transform, arguments):
     before = graph_of(network)

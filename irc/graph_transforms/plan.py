@@ -65,7 +65,7 @@ def _shape(text: str) -> list[int | None]:
 
 
 def _strip_unused_nodes(plan: Plan, transform: Transform) -> None:
-    names = transform.all("name")
+    names = [name.removesuffix(":0") for name in transform.all("name")]
 
     def by_name(key: str) -> dict[str | None, str]:
         default, values = transform.one(key), transform.all(f"{key}_for_name")

@@ -24,7 +24,7 @@ def reshape(g: Graph, node: Node[Op]) -> Tensor:
 def transpose(g: Graph, node: Node[ops.Transpose]) -> Tensor:
     (operand,), perm = node.operands, node.op.perm
     x, shape = g.held(operand), shape_of(operand)
-    if 2 <= len(perm) <= _KERNEL_RANK:
+    if len(perm) <= _KERNEL_RANK and list(perm) != sorted(perm):  # the kernel may abort if nothing moves
         return g.op("Transpose", [g.view(x, shape)], shape_of(node.result), dims=perm)
     # Beyond the kernel's rank, each step brings a run of axes forward to its place.
     order = [axis for axis in range(len(perm)) if shape[axis] > 1]

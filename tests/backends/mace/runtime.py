@@ -8,7 +8,8 @@ import pytest
 from irc.backends.mace.runner import run
 from irc.formats import mace
 
-needs_mace = pytest.mark.skipif(not os.environ.get("MACE_RUN"), reason="MACE_RUN names no mace_run")
+MACE_RUN = os.environ.get("MACE_RUN")
+needs_mace = pytest.mark.skipif(not MACE_RUN, reason="MACE_RUN names no mace_run")
 
 
 def forward(report, feeds):

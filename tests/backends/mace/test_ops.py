@@ -11,7 +11,7 @@ from irc.backends.mace.graph import EMITTERS
 from irc.ir import UnsupportedError
 from tests.backends.case_builder import Case, fed, ints, op, weights
 from tests.backends.conformance import parameters
-from tests.backends.mace.runtime import forward, needs_mace, read
+from tests.backends.mace.runtime import MACE_RUN, forward, needs_mace, read
 from tests.backends.op_cases import CASES
 from tests.backends.tflite.models import with_static_inputs
 
@@ -55,7 +55,7 @@ def test_case_is_well_formed_or_refused(case, tmp_path):
 
 @needs_mace
 @pytest.mark.parametrize("level", [0, pytest.param(2, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CASES if MACE_RUN else CASES[:1], ids=lambda case: case.name)
 def test_case_runs_on_mace(case, level, tmp_path):
     if not is_accepted(case):
         pytest.skip("refused")
@@ -64,7 +64,7 @@ def test_case_runs_on_mace(case, level, tmp_path):
 
 def test_every_legal_op_is_run():
     missing, steps = set(EMITTERS), plan(find_backend("mace", level=0), 0)
-    for case in CASES:
+    for case in (*CASES, *EDGES):
         if case.op_names & {kind.name for kind in missing} and is_accepted(case):
             missing -= {type(node.op) for node in irc.optimize(static(case), passes=steps).walk()}
     assert missing == set()
@@ -122,7 +122,7 @@ EDGES = [
 
 
 @needs_mace
-@pytest.mark.parametrize("case", EDGES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", EDGES if MACE_RUN else EDGES[:1], ids=lambda case: case.name)
 def test_edge_of_a_kernel(case, tmp_path):
     report = compiled(case, tmp_path)
     read(report)
