@@ -9,6 +9,9 @@ from irc.ir import Array, Builder, Node, Op, Trait, Value, dims, ops
 from irc.ir.constant import compact
 from irc.runtime.folding import DEFAULT_BUDGET
 
+# A changed copy lives in memory, unlike a mapped file, and beside so large a product one more op costs nothing.
+_MAX_REWRITTEN_BYTES = 2**24
+
 
 def uniform_value(value: Value) -> float | None:
     """The number that every element of a non-empty constant equals."""
@@ -70,8 +73,9 @@ def constant_slices(node: Node[ops.Slice]) -> dict[int, slice] | None:
 
 
 def is_rewritable(weights: Value) -> bool:
-    """Whether these are constant weights of which a changed copy would not make the model much larger."""
-    return weights.const is not None and (len(weights.uses) == 1 or weights.const.nbytes <= DEFAULT_BUDGET)
+    """Whether these are constant weights of which a changed copy would take little more memory or file."""
+    limit = _MAX_REWRITTEN_BYTES if len(weights.uses) == 1 else DEFAULT_BUDGET
+    return weights.const is not None and weights.const.nbytes <= limit
 
 
 @attrs.frozen

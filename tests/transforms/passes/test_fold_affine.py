@@ -78,6 +78,10 @@ def test_rewrites(before, after):
     shift_before_padding=(LINE, "%a = add(%x, f'1')  %y = conv(%a, w'3, 2, 2', strides=[1], pads=[[1, 1]])"),
     shift_before_a_transposed_conv=(LINE, "%a = add(%x, f'1')  %y = conv_transpose(%a, w'3, 2, 2', strides=[2])"),
     large_shift_before=(X, f"%a = sub(%x, f'1e6')  %y = dense(%a, {W})"),
+    weights_too_large_to_copy=(
+        "%x: float32[n, 3000]",
+        "%w = constant float32[3000, 3000] 0.5  %a = dense(%x, %w)  %y = mul(%a, f'2')",
+    ),
     large_shared_weights=(
         "%x: float32[n, 200]",
         "%w = constant float32[200, 200] 0.5  %a = dense(%x, %w)  %b = mul(%a, f'2')  %y = dense(%b, %w)",
