@@ -42,18 +42,14 @@ INLINE vec hyperbolic_tangent(vec x) {
     return choose(absolute(x) < 0.3f, near_zero, 1 - 2 / one_plus_exponential(x + x));
 }
 
-/* The polynomials of `error_function` and `gelu` are those of their NumPy twins. */
-INLINE vec error_function(vec x) {
-    x = clamp(x, -4.2f, 4.2f);
-    return hyperbolic_tangent(x * POLYNOMIAL(x * x, 1.41852898e-07f, -5.66848773e-06f, 8.76374037e-05f,
-                                             -6.19784868e-04f, -1.91830551e-04f, 0.102769056f, 1.12837927f));
+/* erf(x) = tanh(erf_argument(x)), with the polynomial of the NumPy twin. */
+INLINE vec erf_argument(vec x) {
+    return x * POLYNOMIAL(at_most(x * x, splat(4.2f * 4.2f)), 1.41852898e-07f, -5.66848773e-06f, 8.76374037e-05f,
+                          -6.19784868e-04f, -1.91830551e-04f, 0.102769056f, 1.12837927f);
 }
 
-INLINE vec gelu(vec x) {
-    vec series = POLYNOMIAL(at_most(x * x, splat(31)), -5.71096668e-08f, 2.8124956e-06f, -4.73982564e-05f,
-                            -5.73550238e-05f, 0.0363649163f, 0.797872931f);
-    return x / one_plus_exponential(-2 * x * series);
-}
+INLINE vec error_function(vec x) { return hyperbolic_tangent(erf_argument(x)); }
+INLINE vec gelu(vec x) { return x / one_plus_exponential(-2 * erf_argument(x * 0.707106781f)); }
 
 INLINE vec approximate_gelu(vec x) {
     return x / one_plus_exponential(x * POLYNOMIAL(x * x, -1.59576912f * 0.044715f, -1.59576912f));

@@ -29,13 +29,14 @@ INLINE void sweep_formula(const Loop *loop, float *const *starts, isize rows, is
     for (isize row = 0; row < rows; row++) {
         float *out = starts[0] + row * loop->arrays[0].strides[LOOP_RANK - 2];
         const float *from[MOST_OPERANDS];
-        UNROLLED for (int i = 0; i < count; i++) from[i] = starts[i + 1] + row * loop->arrays[i + 1].strides[LOOP_RANK - 2];
+        UNROLLED for (int i = 0; i < count; i++)
+            from[i] = starts[i + 1] + row * loop->arrays[i + 1].strides[LOOP_RANK - 2];
         for (isize at = 0; at < columns; at += LANES) {
             vec x[MOST_OPERANDS];
             UNROLLED for (int i = 0; i < count; i++) {
-                x[i] = __builtin_expect(strides[i] == 1, 1) ? load_first(from[i] + at, columns - at)
-                       : __builtin_expect(!strides[i], 1)   ? splat_bits(from[i])
-                                                            : gather_lanes(from[i] + at * strides[i], strides[i], columns - at);
+                if (__builtin_expect(strides[i] == 1, 1)) x[i] = load_first(from[i] + at, columns - at);
+                else if (__builtin_expect(!strides[i], 1)) x[i] = splat_bits(from[i]);
+                else x[i] = gather_lanes(from[i] + at * strides[i], strides[i], columns - at);
             }
             store_first(out + at, formula(x), columns - at);
         }

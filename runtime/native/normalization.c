@@ -19,7 +19,8 @@ typedef struct {
 
 static void softmax_rows(const void *record, isize begin, isize end) {
     const Softmax *s = record;
-    for (isize row = begin; row < end; row++) softmax_row(s->x + row * s->columns, s->out + row * s->columns, s->columns);
+    for (isize row = begin; row < end; row++)
+        softmax_row(s->x + row * s->columns, s->out + row * s->columns, s->columns);
 }
 
 EXPORT void softmax(const Softmax *s) { parallel(softmax_rows, s, s->rows, s->rows * (s->columns + 50)); }

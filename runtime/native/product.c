@@ -52,6 +52,14 @@ INLINE void multiply_tile(Pass *p, isize row, int height, int vectors, bool inte
     UNROLLED for (int r = 0; r < height; r++)
         UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = load(from + r * from_stride + v * LANES);
 
+    /* The results' and residuals' cache lines arrive while the sums are computed. */
+    for (int r = 0; p->is_last && r < height; r++) {
+        const float *out = p->rows->out[row + r] + p->column;
+        const float *residual = p->rows->has_residual ? p->rows->residual[row + r] + p->column : out;
+        UNROLLED for (int at = 0; at < vectors * LANES; at += 16)
+            __builtin_prefetch(out + at, 0, 2), __builtin_prefetch(residual + at, 0, 2);
+    }
+
     uintptr_t ahead = p->ahead, ahead_step = p->ahead_step;
     for (isize tap = 0; tap < p->tap_count; tap++) {
         const float *x[TALLEST_TILE];
@@ -113,7 +121,8 @@ static void multiply_panel(const Weights *w, const Rows *rows, isize column, flo
     const float *given = w->depth > w->tap_count * w->run ? panel + (w->depth - 1) * width
                          : w->bias                        ? w->bias + column
                                                           : NULL;
-    for (isize at = 0; at < width; at += LANES) store(bias + at, given ? load_first(given + at, columns - at) : splat(0));
+    for (isize at = 0; at < width; at += LANES)
+        store(bias + at, given ? load_first(given + at, columns - at) : splat(0));
 
     /* A pass covers several whole taps, or a part of one. */
     bool is_long = w->run > PASS_DEPTH;
@@ -140,7 +149,8 @@ static void multiply_block(const Weights *w, Rows *rows, isize first_column, isi
     isize last = rows->count - 1;
     rows->x[last + 1] = rows->x[last], rows->out[last + 1] = rows->out[last];
     if (rows->has_residual) rows->residual[last + 1] = rows->residual[last];
-    for (isize column = first_column; column < end_column; column += PANEL) multiply_panel(w, rows, column, partial_sums);
+    for (isize column = first_column; column < end_column; column += PANEL)
+        multiply_panel(w, rows, column, partial_sums);
 }
 
 void multiply_matrices(Matrices m) {
@@ -182,7 +192,8 @@ static void point_at_pixels(const Convolution *c, isize first, Rows *rows) {
         isize count = least(y->width - column, rows->count - at);
         const float *x = pixel(&c->x, image, row, column);
         float *out = pixel(&y->out, image, row, column);
-        for (isize i = 0; i < count; i++) rows->x[at + i] = x + i * c->x.column, rows->out[at + i] = out + i * y->out.column;
+        for (isize i = 0; i < count; i++)
+            rows->x[at + i] = x + i * c->x.column, rows->out[at + i] = out + i * y->out.column;
         for (isize i = 0; rows->has_residual && i < count; i++)
             rows->residual[at + i] = pixel(&y->residual, image, row, column + i);
         at += count;
@@ -205,14 +216,16 @@ static void convolve_items(const void *record, isize begin, isize end) {
     }
 }
 
-EXPORT void convolve(const Convolution *c) {
+void run_convolution(const Convolution *c) {
     const Result *y = &c->result;
     isize pixels = y->batch * y->height * y->width, panels = divide_up(y->channels, PANEL);
     /* Weights that stay in cache cost little to read again, so short blocks keep the pixels in cache too. */
-    isize most_rows = c->weights.depth * y->channels <= 1 << 16 ? 48 : BLOCK_ROWS;
+    isize most_rows = c->weights.depth * y->channels <= 1 << 17 ? 96 : BLOCK_ROWS;
     isize blocks = divide_up(pixels, most_rows);
     if (thread_count() > 1 && blocks * panels < 4 * thread_count()) blocks = round_up(blocks, thread_count());
     ConvolutionItems items = {c, pixels, round_up(divide_up(pixels, blocks), 24), panels};
     isize cost = pixels * (c->weights.depth + 8) * y->channels / (2 * LANES);
     parallel(convolve_items, &items, divide_up(pixels, items.block_rows) * panels, cost);
 }
+
+EXPORT void convolve(const Convolution *c) { run_convolution(c); }

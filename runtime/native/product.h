@@ -33,6 +33,6 @@ typedef struct {
     isize out_stride, rows, depth, columns;
 } Matrices;
 
-EXPORT void convolve(const Convolution *c);
+void run_convolution(const Convolution *c);
 void multiply_matrices(Matrices m);
 void pack_panels(float *panels, const float *from, isize rows, isize columns, isize row_stride, isize column_stride);

@@ -70,7 +70,7 @@ EXPORT void multiply_codes(const CodeProduct *c) {
     float *pairs = scratch(SHARED, c->rows * depth);
     if (!pairs) return;
     centre_codes(*c, (int16_t *)pairs);
-    convolve(&(Convolution){
+    run_convolution(&(Convolution){
         .x = {pairs, .column = depth},
         .weights = {c->panels, depth, .taps = &(isize){0}, .tap_count = 1, .run = depth, .integer = true},
         .result = {1, 1, c->rows, c->outputs, .out = {c->out, .column = c->outputs}}});

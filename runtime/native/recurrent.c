@@ -27,8 +27,10 @@ static void lstm_cell(const float *given, const float *recalled, float *h, float
 static void gru_cell(const float *given, const float *recalled, float *h, isize hidden) {
     for (isize at = 0, left = hidden; left > 0; at += LANES, left -= LANES) {
         vec x[3], r[3];
-        UNROLLED for (int gate = 0; gate < 3; gate++)
-            x[gate] = load_first(given + gate * hidden + at, left), r[gate] = load_first(recalled + gate * hidden + at, left);
+        UNROLLED for (int gate = 0; gate < 3; gate++) {
+            x[gate] = load_first(given + gate * hidden + at, left);
+            r[gate] = load_first(recalled + gate * hidden + at, left);
+        }
         vec candidate = hyperbolic_tangent(r[2] * sigmoid(x[1] + r[1]) + x[2]);
         store_first(h + at, (load_first(h + at, left) - candidate) * sigmoid(x[0] + r[0]) + candidate, left);
     }

@@ -34,5 +34,6 @@ INLINE void softmax_row(const float *x, float *out, isize count) {
     for (isize at = 0; at < count; at += LANES)
         store_first(out + at, normal_exponential(load_first(x + at, count - at) - peak), count - at);
     float share = 1 / row_sum(out, count, 0, false);
-    for (isize at = 0; at < count; at += LANES) store_first(out + at, load_first(out + at, count - at) * share, count - at);
+    for (isize at = 0; at < count; at += LANES)
+        store_first(out + at, load_first(out + at, count - at) * share, count - at);
 }

@@ -1,6 +1,9 @@
 /* Depthwise convolution and max pooling: windows that treat each channel alone. */
 #include "steps.h"
 
+/* The pixels that are summed together. Seven divides the widths of most image models. */
+enum { GROUP = 7 };
+
 typedef struct {
     Image x; /* its strides lead from one window to the next */
     const isize *taps;
@@ -10,10 +13,11 @@ typedef struct {
 } Window;
 
 /* One vector of channels for `count` pixels of a row. `count` and `pools` are constants. */
-INLINE void slide(const Window *w, isize image, isize row, isize column, isize channel, isize lanes, int count, bool pools) {
+INLINE void slide(const Window *w, isize image, isize row, isize column, isize channel, isize lanes,
+                  int count, bool pools) {
     const Result *y = &w->result;
     const float *x = pixel(&w->x, image, row, column) + channel;
-    vec sums[8], start = pools ? splat(-INFINITY) : w->bias ? load_first(w->bias + channel, lanes) : splat(0);
+    vec sums[GROUP], start = pools ? splat(-INFINITY) : w->bias ? load_first(w->bias + channel, lanes) : splat(0);
     UNROLLED for (int i = 0; i < count; i++) sums[i] = start;
     for (isize tap = 0; tap < w->tap_count; tap++) {
         vec weight = pools ? start : load_first(w->weights + tap * y->channels + channel, lanes);
@@ -36,7 +40,8 @@ INLINE void slide_along(const Window *w, isize image, isize row, int count, bool
     isize width = w->result.width, channels = w->result.channels;
     for (isize next = 0; next < width; next += count) {
         isize column = least(next, width - count), channel = 0;
-        for (; channel + LANES <= channels; channel += LANES) slide(w, image, row, column, channel, LANES, count, pools);
+        for (; channel + LANES <= channels; channel += LANES)
+            slide(w, image, row, column, channel, LANES, count, pools);
         if (channel < channels) slide(w, image, row, column, channel, channels % LANES, count, pools);
     }
 }
@@ -45,8 +50,9 @@ static void slide_rows(const void *record, isize begin, isize end) {
     const Window w = *(const Window *)record;
     for (isize line = begin; line < end; line++) {
         isize image = line / w.result.height, row = line % w.result.height;
-        if (w.result.width >= 7) w.weights ? slide_along(&w, image, row, 7, false) : slide_along(&w, image, row, 7, true);
-        else w.weights ? slide_along(&w, image, row, 1, false) : slide_along(&w, image, row, 1, true);
+        bool is_wide = w.result.width >= GROUP;
+        if (w.weights) is_wide ? slide_along(&w, image, row, GROUP, false) : slide_along(&w, image, row, 1, false);
+        else is_wide ? slide_along(&w, image, row, GROUP, true) : slide_along(&w, image, row, 1, true);
     }
 }
 

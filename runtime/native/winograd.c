@@ -87,7 +87,8 @@ INLINE void transform_output(const Tiles *t, isize tile, int side) {
                 vec sum = result[j] + bias;
                 if (y.residual.data)
                     sum += load_first(pixel(&y.residual, at.image, at.row + i, at.column + j) + channel, left);
-                store_first(pixel(&y.out, at.image, at.row + i, at.column + j) + channel, clamp(sum, y.low, y.high), left);
+                sum = clamp(sum, y.low, y.high);
+                store_first(pixel(&y.out, at.image, at.row + i, at.column + j) + channel, sum, left);
             }
         }
     }
@@ -95,12 +96,14 @@ INLINE void transform_output(const Tiles *t, isize tile, int side) {
 
 static void transform_inputs(const void *record, isize begin, isize end) {
     const Tiles *t = record;
-    for (isize tile = begin; tile < end; tile++) t->layer->side == 4 ? transform_input(t, tile, 4) : transform_input(t, tile, 6);
+    for (isize tile = begin; tile < end; tile++)
+        t->layer->side == 4 ? transform_input(t, tile, 4) : transform_input(t, tile, 6);
 }
 
 static void transform_outputs(const void *record, isize begin, isize end) {
     const Tiles *t = record;
-    for (isize tile = begin; tile < end; tile++) t->layer->side == 4 ? transform_output(t, tile, 4) : transform_output(t, tile, 6);
+    for (isize tile = begin; tile < end; tile++)
+        t->layer->side == 4 ? transform_output(t, tile, 4) : transform_output(t, tile, 6);
 }
 
 /* The products overwrite their inputs, which halves what must stay in cache. */

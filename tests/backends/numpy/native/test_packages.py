@@ -125,7 +125,7 @@ def test_formulas_match_numpy_over_the_whole_range(build):
     assert native.source.count("k.native_loop(") == len(calls)
     for call, (name, actual) in zip(calls, native.run({"x": x, "z": z}).items(), strict=True):
         # The NumPy GELU is 1 + tanh, whose error is absolute.
-        atol = 1.1e-6 if "gelu" in call else 1e-36
+        atol = 5e-7 if "gelu" in call else 1e-36
         np.testing.assert_allclose(actual, expected[name], rtol=1e-6, atol=atol, err_msg=call)
 
 
