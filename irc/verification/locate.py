@@ -113,7 +113,7 @@ class Search:
 
         # A lowering that hands on an existing value leaves none under its own name, so its readers take the blame.
         vertex = next((vertex for vertex in outline.vertices if vertex.name == suspect), None)
-        seen = {tap.node for tap in checked if suspect or not checked[tap]}
+        seen = {tap.node for tap in checked}
         compared = [name for vertex in outline.vertices if vertex.name in seen for name in vertex.writes]
         roots = vertex.reads if vertex else () if suspect else list(self.expected)
         unseen = [v for v in outline.upstream(roots, [*compared, *self.feeds]) if v.writes and not v.is_constant]
