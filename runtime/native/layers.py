@@ -1,4 +1,4 @@
-"""Dense layers, convolutions and max pooling."""
+"""Dense layers, convolutions and pooling."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from irc.runtime.kernels.common import Array
+from irc.runtime.kernels.common import Array, deliver
 from irc.runtime.kernels.convolution import Pair, conv_depthwise, conv_im2col, max_pool_image, pointwise
+from irc.runtime.kernels.spatial import avg_pool
 from irc.runtime.kernels.winograd import conv_winograd
-from irc.runtime.native.library import call_kernel, twin_of
+from irc.runtime.native.library import NATIVE, call_kernel, twin_of
 from irc.runtime.native.loops import contiguous, native_reshape, with_adjacent_channels
-from irc.runtime.native.operands import image_fields, writable
+from irc.runtime.native.operands import image_fields, new_array, writable
 from irc.runtime.native.panels import Panels
 
 CLAMP_BOUNDS = {"none": (-math.inf, math.inf), "relu": (0.0, math.inf), "relu6": (0.0, 6.0)}
@@ -128,6 +129,18 @@ def native_conv_depthwise(
         operands = contiguous(weights), channel_vector(bias, channels)
         call_kernel("slide_window", *corners, taps, len(taps), *operands, *result_fields(out, residual, activation))
     return out
+
+
+def native_avg_pool(
+    x: Array, *, window: Pair, strides: Pair, dilations: Pair, out: Array | None = None, **unpadded: Any
+) -> Array:
+    """For channels-last images whose windows all lie inside them."""
+    if not NATIVE.library:
+        return deliver(avg_pool(x, window=window, strides=strides, dilations=dilations, **unpadded), out)
+    shares = new_array((*window, x.shape[3]))
+    shares[...] = 1 / math.prod(window)
+    result: Array = native_conv_depthwise(x, shares, strides=strides, dilations=dilations, out=out)
+    return result
 
 
 @twin_of(max_pool_image)

@@ -11,7 +11,17 @@ import numpy as np
 from irc.backends.numpy.native.formulas import has_dtype
 from irc.backends.numpy.schedule import Argument, Call, Derived, Variable, Weight, arrange
 from irc.ir import Dim, DType
-from irc.runtime.kernels import attention, blocked, convolution, linear, quantization, recurrent, shape, winograd
+from irc.runtime.kernels import (
+    attention,
+    blocked,
+    convolution,
+    linear,
+    quantization,
+    recurrent,
+    shape,
+    spatial,
+    winograd,
+)
 from irc.runtime.native import cells, codes, layers, loops, panels, rows
 from irc.runtime.registry import Kernel
 
@@ -21,6 +31,7 @@ C_FILES: dict[Kernel, tuple[str, ...]] = {
     layers.native_conv_winograd: ("product.c", "winograd.c"),
     layers.native_conv_depthwise: ("window.c",),
     layers.native_max_pool_image: ("window.c",),
+    layers.native_avg_pool: ("window.c",),
     rows.native_norm_rows: ("normalization.c",),
     rows.native_softmax_rows: ("normalization.c",),
     rows.native_reduce: ("reduction.c",),
@@ -97,6 +108,10 @@ class Twins:
             is_matrix = kernel is not linear.matmul or (isinstance(weights, Weight) and weights.make().ndim == 2)
             if _is_fixed(weights) and is_matrix and _columns(x) and _columns(result):
                 _switch(call, layers.native_pointwise, x, self._pack(weights, _columns(result)))
+        elif kernel is spatial.avg_pool:
+            is_whole = call.keywords["pads"] == ((0, 0), (0, 0)) and not call.keywords["ceil_mode"]
+            if is_whole and call.keywords["layout"] == "channels_last" and _columns(result):
+                _switch(call, layers.native_avg_pool)
         elif kernel in _REDUCTIONS:
             axes = call.keywords["axes"]
             if axes and axes == tuple(range(axes[0], axes[-1] + 1)):

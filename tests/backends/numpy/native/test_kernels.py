@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from irc.backends.numpy.native.build import find_toolchain
-from irc.runtime.kernels import attention, blocked, convolution, quantization, recurrent, winograd
+from irc.runtime.kernels import attention, blocked, convolution, quantization, recurrent, spatial, winograd
 from irc.runtime.kernels.threads import THREAD_COUNT
 from irc.runtime.native import cells, codes, layers, loops, panels, rows
 from irc.runtime.native.library import NATIVE
@@ -134,7 +134,7 @@ def test_winograd_spoils_what_the_direct_sum_does_and_no_more_than_its_twin(side
 
 
 @examples
-def test_depthwise_and_max_pool(d):
+def test_depthwise_and_pooling(d):
     window, channels, strides = d.pair(1, 2, 3), d.one(*WIDTHS), d.pair(1, 2, 3)
     x = d.data(d.one(0, 1, 2), d.one(5, 19), d.one(5, 9, 10, 31), channels)
     operands = x, d.weights(*window, channels), d.one(None, d.data(channels))
@@ -144,6 +144,9 @@ def test_depthwise_and_max_pool(d):
     assert_fills_interior(layers.native_conv_depthwise, expected, *operands, **keywords)
     expected = convolution.max_pool_image(x, window=window, strides=strides)
     assert_fills_interior(layers.native_max_pool_image, expected, x, window=window, strides=strides, atol=0)
+    keywords = {"window": window, "strides": strides, "dilations": d.pair(1, 2), "pads": ((0, 0), (0, 0))}
+    keywords |= {"layout": "channels_last", "ceil_mode": False, "count_pads": False}
+    assert_fills_interior(layers.native_avg_pool, spatial.avg_pool(x, **keywords), x, **keywords)
 
 
 @examples

@@ -29,6 +29,7 @@ def network():
     y = b.emit(ops.Relu(), b.emit(ops.Conv(**same), x, normal(3, 3, 3, 32) / 5, normal(32)))
     y = b.add(y, b.emit(ops.Conv(**same), y, normal(3, 3, 32, 32) / 17))
     y = b.emit(ops.Conv(**same, groups=32), b.emit(ops.HardSwish(), y), normal(3, 3, 1, 32) / 3)
+    y = b.add(y, b.emit(ops.AvgPool(window=(23, 24), strides=(2, 1)), y))
     y = b.emit(ops.Concat(axis=3), b.emit(ops.Sin(), y), x, b.emit(ops.Tanh(), y))
     b.module.add_output("view", b.emit(ops.Transpose(perm=(0, 2, 1, 3)), y))
     flat = b.emit(ops.Reshape(), b.module.outputs["view"], np.array([-1, 24 * 67]))
