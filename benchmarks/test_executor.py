@@ -31,10 +31,12 @@ def race(benchmark, record, source, feeds, check, out, **options):
 
 
 @pytest.mark.parametrize("name", models.LARGE_ONNX)
-def test_static_shapes(benchmark, record, open_case, tmp_path, name):
+@pytest.mark.parametrize("kernels", ["numpy", "native"])
+def test_static_shapes(benchmark, record, open_case, tmp_path, kernels, name):
     case = open_case(f"onnx-{name}")
     shapes = {key: array.shape for key, array in case.feeds.items()}
-    race(benchmark, record, case.model, case.feeds, case.check, tmp_path / "model", input_shapes=shapes)
+    options = {"input_shapes": shapes, "native": kernels == "native"}
+    race(benchmark, record, case.model, case.feeds, case.check, tmp_path / "model", **options)
 
 
 def test_dynamic_minilm(benchmark, record, open_case, tmp_path):
