@@ -27,6 +27,11 @@ def compact(array: Array) -> Array:
     return array[(*(slice(1) if stride == 0 else slice(None) for stride in array.strides), ...)]
 
 
+def is_huge_broadcast(array: Array) -> bool:
+    """Whether a dense copy would take real memory that the array itself does not."""
+    return array.size > max(compact(array).size, 2**20)
+
+
 @attrs.frozen(eq=False)
 class _Bits:
     """An array as a dictionary key: hashed by a sample, compared bit for bit."""

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from irc.ir import Array, Block, ExecutionError, Module, Node, Op, TensorType, Type, Value, dims, ops
+from irc.ir.constant import is_huge_broadcast
 from irc.runtime.kernels.signature import check_sequence, check_tensor, complete_inputs
 from irc.runtime.registry import find_kernel
 
@@ -37,7 +38,8 @@ def run(module: Module, inputs: Mapping[str, Data], observe: Observer | None = N
 def evaluate(op: Op, operands: Sequence[Data]) -> list[Data]:
     """The results of one op without regions. A kernel's own exceptions pass through."""
     if isinstance(op, ops.Constant):
-        return [op.value]
+        # The order of a sum follows the strides, which are no part of a module's meaning.
+        return [op.value if is_huge_broadcast(op.value) else np.asarray(op.value, order="C")]
     kernel = find_kernel(op)
     if kernel is None:
         raise NotImplementedError(f"{op.op if isinstance(op, ops.Opaque) else op.name} has no kernel")

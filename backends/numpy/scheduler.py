@@ -26,7 +26,7 @@ from irc.backends.numpy.schedule import (
     variables_in,
 )
 from irc.ir import Array, Block, Dim, Module, Node, Op, TensorType, Trait, Type, Value, dims, ops
-from irc.ir.constant import compact
+from irc.ir.constant import compact, is_huge_broadcast
 from irc.runtime.registry import Kernel, find_kernel
 
 Lowering: TypeAlias = Callable[["Scheduler", Node[Any]], Argument | None]
@@ -53,10 +53,6 @@ def name_hint(value: Value) -> str:
     if value.name or not value.node:
         return value.name
     return value.node.sources[-1] if value.node.sources else value.node.op.name
-
-
-def is_huge_broadcast(array: Array) -> bool:
-    return array.size > max(compact(array).size, 2**20)
 
 
 def _without_subnormals(array: Array) -> Array:
