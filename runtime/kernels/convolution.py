@@ -171,7 +171,7 @@ def conv_depthwise(
         )
         finish(block, bias, None if residual is None else residual[index], activation, target)
 
-    spread(convolve, image_blocks(out, BLOCK // max(channels, 1)))
+    spread(convolve, image_blocks(out, 3 * BLOCK // max(channels, 1)))
     return out
 
 

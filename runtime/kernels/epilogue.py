@@ -8,6 +8,9 @@ from irc.runtime.kernels.common import Array
 from irc.runtime.kernels.workspace import filled, in_blocks, scratch
 
 TILE = 2**13
+ZERO, SIX = np.float32(0), np.float32(6)
+# From NumPy 2 one pass of `clip` beats `maximum` and `minimum`, which read two more arrays.
+CLIP_IS_FAST = not np.__version__.startswith("1.")
 
 
 def tile_bias(bias: Array | None, count: int) -> Array | None:
@@ -48,7 +51,9 @@ def finish(block: Array, bias: Array | None, residual: Array | None, activation:
         add_bias(block.reshape(-1), bias)
     if residual is not None:
         block = np.add(block, residual, out if activation == "none" else block)
-    if activation != "none":
+    if activation == "relu6" and CLIP_IS_FAST:
+        block.clip(ZERO, SIX, out)
+    elif activation != "none":
         in_blocks(clamp_block, block, activation=activation, out=out)
     elif block is not out:
         out[...] = block
