@@ -38,8 +38,7 @@ def open_weights(beside: str) -> SimpleNamespace:
 class Arena:
     """The memory of one run at a time. Buffers whose lives do not overlap are views of the same slot."""
 
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
+    def __init__(self) -> None:
         self.slots: dict[int, Array] = {}
         self.views: dict[tuple[int, ...], SimpleNamespace] = {}
 
@@ -54,7 +53,7 @@ class Arena:
         if len(self.views) >= CACHED_SIZES:
             del self.views[next(iter(self.views))]
         views = {name: np.ndarray(sizes, dtype, self.slots[slot]) for name, slot, dtype, sizes in buffers}
-        self.views[key] = SimpleNamespace(threads=self.threads, **views)
+        self.views[key] = SimpleNamespace(**views)
         return self.views[key]
 
 
@@ -92,7 +91,7 @@ class Executor:
         try:
             arena = self._idle.pop()
         except IndexError:
-            arena = Arena(self.threads)
+            arena = Arena()
         outer_count = THREAD_COUNT.set(self.threads)
         try:
             key, model = tuple(sizes.values()), type(self)
