@@ -11,6 +11,8 @@ from irc.formats import wire
 from irc.ir import ModelError
 from irc.ir.errors import suggest
 
+SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+
 _HEAD_BYTES = 2**16
 _TEXT_OPENINGS = {
     "ir": r"irc\s+\d|graph\s*\(",
@@ -57,7 +59,7 @@ def detect_format(path: Path) -> str:
 
 
 def _folder_format(path: Path) -> str:
-    if any((path / name).is_file() for name in ("saved_model.pb", "saved_model.pbtxt")):
+    if any((path / name).is_file() for name in SAVED_MODEL_FILES):
         return "savedmodel"
     if any(path.glob("*.meta")):
         return "checkpoint"

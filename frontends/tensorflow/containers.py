@@ -10,6 +10,7 @@ from typing import Any
 from irc.formats.tensorflow import read_message
 from irc.formats.tensorflow.checkpoint import Checkpoint, open_checkpoint
 from irc.formats.wire import map_file
+from irc.frontends.detect import SAVED_MODEL_FILES
 from irc.frontends.options import LoadOptions
 from irc.frontends.tensorflow.convert import convert
 from irc.frontends.tensorflow.graph import Graph
@@ -19,7 +20,6 @@ from irc.ir import ModelError, Module, OptionError
 from irc.ir.errors import suggest
 
 _CHECKPOINT_SUFFIX = re.compile(r"\.(meta|index|data-\d+-of-\d+)$", re.IGNORECASE)
-_SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
 
 def load_graphdef(path: Path, options: LoadOptions) -> Module:
@@ -41,7 +41,7 @@ def import_graphdef(
 def load_saved_model(path: Path, options: LoadOptions) -> Module:
     """A SavedModel's folder, or the `saved_model.pb` in it."""
     if path.is_dir():
-        path = next((path / name for name in _SAVED_MODEL_FILES if (path / name).is_file()), path / "saved_model.pb")
+        path = next((path / name for name in SAVED_MODEL_FILES if (path / name).is_file()), path / "saved_model.pb")
     model, contents = read_message("SavedModel", map_file(path), str(path))
     meta_graph = choose_meta_graph(model.meta_graphs, options.tags)
     return _convert_meta_graph(meta_graph, contents, path.parent / "variables" / "variables", options)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from irc.frontends.sizes import sizes_of
 from irc.frontends.tensorflow.graph import GraphNode
 from irc.frontends.tensorflow.importer import GRAPH_OPS, Importer
 from irc.frontends.tensorflow.items import Item, Missing, Variable
@@ -129,8 +130,7 @@ def scatter(importer: Importer, node: GraphNode, target: Item, indices: Item, up
     kind = node.op.rpartition("Scatter")[2]
     if not kind.startswith("Nd"):
         if values.rank == 0:
-            sizes = [b.size(where, axis) for axis in range(where.rank)] + [b.size(x, axis) for axis in range(1, x.rank)]
-            values = b.expand(values, sizes)
+            values = b.expand(values, [*sizes_of(b, where), *sizes_of(b, x, 1)])
         where = b.unsqueeze(where, [where.rank])
     if kind.endswith("Sub"):
         values = b.sub(0, values)

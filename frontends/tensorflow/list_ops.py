@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import attrs
 
 from irc.frontends.lowering import Unsupported
+from irc.frontends.sizes import as_size
 from irc.frontends.tensorflow import lists
 from irc.frontends.tensorflow.graph import GraphNode
 from irc.frontends.tensorflow.importer import GRAPH_OPS, Importer
@@ -37,7 +38,7 @@ def _list(item: Item, shape: PartialShape | None = None) -> TensorList:
 
 
 def _blank(importer: Importer, dtype: DType, count: int | Value, shape: PartialShape | None) -> TensorList:
-    return TensorList(dtype, Form.BLANK, lists.scalar(importer.b, count), shape)
+    return TensorList(dtype, Form.BLANK, as_size(importer.b, count), shape)
 
 
 @GRAPH_OPS.register("TensorListReserve")

@@ -8,7 +8,9 @@ from collections.abc import Iterable, Sequence
 import attrs
 import numpy as np
 
+from irc.frontends.compositions import filled, merge_axes
 from irc.frontends.lowering import Unsupported
+from irc.frontends.sizes import as_size, size_of, sizes_of
 from irc.ir import Builder, Dim, DType, TensorType, Value, ops
 from irc.ir.types import PartialShape
 from irc.runtime.folding import known_array
@@ -43,26 +45,18 @@ class TensorList:
         return attrs.evolve(self, storage=storage, form=form or self.form)
 
 
-def scalar(b: Builder, number: int | Value) -> Value:
-    return b.cast(b.reshape(number, []), DType.INT64) if isinstance(number, Value) else b.const(number, DType.INT64)
-
-
 def length(b: Builder, items: TensorList) -> Value:
     if items.form is Form.SEQUENCE:
         return b.emit(ops.SequenceLength(), items.storage)
-    return items.storage if items.form is Form.BLANK else scalar(b, b.size(items.storage, 0))
-
-
-def _zeros(b: Builder, dtype: DType, sizes: Sequence[int | Value]) -> Value:
-    return b.expand(b.const(0, dtype), sizes)
+    return items.storage if items.form is Form.BLANK else size_of(b, items.storage, 0)
 
 
 def _static_or_zero(shape: PartialShape | None) -> list[int | Value]:
     return [size if isinstance(size, int) else 0 for size in shape or ()]
 
 
-def _filled(b: Builder, blank: TensorList, sizes: Sequence[int | Value]) -> TensorList:
-    return blank.holding(_zeros(b, blank.dtype, [blank.storage, *sizes]), Form.DENSE)
+def _zeroed(b: Builder, blank: TensorList, sizes: Sequence[int | Value]) -> TensorList:
+    return blank.holding(filled(b, [blank.storage, *sizes], 0, blank.dtype), Form.DENSE)
 
 
 def _readable(b: Builder, items: TensorList) -> TensorList:
@@ -70,13 +64,13 @@ def _readable(b: Builder, items: TensorList) -> TensorList:
         return items
     if items.declared_shape is None or (None in items.declared_shape and known_array(items.storage) != 0):
         raise Unsupported("on a list that was never written and does not declare its elements' shape")
-    return _filled(b, items, _static_or_zero(items.declared_shape))
+    return _zeroed(b, items, _static_or_zero(items.declared_shape))
 
 
 def _writable(b: Builder, items: TensorList, source: Value, first_axis: int = 0) -> TensorList:
     """The list in a form that takes elements with the shape of `source` from `first_axis` on."""
     if items.form is Form.BLANK:
-        items = _filled(b, items, [b.size(source, axis) for axis in range(first_axis, source.rank)])
+        items = _zeroed(b, items, sizes_of(b, source, first_axis))
     return items if items.element_shape == source.shape[first_axis:] else as_sequence(b, items)
 
 
@@ -92,7 +86,7 @@ def promote(b: Builder, items: TensorList, example: TensorList, visible: Sequenc
         return items
     if items.form is Form.BLANK:
         found = [_find_size(b, size, visible) for size in example.element_shape or ()]
-        items = _filled(b, items, [size or 0 for size in found])
+        items = _zeroed(b, items, [size or 0 for size in found])
         if example.form is Form.DENSE and None not in found:
             return items
     return as_sequence(b, items)
@@ -109,11 +103,11 @@ def _find_size(b: Builder, size: Dim | None, visible: Iterable[Value]) -> int | 
 
 def get(b: Builder, items: TensorList, index: Value) -> Value:
     items = _readable(b, items)
-    return b.emit(ops.Gather() if items.form is Form.DENSE else ops.SequenceAt(), items.storage, scalar(b, index))
+    return b.emit(ops.Gather() if items.form is Form.DENSE else ops.SequenceAt(), items.storage, as_size(b, index))
 
 
 def put(b: Builder, items: TensorList, index: Value, element: Value) -> TensorList:
-    items, index = _writable(b, items, element), scalar(b, index)
+    items, index = _writable(b, items, element), as_size(b, index)
     if items.grows:
         items = _lengthen(b, items, b.add(index, 1))
     if items.form is Form.DENSE:
@@ -136,7 +130,7 @@ def _lengthen(b: Builder, items: TensorList, count: Value) -> TensorList:
     """The list with at least `count` elements."""
     if items.form is not Form.SEQUENCE:
         return resize(b, items, b.emit(ops.Max(), length(b, items), count))
-    filler = _zeros(b, items.dtype, _static_or_zero(items.element_shape))
+    filler = filled(b, _static_or_zero(items.element_shape), 0, items.dtype)
     (storage,) = b.while_(
         [items.storage],
         lambda sequence: b.emit(ops.Less(), b.emit(ops.SequenceLength(), sequence), count),
@@ -146,7 +140,7 @@ def _lengthen(b: Builder, items: TensorList, count: Value) -> TensorList:
 
 
 def resize(b: Builder, items: TensorList, count: Value) -> TensorList:
-    count = scalar(b, count)
+    count = as_size(b, count)
     if items.form is Form.BLANK:
         return items.holding(count)
     if items.form is Form.DENSE:
@@ -157,7 +151,7 @@ def resize(b: Builder, items: TensorList, count: Value) -> TensorList:
     (storage,) = b.while_(
         [_lengthen(b, items, count).storage],
         lambda sequence: b.emit(ops.Greater(), b.emit(ops.SequenceLength(), sequence), count),
-        lambda sequence: [b.emit(ops.SequenceErase(), sequence, scalar(b, -1))],
+        lambda sequence: [b.emit(ops.SequenceErase(), sequence, as_size(b, -1))],
     )
     return items.holding(storage)
 
@@ -172,14 +166,13 @@ def concat(b: Builder, items: TensorList) -> tuple[Value, Value]:
     items = _readable(b, items)
     x, count = items.storage, length(b, items)
     if items.form is Form.DENSE:
-        rows = scalar(b, b.size(x, 1))
-        return b.reshape(x, [b.mul(count, rows), *(b.size(x, i) for i in range(2, x.rank))]), b.expand(rows, [count])
+        return merge_axes(b, x, 0, 2), b.expand(size_of(b, x, 1), [count])
 
     def measure(index: Value, sizes: Value) -> list[Value]:
         rows = b.sizes([b.size(get(b, items, index), 0)])
         return [b.add(index, 1), b.emit(ops.ScatterND(), sizes, b.reshape(index, [1, 1]), rows)]
 
-    first = [scalar(b, 0), _zeros(b, DType.INT64, [count])]
+    first = [as_size(b, 0), filled(b, [count], 0, DType.INT64)]
     return _join(b, items, stack=False), b.while_(first, lambda i, _: b.emit(ops.Less(), i, count), measure)[1]
 
 
@@ -188,7 +181,7 @@ def _join(b: Builder, items: TensorList, *, stack: bool) -> Value:
     (joined,) = b.if_(
         b.emit(ops.Greater(), length(b, items), 0),
         lambda: [b.emit(ops.SequenceConcat(0, stack), items.storage)],
-        lambda: [_zeros(b, items.dtype, [0, *_static_or_zero(items.element_shape)[0 if stack else 1 :]])],
+        lambda: [filled(b, [0, *_static_or_zero(items.element_shape)[0 if stack else 1 :]], 0, items.dtype)],
     )
     return joined
 
@@ -214,7 +207,7 @@ def scatter(b: Builder, items: TensorList, indices: Value, elements: Value) -> T
     items, indices = _writable(b, items, elements, 1), b.cast(indices, DType.INT64)
     if items.grows:
         needed = b.emit(ops.ReduceMax((0,)), b.concat([b.sizes([0]), b.add(indices, 1)], 0))
-        items = _lengthen(b, items, scalar(b, needed))
+        items = _lengthen(b, items, as_size(b, needed))
     if items.form is Form.DENSE:
         return items.holding(b.emit(ops.ScatterND(), items.storage, b.unsqueeze(indices, [1]), elements))
 
@@ -222,5 +215,6 @@ def scatter(b: Builder, items: TensorList, indices: Value, elements: Value) -> T
         index, element = (b.emit(ops.Gather(), x, position) for x in (indices, elements))
         return [b.add(position, 1), put(b, items.holding(storage), index, element).storage]
 
-    count = scalar(b, b.size(indices, 0))
-    return items.holding(b.while_([scalar(b, 0), items.storage], lambda i, _: b.emit(ops.Less(), i, count), put_one)[1])
+    count = size_of(b, indices, 0)
+    _, storage = b.while_([as_size(b, 0), items.storage], lambda i, _: b.emit(ops.Less(), i, count), put_one)
+    return items.holding(storage)

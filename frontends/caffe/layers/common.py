@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from irc.frontends.compositions import merge_axes
 from irc.frontends.lowering import Unsupported
-from irc.ir import Array, Builder, Value, ops
+from irc.ir import Builder, Value, ops
 from irc.ir.checks import require
 
 MAX_TABLE = 2**25
@@ -20,25 +19,6 @@ MAX_TABLE = 2**25
 def label(message: Any, field: str) -> str:
     """The value of an enum field, as the prototxt spells it."""
     return str(message.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number[getattr(message, field)].name)
-
-
-def sizes(b: Builder, x: Value, start: int = 0, stop: int | None = None) -> list[int | Value]:
-    return [b.size(x, axis) for axis in range(x.rank)[start:stop]]
-
-
-def product(b: Builder, factors: Sequence[int | Value]) -> int | Value:
-    static = math.prod(factor for factor in factors if isinstance(factor, int))
-    require(static < 2**63, "a size is too large")
-    dynamic = [factor for factor in factors if isinstance(factor, Value)]
-    return b.mul(functools.reduce(b.mul, dynamic), static) if dynamic else static
-
-
-def flatten(b: Builder, x: Value, start: int, stop: int | None = None) -> Value:
-    """Merge the axes `start:stop` into one."""
-    stop = x.rank if stop is None else stop
-    if stop == start + 1:
-        return x
-    return b.reshape(x, [*sizes(b, x, 0, start), product(b, sizes(b, x, start, stop)), *sizes(b, x, stop)])
 
 
 def static_sizes(x: Value, start: int) -> tuple[int, ...]:
@@ -55,18 +35,16 @@ def image_sizes(x: Value) -> tuple[int, ...]:
     return static_sizes(x, 2)
 
 
+def require_batch(x: Value) -> None:
+    require(x.rank >= 1, f"needs a batch axis, got {x.type}")
+
+
+def require_channels(x: Value) -> None:
+    require(x.rank >= 2, f"needs batch and channel axes, got {x.type}")
+
+
 def require_image(x: Value) -> None:
     require(x.rank == 4, f"needs batch, channel, height and width axes, got {x.type}")
-
-
-def along(array: Array, axis: int, rank: int) -> Array:
-    """The array, shaped to broadcast against a tensor of `rank` from `axis` on."""
-    return array.reshape(array.shape + (1,) * (rank - axis - array.ndim))
-
-
-def affine(b: Builder, x: Value, scale: float, shift: float = 0) -> Value:
-    x = x if scale == 1 else b.mul(x, scale)
-    return x if shift == 0 else b.add(x, shift)
 
 
 def per_axis(p: Any, field: str, rank: int, default: int | None = None) -> tuple[int, ...]:
@@ -92,4 +70,4 @@ def patches(b: Builder, x: Value, op: ops.Windowed, window: tuple[int, ...], cou
         taps = np.add.outer(np.arange(window[axis]) * op.dilations[axis], np.arange(counts[axis]) * op.strides[axis])
         x = b.emit(ops.Gather(axis + 2), x, taps)
     x = b.transpose(x, (0, 1, *range(2, x.rank, 2), *range(3, x.rank, 2)))
-    return flatten(b, x, 2, 2 + rank)
+    return merge_axes(b, x, 2, 2 + rank)

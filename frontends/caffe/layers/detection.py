@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from irc.frontends.caffe.layers.common import MAX_TABLE, flatten, image_sizes, label, product, static_sizes
+from irc.frontends.caffe.layers.common import MAX_TABLE, image_sizes, label, require_batch, static_sizes
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
-from irc.frontends.lowering import Unsupported, normalise_axis
+from irc.frontends.compositions import filled, merge_axes
+from irc.frontends.lowering import Unsupported
+from irc.frontends.sizes import positions, product
 from irc.ir import Builder, DType, Value, ops
 from irc.ir.checks import check_shape, require
 
@@ -17,8 +19,8 @@ from irc.ir.checks import check_shape, require
 @LOWERINGS.register("ROIPooling")
 def roi_pooling(b: Builder, layer: Layer, x: Value, rois: Value) -> Value:
     p = layer.spec.roi_pooling_param
-    normalise_axis(0, rois.rank)
-    rows = flatten(b, rois, 1)
+    require_batch(rois)
+    rows = merge_axes(b, rois, 1)
     check_shape(rows, (rows.shape[0], 5), "the regions")
     images = b.cast(b.squeeze(b.slice(rows, 1, 0, 1), [1]), DType.INT64)
     op = ops.RoiPool((p.pooled_h, p.pooled_w), p.spatial_scale, layout="channels_first")
@@ -91,10 +93,10 @@ def detection_output(
     else:
         boxes = b.emit(ops.Gather(2, batch_dims=2), b.emit(ops.Gather(1), boxes, classes), order)
 
-    image_ids = b.cast(b.emit(ops.Range(), b.const(0, DType.INT64), images, 1), DType.FLOAT32)
+    image_ids = b.cast(positions(b, images), DType.FLOAT32)
     ids = [b.unsqueeze(image_ids, (1, 2, 3)), b.const(classes[:, None, None], DType.FLOAT32)]
     columns = [b.expand(column, [images, classes.size, best, 1]) for column in ids]
-    rows = flatten(b, b.concat([*columns, b.unsqueeze(scores, [3]), boxes], 3), 0, 3)
+    rows = merge_axes(b, b.concat([*columns, b.unsqueeze(scores, [3]), boxes], 3), 0, 3)
     kept = _survivors(b, p, boxes, scores)
 
     # A batch without any detection gives one row per image, of its index and then -1s.
@@ -143,12 +145,12 @@ def _survivors(b: Builder, p: Any, boxes: Value, scores: Value) -> Value:
         p.nms_param.nms_threshold,
         floor,
     )
-    flat_scores = flatten(b, scores, 0)
-    positions = b.emit(ops.ReduceSum((1,)), b.mul(picks, np.array([count, 0, 1])))
-    dropped = b.expand(b.const(-math.inf, DType.FLOAT32), b.shape(flat_scores))
-    left = b.emit(ops.ScatterElements(0), dropped, positions, b.emit(ops.Gather(), flat_scores, positions))
+    flat_scores = merge_axes(b, scores, 0)
+    places = b.emit(ops.ReduceSum((1,)), b.mul(picks, np.array([count, 0, 1])))
+    dropped = filled(b, b.shape(flat_scores), -math.inf, DType.FLOAT32)
+    left = b.emit(ops.ScatterElements(0), dropped, places, b.emit(ops.Gather(), flat_scores, places))
     if 0 < p.keep_top_k < classes * count:
         left, dropped = (b.reshape(x, [images, classes * count]) for x in (left, dropped))
         best, order = b.emit_all(ops.TopK(1), left, np.int64(p.keep_top_k))
-        left = flatten(b, b.emit(ops.ScatterElements(1), dropped, order, best), 0)
+        left = merge_axes(b, b.emit(ops.ScatterElements(1), dropped, order, best), 0)
     return b.emit(ops.Greater(), left, -math.inf)

@@ -6,8 +6,9 @@ import functools
 import math
 from typing import Any
 
-from irc.frontends.caffe.layers.common import affine, along, label
+from irc.frontends.caffe.layers.common import label, require_channels
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
+from irc.frontends.compositions import affine, aligned
 from irc.frontends.lowering import Unsupported, normalise_axis
 from irc.ir import Builder, Dim, DType, Value, ops
 from irc.ir.checks import check_broadcasts_to, require
@@ -37,9 +38,9 @@ def relu6(b: Builder, layer: Layer, x: Value) -> Value:
 
 @LOWERINGS.register("PReLU")
 def prelu(b: Builder, layer: Layer, x: Value) -> Value:
-    normalise_axis(1, x.rank)
+    require_channels(x)
     (slopes,) = layer.weights(() if layer.spec.prelu_param.channel_shared else x.shape[1:2])
-    return b.emit(ops.PRelu(), x, along(slopes, 1, x.rank))
+    return b.emit(ops.PRelu(), x, aligned(b, b.const(slopes), 1, x.rank))
 
 
 @LOWERINGS.register("ELU")
@@ -119,13 +120,13 @@ def _learned_shape(p: Any, x: Value) -> tuple[Dim, ...]:
     return x.shape[axis:] if p.num_axes == -1 else x.shape[axis : axis + p.num_axes]
 
 
-def _aligned(b: Builder, operand: Value, x: Value, axis: int) -> Value:
+def _from_axis(b: Builder, operand: Value, x: Value, axis: int) -> Value:
     """The operand of Scale or Bias, whose axes are those of `x` from `axis` on."""
     if operand.rank == 0:
         return operand
-    rank = x.rank - normalise_axis(axis, x.rank)
-    require(operand.rank <= rank, f"{operand.type} does not fit {x.type} from axis {axis}")
-    operand = b.unsqueeze(operand, range(operand.rank, rank))
+    axis = normalise_axis(axis, x.rank)
+    require(axis + operand.rank <= x.rank, f"{operand.type} does not fit {x.type} from axis {axis}")
+    operand = aligned(b, operand, axis, x.rank)
     check_broadcasts_to(operand, x.shape, "the scale or bias")
     return operand
 
@@ -135,16 +136,16 @@ def scale(b: Builder, layer: Layer, x: Value, factor: Value | None = None) -> Va
     p = layer.spec.scale_param
     shape = _learned_shape(p, x) if factor is None else factor.shape
     learned = [b.const(blob) for blob in layer.weights(*[shape] * ((factor is None) + p.bias_term))]
-    scaled = b.mul(x, _aligned(b, factor or learned[0], x, p.axis))
-    return b.add(scaled, _aligned(b, learned[-1], x, p.axis)) if p.bias_term else scaled
+    scaled = b.mul(x, _from_axis(b, factor or learned[0], x, p.axis))
+    return b.add(scaled, _from_axis(b, learned[-1], x, p.axis)) if p.bias_term else scaled
 
 
 @LOWERINGS.register("Bias")
 def bias(b: Builder, layer: Layer, x: Value, offset: Value | None = None) -> Value:
     p = layer.spec.bias_param
-    return b.add(x, _aligned(b, offset or b.const(layer.weights(_learned_shape(p, x))[0]), x, p.axis))
+    return b.add(x, _from_axis(b, offset or b.const(layer.weights(_learned_shape(p, x))[0]), x, p.axis))
 
 
 @LOWERINGS.register("Axpy")
 def axpy(b: Builder, layer: Layer, factor: Value, x: Value, y: Value) -> Value:
-    return b.add(b.mul(x, _aligned(b, factor, x, 0)), y)
+    return b.add(b.mul(x, _from_axis(b, factor, x, 0)), y)

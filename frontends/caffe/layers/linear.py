@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from irc.frontends.caffe.layers.common import flatten, patches, per_axis, sizes, static_sizes
+from irc.frontends.caffe.layers.common import patches, per_axis, static_sizes
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
+from irc.frontends.compositions import merge_axes
 from irc.frontends.lowering import Unsupported, normalise_axis
+from irc.frontends.sizes import sizes_of
 from irc.ir import Array, Builder, Dim, DType, Value, dims, ops
 from irc.ir.checks import require
 
@@ -34,7 +36,7 @@ def _geometry(p: Any, rank: int) -> tuple[tuple[int, ...], dict[str, Any]]:
 
 def _with_batch_of(b: Builder, y: Value, x: Value, axis: int) -> Value:
     """Undo the merging of the axes of `x` before its channels."""
-    return y if axis == 1 else b.reshape(y, [*sizes(b, x, 0, axis), *sizes(b, y, 1)])
+    return y if axis == 1 else b.reshape(y, [*sizes_of(b, x, 0, axis), *sizes_of(b, y, 1)])
 
 
 @LOWERINGS.register("Convolution", "Deconvolution", *_DEPTHWISE)
@@ -54,7 +56,7 @@ def convolution(b: Builder, layer: Layer, first: Value, *rest: Value) -> list[Va
     weights = [b.const(blob) for blob in _weights_and_bias(layer, p, (*shape, *window), outputs)]
     op = (ops.ConvTranspose if transposed else ops.Conv)(groups=groups, **sliding)
     require(all(x.rank == first.rank for x in rest), "the bottoms must have equally many axes")
-    return [_with_batch_of(b, b.emit(op, flatten(b, x, 0, axis), *weights), x, axis) for x in (first, *rest)]
+    return [_with_batch_of(b, b.emit(op, merge_axes(b, x, 0, axis), *weights), x, axis) for x in (first, *rest)]
 
 
 @LOWERINGS.register("Im2col")
@@ -64,14 +66,14 @@ def im2col(b: Builder, layer: Layer, x: Value) -> Value:
     window, sliding = _geometry(p, x.rank - axis - 1)
     op = ops.Conv(**sliding)
     counts = np.array(op.output_sizes(static_sizes(x, axis + 1), window)).tolist()
-    padded = b.pad(flatten(b, x, 0, axis), [(0, 0), (0, 0), *sliding["pads"]])
-    return _with_batch_of(b, flatten(b, patches(b, padded, op, window, counts), 1, 3), x, axis)
+    padded = b.pad(merge_axes(b, x, 0, axis), [(0, 0), (0, 0), *sliding["pads"]])
+    return _with_batch_of(b, merge_axes(b, patches(b, padded, op, window, counts), 1, 3), x, axis)
 
 
 @LOWERINGS.register("InnerProduct")
 def inner_product(b: Builder, layer: Layer, x: Value) -> Value:
     p = layer.spec.inner_product_param
-    rows = flatten(b, x, normalise_axis(p.axis, x.rank))
+    rows = merge_axes(b, x, normalise_axis(p.axis, x.rank))
     shape = (rows.shape[-1], p.num_output)
     matrix, *bias = _weights_and_bias(layer, p, shape if p.transpose else shape[::-1], p.num_output)
     return b.emit(ops.Dense(), rows, matrix if p.transpose else matrix.T, *bias)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from irc.frontends.caffe.layers.common import affine, along, flatten, label, require_image
+from irc.frontends.caffe.layers.common import label, require_batch, require_channels, require_image
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
+from irc.frontends.compositions import affine, aligned, flipped, merge_axes
 from irc.frontends.lowering import normalise_axis
 from irc.ir import Builder, DType, Value, ops
 from irc.ir.checks import require
@@ -19,7 +20,7 @@ def softmax(b: Builder, layer: Layer, x: Value) -> Value:
 @LOWERINGS.register("BatchNorm")
 def batch_norm(b: Builder, layer: Layer, x: Value) -> Value:
     p = layer.spec.batch_norm_param
-    normalise_axis(1, x.rank)
+    require_channels(x)
     if not (p.use_global_stats if p.HasField("use_global_stats") else label(layer.spec, "phase") == "TEST"):
         return b.emit(ops.LayerNorm((0, *range(2, x.rank)), p.eps), x)
     # The blobs are running sums, and the third is the weight that they have gathered.
@@ -60,11 +61,11 @@ def mvn(b: Builder, layer: Layer, x: Value) -> Value:
 @LOWERINGS.register("Normalize")
 def normalize(b: Builder, layer: Layer, x: Value) -> Value:
     p = layer.spec.norm_param
-    normalise_axis(1, x.rank)
+    require_channels(x)
     (scale,) = layer.weights(() if p.channel_shared else x.shape[1:2])
     total = ops.ReduceSum(tuple(range(1, x.rank)) if p.across_spatial else (1,), keepdims=True)
     length = b.emit(ops.Sqrt(), b.add(b.emit(total, b.mul(x, x)), p.eps))
-    return b.mul(b.div(x, length), along(scale, 1, x.rank))
+    return b.mul(b.div(x, length), aligned(b, b.const(scale), 1, x.rank))
 
 
 @LOWERINGS.register("Reduction")
@@ -82,8 +83,8 @@ def argmax(b: Builder, layer: Layer, x: Value) -> Value:
     if p.HasField("axis"):
         indices, values = _largest(b, x, normalise_axis(p.axis, x.rank), p.top_k)
         return values if p.out_max_val else indices
-    normalise_axis(0, x.rank)
-    indices, values = _largest(b, b.unsqueeze(flatten(b, x, 1), [1]), 2, p.top_k)
+    require_batch(x)
+    indices, values = _largest(b, b.unsqueeze(merge_axes(b, x, 1), [1]), 2, p.top_k)
     return b.unsqueeze(b.concat([indices, values], 1) if p.out_max_val else indices, range(3, x.rank))
 
 
@@ -93,6 +94,6 @@ def _largest(b: Builder, x: Value, axis: int, count: int) -> tuple[Value, Value]
         indices = b.emit(ops.ArgMax(axis, keepdims=True, last=True), x)
         values = b.emit(ops.ReduceMax((axis,), keepdims=True), x)
     else:
-        values, from_end = b.emit_all(ops.TopK(axis), b.slice(x, axis, -1, -ops.END, -1), np.int64(count))
+        values, from_end = b.emit_all(ops.TopK(axis), flipped(b, x, axis), np.int64(count))
         indices = b.sub(b.sub(b.size(x, axis), from_end), 1)
     return b.cast(indices, DType.FLOAT32), values

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from irc.frontends.caffe.layers.common import flatten, image_sizes, label, patches, per_axis, require_image
+from irc.frontends.caffe.layers.common import image_sizes, label, patches, per_axis, require_image
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
+from irc.frontends.compositions import merge_axes
 from irc.frontends.lowering import Unsupported
 from irc.ir import Builder, DType, Value, dims, ops
 from irc.ir.checks import require
@@ -87,4 +88,4 @@ def spatial_pyramid(b: Builder, layer: Layer, x: Value) -> Value:
         window = tuple(-(-extent // bins) for extent in extents)
         pads = tuple((size * bins - extent + 1) // 2 for size, extent in zip(window, extents, strict=True))
         levels.append(_pool(b, x, label(p, "pool"), window, window, pads, round_up=True))
-    return levels[0] if len(levels) == 1 else b.concat([flatten(b, level, 1) for level in levels], 1)
+    return levels[0] if len(levels) == 1 else b.concat([merge_axes(b, level, 1) for level in levels], 1)

@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from irc.frontends.caffe.layers.common import flatten, product, require_image, sizes
+from irc.frontends.caffe.layers.common import require_image
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
+from irc.frontends.compositions import filled, merge_axes
 from irc.frontends.lowering import Unsupported, normalise_axis
+from irc.frontends.sizes import sizes_of
 from irc.ir import Builder, DType, Value, ops
 from irc.ir.checks import check_shape, require
 
 
 def _extents(b: Builder, x: Value) -> Value:
     """Height and width as a vector."""
-    return b.sizes(sizes(b, x, -2))
+    return b.sizes(sizes_of(b, x, -2))
 
 
 @LOWERINGS.register("Upsample")
@@ -46,11 +48,11 @@ def _unpool(b: Builder, p: Any, x: Value, mask: Value) -> Value:
         extents = b.sizes([p.upsample_h, p.upsample_w])
     else:
         extents = b.sub(_scaled_extents(b, p, x), np.array([p.pad_out_h, p.pad_out_w], np.int64))
-    leading = sizes(b, x, 0, 2)
+    leading = sizes_of(b, x, 0, 2)
     height, width = (b.emit(ops.Gather(), extents, axis) for axis in range(2))
-    zeros = b.expand(b.const(0, x.dtype), [*leading, product(b, [height, width])])
-    filled = b.emit(ops.ScatterElements(2), zeros, b.cast(flatten(b, mask, 2), DType.INT64), flatten(b, x, 2))
-    return b.reshape(filled, [*leading, height, width])
+    zeros = filled(b, [*leading, b.mul(height, width)], 0, x.dtype)
+    planes = b.emit(ops.ScatterElements(2), zeros, b.cast(merge_axes(b, mask, 2), DType.INT64), merge_axes(b, x, 2))
+    return b.reshape(planes, [*leading, height, width])
 
 
 @LOWERINGS.register("Interp")

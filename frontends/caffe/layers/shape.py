@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 from typing import Any
 
-from irc.frontends.caffe.layers.common import flatten, product, sizes
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
+from irc.frontends.compositions import merge_axes
 from irc.frontends.lowering import normalise_axis
+from irc.frontends.sizes import size_of, sizes_of
 from irc.ir import Builder, DType, Value, dims, ops
 from irc.ir.checks import require
 
@@ -49,11 +50,11 @@ def slice_(b: Builder, layer: Layer, x: Value) -> list[Value]:
 
 
 @LOWERINGS.register("Flatten")
-def flatten_(b: Builder, layer: Layer, x: Value) -> Value:
+def flatten(b: Builder, layer: Layer, x: Value) -> Value:
     p = layer.spec.flatten_param
     first, last = normalise_axis(p.axis, x.rank), normalise_axis(p.end_axis, x.rank)
     require(first <= last, "end_axis lies before axis")
-    return flatten(b, x, first, last + 1)
+    return merge_axes(b, x, first, last + 1)
 
 
 @LOWERINGS.register("Reshape")
@@ -63,7 +64,7 @@ def reshape(b: Builder, layer: Layer, x: Value) -> Value:
     stop = x.rank if p.num_axes == -1 else start + p.num_axes
     require(start <= stop <= x.rank, f"num_axes of {p.num_axes} does not fit {x.type}")
     new = [size or b.size(x, normalise_axis(axis, x.rank)) for axis, size in enumerate(p.shape.dim, start)]
-    return b.reshape(x, [*sizes(b, x, 0, start), *new, *sizes(b, x, stop)])
+    return b.reshape(x, [*sizes_of(b, x, 0, start), *new, *sizes_of(b, x, stop)])
 
 
 @LOWERINGS.register("Permute")
@@ -76,8 +77,8 @@ def permute(b: Builder, layer: Layer, x: Value) -> Value:
 def shuffle_channel(b: Builder, layer: Layer, x: Value) -> Value:
     groups = layer.spec.shuffle_channel_param.group
     depth = _divide(b, x, normalise_axis(1, x.rank), groups)
-    grouped = b.reshape(x, [b.size(x, 0), groups, depth, product(b, sizes(b, x, 2))])
-    return b.reshape(b.transpose(grouped, (0, 2, 1, 3)), sizes(b, x))
+    grouped = b.reshape(x, [b.size(x, 0), groups, depth, size_of(b, x, *range(2, x.rank))])
+    return b.reshape(b.transpose(grouped, (0, 2, 1, 3)), sizes_of(b, x))
 
 
 @LOWERINGS.register("Tile")

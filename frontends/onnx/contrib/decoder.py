@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from irc.frontends.compositions import stack
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.contrib.table import biased, contrib, require_defaults, standard
 from irc.frontends.onnx.contrib.transformer import mask_offsets
 from irc.frontends.onnx.lowering import SourceNode
-from irc.frontends.onnx.ops._common import positions, scalar, size_of
 from irc.frontends.onnx.ops.attention import merge_heads, split_heads
+from irc.frontends.onnx.ops.common import scalar
+from irc.frontends.sizes import as_size, positions, size_of, sizes_of
 from irc.ir import Builder, DType, Value, ops
 
 
@@ -24,8 +26,7 @@ def _rotate(b: Builder, x: Value, places: Value, tables: list[Value], half: int,
     real, imaginary = (b.slice(x, 3, *bound) for bound in bounds)
     turned = [b.sub(b.mul(real, cos), b.mul(imaginary, sin)), b.add(b.mul(imaginary, cos), b.mul(real, sin))]
     if interleaved:
-        pairs = b.concat([b.unsqueeze(part, [4]) for part in turned], 4)
-        turned = [b.reshape(pairs, [*(b.size(x, axis) for axis in range(3)), 2 * half])]
+        turned = [b.reshape(stack(b, turned, 4), [*sizes_of(b, x, 0, 3), 2 * half])]
     return b.concat(turned if x.shape[3] == 2 * half else [*turned, b.slice(x, 3, 2 * half)], 3)
 
 
@@ -37,7 +38,7 @@ def rotary_embedding(b: Builder, node: SourceNode) -> Value:
     if is_packed:
         x = split_heads(b, x, node.get("num_heads") or _static_size(x, 2) // (2 * half))
     if places.rank < 2:  # only the first position
-        places = b.add(positions(b, size_of(b, x, 2), 1, 2), scalar(b, places))
+        places = b.add(positions(b, b.size(x, 2), 1, 2), scalar(b, places))
     turned = _rotate(b, x, places, tables, half, node.get("interleaved", 0))
     return merge_heads(b, turned) if is_packed else turned
 
@@ -88,7 +89,7 @@ def group_query_attention(b: Builder, node: SourceNode) -> list[Value]:
         query, key, value = (split_heads(b, node.input(index), count) for index, count in enumerate(heads))
     else:
         query, key, value = b.emit_all(ops.Split(1), split_heads(b, node.input(), sum(heads)), b.sizes(heads))
-    length, total = size_of(b, query, 2), b.cast(scalar(b, node.input(6)), DType.INT64)
+    length, total = size_of(b, query, 2), as_size(b, node.input(6))
     ends = b.add(b.reshape(b.cast(node.input(5), DType.INT64), [b.size(query, 0), 1]), 1)
     # The rows of a first prompt are padded on the right, and so end before it does.
     starts = b.emit(ops.Max(), b.sub(ends, length), 0)
@@ -98,6 +99,6 @@ def group_query_attention(b: Builder, node: SourceNode) -> list[Value]:
         query, key = (_rotate(b, x, places, tables, _static_size(tables[0], 1), interleaved) for x in (query, key))
     key, value = (_extend_cache(b, node.optional(index), x, starts, total) for index, x in ((3, key), (4, value)))
     last = b.unsqueeze(b.emit(ops.Min(), places, b.sub(ends, 1)), [1, 3])
-    visible = b.emit(ops.LessEqual(), positions(b, size_of(b, key, 2)), last)
+    visible = b.emit(ops.LessEqual(), positions(b, b.size(key, 2)), last)
     options = {"scale": node.get("scale") or None, "softcap": node.get("softcap", 0.0)}
     return [merge_heads(b, standard(b, "Attention", query, key, value, visible, **options)), key, value]

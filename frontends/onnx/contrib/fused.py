@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from irc.frontends.compositions import move_axis, transpose_matrices
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.contrib.table import biased, contrib, standard
 from irc.frontends.onnx.lowering import SourceNode
-from irc.frontends.onnx.ops._common import move_axis
 from irc.ir import Builder, Value, ops
 
 _ACTIVATION_PARAMETERS = {
@@ -38,7 +38,7 @@ def fused_matmul(b: Builder, node: SourceNode) -> Value:
     def factor(x: Value, side: str) -> Value:
         if node.get(f"transBatch{side}"):
             x = move_axis(b, x, 0, x.rank - 2)
-        return move_axis(b, x, x.rank - 1, x.rank - 2) if node.get(f"trans{side}") and x.rank > 1 else x
+        return transpose_matrices(b, x) if node.get(f"trans{side}") and x.rank > 1 else x
 
     return b.mul(standard(b, "MatMul", *map(factor, node.operands, "AB")), node.get("alpha", 1.0))
 

@@ -9,7 +9,7 @@ import numpy as np
 from irc.frontends.lowering import Unsupported, static_array
 from irc.frontends.onnx.contrib.table import biased, contrib, require_defaults, standard
 from irc.frontends.onnx.lowering import SourceNode
-from irc.frontends.onnx.ops._common import flatten
+from irc.frontends.onnx.ops.common import as_matrix
 from irc.ir import Array, Builder, DType, Value, ops
 
 _POOL_ATTRIBUTES = ("auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides", "channels_last")
@@ -50,7 +50,7 @@ def softmax(b: Builder, node: SourceNode) -> Value:
     if node["opset"] >= 13:
         result = b.emit(ops.Softmax(node.axis(-1)), x)
     else:
-        result = b.reshape(b.emit(ops.Softmax(1), flatten(b, x, node.axis(1))), b.shape(x))
+        result = b.reshape(b.emit(ops.Softmax(1), as_matrix(b, x, node.axis(1))), b.shape(x))
     return _codes(b, node, result, 3, node.input().dtype)
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from irc.frontends.compositions import filled, stack
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.contrib.quantized import dynamic_product
 from irc.frontends.onnx.contrib.table import contrib, require_defaults, standard
 from irc.frontends.onnx.lowering import SourceNode
-from irc.frontends.onnx.ops._common import size_of
 from irc.frontends.onnx.ops.recurrent import reversals_of
+from irc.frontends.sizes import size_of
 from irc.ir import Builder, DType, Value, ops
 
 
@@ -19,8 +20,8 @@ def dynamic_quantize_lstm(b: Builder, node: SourceNode) -> list[Value]:
     if node.optional(7):
         raise Unsupported("irc lowers it only without peepholes")
     layers = [_direction(b, node, index, reverse) for index, reverse in enumerate(reversals_of(node))]
-    stacks = zip(zip(*layers, strict=True), (1, 0, 0), strict=True)
-    return [b.concat([b.unsqueeze(part, [axis]) for part in parts], axis) for parts, axis in stacks]
+    outputs, hidden, cells = zip(*layers, strict=True)
+    return [stack(b, outputs, 1), stack(b, hidden, 0), stack(b, cells, 0)]
 
 
 def _direction(b: Builder, node: SourceNode, index: int, reverse: bool) -> list[Value]:
@@ -30,7 +31,7 @@ def _direction(b: Builder, node: SourceNode, index: int, reverse: bool) -> list[
         return b.emit(ops.Gather(0), node.input(position), np.int64(index))
 
     def zeros(*leading: int | Value) -> Value:
-        return b.expand(b.const(0, x.dtype), [*leading, b.size(x, 1), hidden])
+        return filled(b, [*leading, b.size(x, 1), hidden], 0, x.dtype)
 
     def step(count: Value, outputs: Value, h: Value, c: Value) -> list[Value]:
         time = b.sub(b.sub(steps, 1), count) if reverse else count

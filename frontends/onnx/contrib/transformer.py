@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 
+from irc.frontends.compositions import filled
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.contrib.table import biased, contrib, require_defaults, standard
 from irc.frontends.onnx.lowering import SourceNode
-from irc.frontends.onnx.ops._common import positions, size_of
 from irc.frontends.onnx.ops.attention import merge_heads, split_heads
+from irc.frontends.sizes import positions
 from irc.ir import Builder, DType, Value, checks, ops
 
 _EPSILON = 1e-12
@@ -27,12 +28,12 @@ def skip_layer_normalization(b: Builder, node: SourceNode) -> list[Value | None]
 @contrib("EmbedLayerNormalization", inputs=9, attributes=["epsilon", "mask_index_type"])
 def embed_layer_normalization(b: Builder, node: SourceNode) -> list[Value]:
     words, segments, mask = node.input(0), node.optional(1), node.optional(7)
-    places = node.optional(8) or positions(b, size_of(b, words, 1))
+    places = node.optional(8) or positions(b, b.size(words, 1))
     total = b.add(standard(b, "Gather", node.input(2), words), standard(b, "Gather", node.input(3), places))
     total = biased(b, total, segments and standard(b, "Gather", node.input(4), segments))
     normal = standard(b, "LayerNormalization", total, *node.inputs[5:7], epsilon=node.get("epsilon", _EPSILON))
     if mask is None:
-        return [normal, b.expand(b.const(0, DType.INT32), [b.size(words, 0)]), total]
+        return [normal, filled(b, [b.size(words, 0)], 0, DType.INT32), total]
     return [normal, b.emit(ops.ReduceSum((1,)), b.cast(b.emit(ops.Equal(), mask, 1), DType.INT32)), total]
 
 
@@ -43,7 +44,7 @@ def _visible_keys(b: Builder, mask: Value, key: Value) -> Value:
     checks.check_rank(mask, 1, "a mask that is not of flags")
     checks.same_size(mask.shape[0], key.shape[0], "the batch and the mask's lengths")
     lengths = b.reshape(b.cast(mask, DType.INT64), [b.size(key, 0), 1, 1, 1])
-    return b.emit(ops.Less(), positions(b, size_of(b, key, 2)), lengths)
+    return b.emit(ops.Less(), positions(b, b.size(key, 2)), lengths)
 
 
 def mask_offsets(b: Builder, node: SourceNode, mask: Value | None, key: Value) -> Value | None:

@@ -6,9 +6,10 @@ import functools
 import math
 
 from irc.formats.onnx import dtype_of
+from irc.frontends.compositions import fit_axis, merge_axes
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops._common import positions, size_of
+from irc.frontends.sizes import positions, size_of
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.checks import require
 
@@ -19,13 +20,8 @@ def split_heads(b: Builder, x: Value, heads: int) -> Value:
     return b.transpose(b.reshape(x, [b.size(x, 0), b.size(x, 1), heads, depth]), (0, 2, 1, 3))
 
 
-def _merge_axes(b: Builder, x: Value, axis: int) -> Value:
-    sizes = [b.size(x, index) for index in range(x.rank)]
-    return b.reshape(x, [*sizes[:axis], size_of(b, x, axis, axis + 1), *sizes[axis + 2 :]])
-
-
 def merge_heads(b: Builder, x: Value) -> Value:
-    return _merge_axes(b, b.transpose(x, (0, 2, 1, 3)), 2)
+    return merge_axes(b, b.transpose(x, (0, 2, 1, 3)), 2)
 
 
 def _share_heads(b: Builder, x: Value, query: Value) -> Value:
@@ -33,7 +29,7 @@ def _share_heads(b: Builder, x: Value, query: Value) -> Value:
     if x.shape[1] in (1, query.shape[1]):
         return x
     group = b.emit(ops.FloorDiv(), size_of(b, query, 1), size_of(b, x, 1))
-    return _merge_axes(b, b.expand(b.unsqueeze(x, [2]), [1, 1, group, 1, 1]), 1)
+    return merge_axes(b, b.expand(b.unsqueeze(x, [2]), [1, 1, group, 1, 1]), 1, 3)
 
 
 def _visible_keys(b: Builder, node: SourceNode, query: Value, key: Value) -> list[Value]:
@@ -42,8 +38,8 @@ def _visible_keys(b: Builder, node: SourceNode, query: Value, key: Value) -> lis
     past, counts = node.optional(4), node.optional(6)
     if left < 0 and right < 0 and counts is None:
         return []
-    keys = positions(b, size_of(b, key, 2))
-    queries = positions(b, size_of(b, query, 2), 0, 2)
+    keys = positions(b, b.size(key, 2))
+    queries = positions(b, b.size(query, 2), 0, 2)
     conditions = []
     if counts is not None:
         counts = b.unsqueeze(counts, (1, 2, 3))
@@ -64,9 +60,8 @@ def _additive_mask(b: Builder, node: SourceNode, query: Value, key: Value) -> Va
         require(mask.rank, "the mask must not be a scalar")
         mask = mask if mask.dtype == DType.BOOL else b.cast(mask, query.dtype)
         if mask.shape[-1] != key.shape[2]:
-            pads: list[tuple[int, int | Value]] = [(0, 0)] * (mask.rank - 1)
-            pads.append((0, b.sub(size_of(b, key, 2), size_of(b, mask, -1))))
-            mask = b.pad(mask, pads, False if mask.dtype == DType.BOOL else -math.inf)
+            hidden = False if mask.dtype == DType.BOOL else -math.inf
+            mask = fit_axis(b, mask, mask.rank - 1, size_of(b, key, 2), hidden)
         if mask.dtype == DType.BOOL:
             conditions.append(mask)
             mask = None

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from irc.frontends.compositions import filled, flipped, move_axis
 from irc.frontends.lowering import Unsupported, normalise_axis
 from irc.frontends.onnx.lowering import Fork, SourceNode
-from irc.frontends.onnx.ops._common import move_axis, moves_data, scalar, size_of
+from irc.frontends.onnx.ops.common import moves_data, scalar
+from irc.frontends.sizes import size_of, sizes_of
 from irc.ir import Builder, DType, InferenceError, ModelError, TensorType, Value, checks, ops
 from irc.runtime.folding import known_array
 
@@ -76,7 +78,7 @@ def _scan(b: Builder, node: SourceNode, operands: list[Value], backward: Sequenc
 
 
 def _reversed_if(b: Builder, reverse: int, x: Value) -> Value:
-    return b.slice(x, 0, -1, -ops.END, -1) if reverse else x
+    return flipped(b, x, 0) if reverse else x
 
 
 def _iterate(
@@ -118,7 +120,7 @@ def _stack(b: Builder, sequence: Value, count: Value) -> Value:
         return [b.emit(ops.SequenceConcat(0, stack=True), sequence)]
 
     def nothing() -> list[Value]:
-        return [b.expand(b.const(0, sequence.dtype), [0, *(size if isinstance(size, int) else 0 for size in sizes)])]
+        return [filled(b, [0, *(size if isinstance(size, int) else 0 for size in sizes)], 0, sequence.dtype)]
 
     (result,) = stacked() if known_array(count) else b.if_(b.emit(ops.Greater(), count, 0), stacked, nothing)
-    return b.reshape(result, [count, *(b.size(result, axis) for axis in range(1, result.rank))])
+    return b.reshape(result, [count, *sizes_of(b, result, 1)])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from irc.formats.onnx import dtype_of
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import SourceNode
-from irc.frontends.onnx.ops._common import at_least_float32, moves_data
+from irc.frontends.onnx.ops.common import at_least_float32, moves_data
 from irc.ir import Builder, DType, Value, ops
 
 _SATURATING = (DType.FLOAT8E4M3FN, DType.FLOAT8E4M3FNUZ, DType.FLOAT8E5M2, DType.FLOAT8E5M2FNUZ, DType.FLOAT8E8M0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from irc.frontends.lowering import Unsupported, static_array
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops._common import size_of
+from irc.frontends.sizes import size_of
 from irc.ir import Builder, Value, checks, ops
 from irc.ir.ops.spatial import resolve_same_padding
 from irc.ir.types import Shape

@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from irc.formats.onnx import dtype_of
+from irc.frontends.compositions import affine, draw_classes, filled
 from irc.frontends.lowering import Unsupported, static_array
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops._common import moves_data, positions, scalar, size_of, size_vector
+from irc.frontends.onnx.ops.common import moves_data, scalar, size_vector
+from irc.frontends.sizes import positions
 from irc.ir import Builder, DType, InferenceError, Value, checks, ops
 
 _NUMBERS = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8"}
@@ -46,7 +48,7 @@ def _result_dtype(node: SourceNode) -> DType:
 def eye_like(b: Builder, node: SourceNode) -> Value:
     x = node.input()
     checks.check_rank(x, 2, "the input")
-    rows, columns = (positions(b, size_of(b, x, axis), axis, 2) for axis in (0, 1))
+    rows, columns = (positions(b, b.size(x, axis), axis, 2) for axis in (0, 1))
     return b.cast(b.emit(ops.Equal(), b.add(rows, node.get("k", 0)), columns), _result_dtype(node))
 
 
@@ -60,18 +62,13 @@ def random(b: Builder, node: SourceNode) -> Value:
     else:
         offset = node.get("low", 0)
         x, scale = b.emit(ops.Random("uniform", drawn), shape), node.get("high", 1) - offset
-    x = x if scale == 1 else b.mul(x, scale)
-    return b.cast(x if offset == 0 else b.add(x, offset), dtype)
+    return b.cast(affine(b, x, scale, offset), dtype)
 
 
 @LOWERINGS.register("Multinomial")
 def multinomial(b: Builder, node: SourceNode) -> Value:
-    """The largest of the logits, each with Gumbel noise added, is a draw from their softmax."""
-    logits = b.unsqueeze(b.cast(node.input(), DType.FLOAT64), [1])
-    shape = [b.size(logits, 0), node.get("sample_size", 1), b.size(logits, 2)]
-    uniform = b.emit(ops.Random("uniform", DType.FLOAT64), b.sizes(shape))
-    scores = b.sub(logits, b.emit(ops.Log(), b.emit(ops.Neg(), b.emit(ops.Log(), uniform))))
-    return b.cast(b.emit(ops.ArgMax(2), scores), dtype_of(node["dtype"]) if node.get("dtype") else DType.INT32)
+    classes = draw_classes(b, node.input(), node.get("sample_size", 1))
+    return b.cast(classes, dtype_of(node["dtype"]) if node.get("dtype") else DType.INT32)
 
 
 @moves_data("Dropout")
@@ -81,4 +78,4 @@ def dropout(b: Builder, node: SourceNode) -> list[Value]:
         raise Unsupported("it is in training mode; export the model for inference")
     if not node.wants(1):
         return [x]
-    return [x, b.expand(b.const(1, DType.BOOL if node.opset >= 10 else x.dtype), b.shape(x))]
+    return [x, filled(b, b.shape(x), 1, DType.BOOL if node.opset >= 10 else x.dtype)]

@@ -8,10 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from irc.frontends.compositions import clamp, move_axis
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops._common import at_least_float32, move_axis, positions, scalar, size_of
+from irc.frontends.onnx.ops.common import at_least_float32, scalar
 from irc.frontends.onnx.ops.convolution import window_attributes
+from irc.frontends.sizes import positions, size_of, sizes_of
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.checks import require
 
@@ -62,7 +64,7 @@ def _window_points(b: Builder, op: ops.Conv, window: Sequence[int], offsets: Val
     taps = np.indices(window).reshape(rank, -1).T * op.dilations - np.array(op.pads)[:, 0]
     points = b.const(taps.reshape(-1, *[1] * rank, rank), DType.INT64)
     for axis, step in enumerate(np.diag(op.strides).astype(np.int64)):
-        points = b.add(points, b.mul(positions(b, size_of(b, offsets, 2 + axis), axis, rank + 1), step))
+        points = b.add(points, b.mul(positions(b, b.size(offsets, 2 + axis), axis, rank + 1), step))
     return points
 
 
@@ -75,7 +77,7 @@ def _read_linearly(b: Builder, images: Value, points: Value) -> Value:
     fraction, first = b.sub(points, below), b.cast(below, DType.INT64)
     terms = []
     for corner in np.ndindex((2,) * rank):
-        index = b.emit(ops.Min(), b.emit(ops.Max(), b.add(first, np.array(corner, np.int64) + 1), 0), last)
+        index = clamp(b, b.add(first, np.array(corner, np.int64) + 1), 0, last)
         shares = b.where(b.const(corner, DType.BOOL), fraction, b.sub(1, fraction))
         weight = b.emit(ops.ReduceProd((points.rank - 1,), keepdims=True), shares)
         terms.append(b.mul(b.emit(ops.GatherND(1), framed, index), b.cast(weight, images.dtype)))
@@ -96,10 +98,10 @@ def deform_conv(b: Builder, node: SourceNode) -> Value:
     channels, taps, rank = depth * op.groups, math.prod(window), len(window)
     require(groups > 0 and channels % groups == 0, f"{groups} offset groups do not divide {channels} channels")
     batch, images = b.size(x, 0), b.mul(size_of(b, x, 0), groups)
-    sizes = [b.size(offsets, axis) for axis in range(2, x.rank)]
+    sizes = sizes_of(b, offsets, 2)
     moves = move_axis(b, b.reshape(at_least_float32(b, offsets), [images, taps, rank, *sizes]), 2, rank + 2)
     points = b.add(moves, b.cast(_window_points(b, op, window, offsets), moves.dtype))
-    data = b.reshape(x, [images, channels // groups, *(b.size(x, axis) for axis in range(2, x.rank))])
+    data = b.reshape(x, [images, channels // groups, *sizes_of(b, x, 2)])
     samples = move_axis(b, _read_linearly(b, move_axis(b, data, 1, rank + 1), points), rank + 2, 1)
     if mask is not None:
         samples = b.mul(samples, b.reshape(mask, [images, 1, taps, *sizes]))

@@ -6,7 +6,7 @@ import functools
 import math
 
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops._common import at_least_float32, moves_data, scalar
+from irc.frontends.onnx.ops.common import at_least_float32, moves_data, scalar
 from irc.ir import Builder, Op, Value, ops
 
 _DIRECT: dict[str, Op] = {

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any, get_args
 
-from irc.frontends.lowering import normalise_axis
+from irc.frontends.compositions import filled, reverse_rows
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops._common import moves_data, natural_axes, positions, scalar, size_of, size_vector
+from irc.frontends.onnx.ops.common import moves_data, natural_axes, scalar, size_vector
+from irc.frontends.sizes import as_size, positions, size_of
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.ops.indexing import Reduction
 
@@ -63,15 +64,14 @@ def scatter(b: Builder, node: SourceNode) -> Value:
     result = b.emit(op, x, indices, updates)
     if reduction != "mean":
         return result
-    one = b.const(1, x.dtype)
-    counts = b.emit(op, b.expand(one, b.shape(x)), indices, b.expand(one, b.shape(updates)))
+    counts = b.emit(op, filled(b, b.shape(x), 1, x.dtype), indices, filled(b, b.shape(updates), 1, x.dtype))
     return b.emit(ops.FloorDiv() if x.dtype.is_integer else ops.Div(), result, counts)
 
 
 @moves_data("TensorScatter")
 def tensor_scatter(b: Builder, node: SourceNode) -> Value:
     cache, update, axis = node.input(0), node.input(1), node.axis(-2)
-    indices = positions(b, size_of(b, update, axis), axis, cache.rank)
+    indices = positions(b, b.size(update, axis), axis, cache.rank)
     if starts := node.optional(2):
         indices = b.add(indices, b.unsqueeze(starts, range(1, cache.rank)))
     if node.get("mode") == "circular":
@@ -98,7 +98,7 @@ def top_k(b: Builder, node: SourceNode) -> list[Value]:
 
 @moves_data("OneHot")
 def one_hot(b: Builder, node: SourceNode) -> Value:
-    indices, depth = b.cast(node.input(0), DType.INT64), b.cast(scalar(b, node.input(1)), DType.INT64)
+    indices, depth = b.cast(node.input(0), DType.INT64), as_size(b, node.input(1))
     axis = node.axis(-1, indices.rank + 1)
     indices = b.where(b.emit(ops.Less(), indices, 0), b.add(indices, depth), indices)
     hot = b.emit(ops.Equal(), b.unsqueeze(indices, [axis]), positions(b, depth, axis, indices.rank + 1))
@@ -110,7 +110,7 @@ def one_hot(b: Builder, node: SourceNode) -> Value:
 def trilu(b: Builder, node: SourceNode) -> Value:
     x, diagonal = node.input(), node.optional(1)
     checks.require(x.rank >= 2, "the input needs rank 2 or more")
-    rows, columns = positions(b, size_of(b, x, -2), 0, 2), positions(b, size_of(b, x, -1), 1, 2)
+    rows, columns = positions(b, b.size(x, -2), 0, 2), positions(b, b.size(x, -1), 1, 2)
     side = ops.GreaterEqual() if node.get("upper", 1) else ops.LessEqual()
     return b.where(b.emit(side, columns, b.add(rows, scalar(b, diagonal)) if diagonal else rows), x, 0)
 
@@ -118,8 +118,5 @@ def trilu(b: Builder, node: SourceNode) -> Value:
 @moves_data("ReverseSequence")
 def reverse_sequence(b: Builder, node: SourceNode) -> Value:
     x = node.input()
-    time, batch = normalise_axis(node.get("time_axis", 0), x.rank), normalise_axis(node.get("batch_axis", 1), x.rank)
-    steps = positions(b, size_of(b, x, time), time, x.rank)
-    mirrored = b.sub(b.sub(b.unsqueeze(node.input(1), set(range(x.rank)) - {batch}), 1), steps)
-    indices = b.where(b.emit(ops.Less(), mirrored, 0), steps, mirrored)
-    return b.emit(ops.GatherElements(time), x, b.expand(indices, b.shape(x)))
+    time, batch = natural_axes([node.get("time_axis", 0), node.get("batch_axis", 1)], x.rank)
+    return reverse_rows(b, x, node.input(1), batch, time)

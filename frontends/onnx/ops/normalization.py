@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from irc.formats.onnx import dtype_of
+from irc.frontends.compositions import aligned, mean_and_variance
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops._common import at_least_float32, flatten, moves_data, positions, size_of
+from irc.frontends.onnx.ops.common import as_matrix, at_least_float32, moves_data
+from irc.frontends.sizes import positions, size_of
 from irc.ir import Builder, DType, Value, checks, ops
 
 
 def _epsilon(node: SourceNode) -> float:
     return float(node.get("epsilon", 1e-5))
-
-
-def _per_channel(b: Builder, parameter: Value, rank: int) -> Value:
-    """A parameter whose first axis is the channels, shaped to broadcast against data of this rank."""
-    return b.unsqueeze(parameter, range(parameter.rank, rank - 1))
 
 
 @LOWERINGS.register("Softmax", "LogSoftmax", "Hardmax")
@@ -24,13 +21,13 @@ def softmax(b: Builder, node: SourceNode) -> Value:
         if node.op != "Hardmax":
             return b.emit(ops.Softmax(axis) if node.op == "Softmax" else ops.LogSoftmax(axis), x)
         winner = b.emit(ops.ArgMax(axis, keepdims=True), x)
-        return b.cast(b.emit(ops.Equal(), winner, positions(b, size_of(b, x, axis), axis, x.rank)), x.dtype)
+        return b.cast(b.emit(ops.Equal(), winner, positions(b, b.size(x, axis), axis, x.rank)), x.dtype)
 
     x, axis = node.input(), node.axis(-1 if node.opset >= 13 else 1)
     if node.opset >= 13 or all(size == 1 for size in x.shape[axis + 1 :]):
         return along(x, axis)
     # Before opset 13, all axes from `axis` on count as one.
-    return b.reshape(along(flatten(b, x, axis), 1), b.shape(x))
+    return b.reshape(along(as_matrix(b, x, axis), 1), b.shape(x))
 
 
 @LOWERINGS.register("BatchNormalization")
@@ -43,9 +40,7 @@ def batch_normalization(b: Builder, node: SourceNode) -> list[Value]:
     running = []
     if node.get("training_mode"):
         axes = (0, *range(2, x.rank))
-        batch_mean = b.emit(ops.ReduceMean(axes), x)
-        centred = b.sub(x, _per_channel(b, batch_mean, x.rank))
-        batch_variance = b.emit(ops.ReduceMean(axes), b.mul(centred, centred))
+        batch_mean, batch_variance = (b.squeeze(statistic, axes) for statistic in mean_and_variance(b, x, axes))
         momentum = node.get("momentum", 0.9)
         for old, new in ((mean, batch_mean), (variance, batch_variance)):
             running.append(b.cast(b.add(b.mul(old, momentum), b.mul(new, 1 - momentum)), node.input(3).dtype))
@@ -54,7 +49,7 @@ def batch_normalization(b: Builder, node: SourceNode) -> list[Value]:
         raise Unsupported("it is in training mode; export the model for inference")
     if scale.rank > 1:  # `spatial=0`: statistics for each position
         flat = [b.reshape(parameter, [-1]) for parameter in (scale, bias, mean, variance)]
-        y = b.reshape(b.emit(ops.BatchNorm(1, _epsilon(node)), flatten(b, x, 1), *flat), b.shape(x))
+        y = b.reshape(b.emit(ops.BatchNorm(1, _epsilon(node)), as_matrix(b, x, 1), *flat), b.shape(x))
     else:
         y = b.emit(ops.BatchNorm(1, _epsilon(node)), x, scale, bias, mean, variance)
     return [b.cast(y, original.dtype), *running]
@@ -64,7 +59,7 @@ def batch_normalization(b: Builder, node: SourceNode) -> list[Value]:
 def instance_normalization(b: Builder, node: SourceNode) -> Value:
     x, *parameters = node.operands
     norm = ops.LayerNorm(tuple(range(2, x.rank)), _epsilon(node))
-    return b.emit(norm, x, *(_per_channel(b, parameter, x.rank) for parameter in parameters))
+    return b.emit(norm, x, *(aligned(b, parameter, 1, x.rank) for parameter in parameters))
 
 
 @LOWERINGS.register("GroupNormalization")
@@ -87,10 +82,8 @@ def layer_normalization(b: Builder, node: SourceNode) -> list[Value]:
     y = b.cast(b.emit(ops.LayerNorm(axes, _epsilon(node)), x, *parameters), original.dtype)
     if not any(node.wanted[1:]):
         return [y]
-    wide, average = at_least_float32(b, x), ops.ReduceMean(axes, keepdims=True)
-    mean = b.emit(average, wide)
-    centred = b.sub(wide, mean)
-    inverse_deviation = b.emit(ops.Rsqrt(), b.add(b.emit(average, b.mul(centred, centred)), _epsilon(node)))
+    mean, variance = mean_and_variance(b, at_least_float32(b, x), axes)
+    inverse_deviation = b.emit(ops.Rsqrt(), b.add(variance, _epsilon(node)))
     return [y, *(b.cast(statistic, dtype_of(node.get("stash_type", 1))) for statistic in (mean, inverse_deviation))]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops._common import scalar
+from irc.frontends.onnx.ops.common import scalar
 from irc.ir import Builder, Value, checks, ops
 
 

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from irc.frontends.compositions import clamp, filled
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops._common import at_least_float32, positions, size_of
+from irc.frontends.onnx.ops.common import at_least_float32
 from irc.frontends.onnx.ops.convolution import window_attributes
+from irc.frontends.sizes import positions, size_of
 from irc.ir import Builder, Value, ops
 
 
@@ -53,10 +55,10 @@ def _peak_indices(b: Builder, op: ops.MaxPool, x: Value, peaks: Value) -> Value:
     windows, places, inside = x, b.const(np.int64(0)), b.const(True)
     for index in range(count):
         size = size_of(b, x, index + 2)
-        starts = b.mul(positions(b, size_of(b, peaks, index + 2), 0, 2), op.strides[index])
-        offsets = b.mul(positions(b, b.const(np.int64(op.window[index]))), op.dilations[index])
+        starts = b.mul(positions(b, b.size(peaks, index + 2), 0, 2), op.strides[index])
+        offsets = b.mul(positions(b, op.window[index]), op.dilations[index])
         taps = b.add(starts, b.sub(offsets, op.pads[index][0]))
-        clamped = b.emit(ops.Min(), b.emit(ops.Max(), taps, 0), b.sub(size, 1))
+        clamped = clamp(b, taps, 0, b.sub(size, 1))
         windows = b.emit(ops.Gather(2 + 2 * index), windows, clamped)
         later = range(2, 2 * (count - index))
         places = b.add(b.mul(places, size), b.unsqueeze(clamped, later))
@@ -73,7 +75,7 @@ def max_unpool(b: Builder, node: SourceNode) -> Value:
     for index, (extent, stride) in enumerate(zip(attributes["window"], attributes["strides"], strict=True)):
         sizes.append(b.add(b.mul(size_of(b, x, index + 2), stride), extent - stride - sum(attributes["pads"][index])))
     shape = node.optional(2) or b.sizes(sizes)
-    flat = [b.reshape(operand, [-1]) for operand in (b.expand(b.const(0, x.dtype), shape), node.input(1), x)]
+    flat = [b.reshape(operand, [-1]) for operand in (filled(b, shape, 0, x.dtype), node.input(1), x)]
     return b.reshape(b.emit(ops.ScatterElements(0), *flat), shape)
 
 

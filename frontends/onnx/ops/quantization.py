@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from irc.formats.onnx import dtype_of
+from irc.frontends.compositions import aligned
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops._common import moves_data
+from irc.frontends.onnx.ops.common import moves_data
 from irc.frontends.onnx.ops.convolution import window_attributes
+from irc.frontends.onnx.ops.linear import as_matrices
 from irc.ir import Builder, DType, Value, ops
 
 
@@ -66,16 +68,9 @@ def _per_row(b: Builder, parameter: Value) -> Value:
     return b.unsqueeze(parameter, [1]) if parameter.rank == 1 else parameter
 
 
-def _as_matrices(b: Builder, x: Value, y: Value) -> tuple[Value, Value, list[int]]:
-    """The operands with vectors made matrices, and the axes of the product that this adds."""
-    rank = max(x.rank, y.rank, 2)
-    added = [rank - 2] * (x.rank == 1) + [rank - 1] * (y.rank == 1)
-    return b.unsqueeze(x, [0] * (x.rank == 1)), b.unsqueeze(y, [1] * (y.rank == 1)), added
-
-
 @LOWERINGS.register("MatMulInteger")
 def matmul_integer(b: Builder, node: SourceNode) -> Value:
-    x, y, added = _as_matrices(b, node.input(0), node.input(1))
+    x, y, added = as_matrices(b, node.input(0), node.input(1))
     x_zero = node.optional(2)
     zero_points = _zero_points(b, x, x_zero and _per_row(b, x_zero), node.optional(3))
     return b.squeeze(b.emit(ops.MatMulInteger(), x, y, *zero_points), added)
@@ -91,7 +86,7 @@ def _requantize(b: Builder, node: SourceNode, sums: Value, x_scale: Value, y_sca
 
 @LOWERINGS.register("QLinearMatMul")
 def qlinear_matmul(b: Builder, node: SourceNode) -> Value:
-    x, y, added = _as_matrices(b, node.input(0), node.input(3))
+    x, y, added = as_matrices(b, node.input(0), node.input(3))
     zero_points = _per_row(b, node.input(2)), _single(b, node.input(5))
     if x.dtype.is_integer and y.dtype.is_integer:
         sums = b.emit(ops.MatMulInteger(), x, y, *zero_points)
@@ -115,7 +110,7 @@ def conv_integer(b: Builder, node: SourceNode) -> Value:
 @LOWERINGS.register("QLinearConv")
 def qlinear_conv(b: Builder, node: SourceNode) -> Value:
     def per_channel(parameter: Value) -> Value:
-        return b.unsqueeze(parameter, range(1, x.rank - 1)) if parameter.rank else parameter
+        return aligned(b, parameter, 1, x.rank) if parameter.rank else parameter
 
     x = node.input()
     sums = _convolve(b, node, x, node.input(3), _zero_points(b, x, node.input(2), node.input(5)))

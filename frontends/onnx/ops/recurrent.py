@@ -9,6 +9,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from irc.frontends.compositions import filled, stack
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.ir import Builder, Value, checks, ops
@@ -59,7 +60,7 @@ class _Direction:
         return self.b.emit(ops.Gather(axis), whole, np.int64(self.index))
 
     def zeros(self, *sizes: int | Value) -> Value:
-        return self.b.expand(self.b.const(0, self.x.dtype), sizes)
+        return filled(self.b, sizes, 0, self.x.dtype)
 
     def matrix(self, position: int) -> Value:
         return self.b.transpose(self.part(position), (1, 0))
@@ -108,14 +109,14 @@ def _lower(
         options = {"reverse": reverse, "functions": own, "clip": node.get("clip", math.inf)}
         layers.append(layer(_Direction(b, node, index, x, options)))
 
-    def stack(position: int, parts: Sequence[Value]) -> Value:
+    def stacked(position: int, parts: Sequence[Value]) -> Value:
         axis = bool(batch_first) + (position == 0)
         if batch_first and position == 0:
             parts = [b.transpose(part, (1, 0, 2)) for part in parts]
-        return b.concat([b.unsqueeze(part, [axis]) for part in parts], axis)
+        return stack(b, parts, axis)
 
     results = enumerate(zip(*layers, strict=True))
-    return [stack(position, parts) if node.wants(position) else None for position, parts in results]
+    return [stacked(position, parts) if node.wants(position) else None for position, parts in results]
 
 
 @LOWERINGS.register("RNN")

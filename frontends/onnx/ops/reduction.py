@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from irc.frontends.lowering import normalise_axis, static_array
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops._common import at_least_float32, natural_axes
+from irc.frontends.onnx.ops.common import at_least_float32, natural_axes
 from irc.ir import Builder, Value, ops
 from irc.ir.ops.reduction import Reduce
 

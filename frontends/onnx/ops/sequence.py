@@ -5,7 +5,8 @@ from __future__ import annotations
 from irc.formats.onnx import dtype_of
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import SourceNode
-from irc.frontends.onnx.ops._common import moves_data, scalar, size_of
+from irc.frontends.onnx.ops.common import moves_data, scalar
+from irc.frontends.sizes import size_of
 from irc.ir import Builder, DType, Value, ops
 
 

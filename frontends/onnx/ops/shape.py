@@ -6,7 +6,8 @@ import numpy as np
 
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import Fork, SourceNode
-from irc.frontends.onnx.ops._common import flatten, moves_data, natural_axes, scalar, size_of, size_vector
+from irc.frontends.onnx.ops.common import as_matrix, moves_data, natural_axes, scalar, size_vector
+from irc.frontends.sizes import elements, size_of
 from irc.ir import Builder, DType, InferenceError, Value, checks, dims, ops
 
 
@@ -34,28 +35,25 @@ def reshape(b: Builder, node: SourceNode) -> Value:
     # A 0 copies the input's size. A size computed from other sizes is taken at its word, so that it stays symbolic.
     copying = [axis for axis, size in enumerate(known[: x.rank]) if size in (0, None)]
     if copying and not node.get("allowzero"):
-        sizes = _elements(b, target)
+        sizes = elements(b, target, "the shape")
         for axis in copying:
             own, given = b.size(x, axis), sizes[axis]
             sizes[axis] = own if isinstance(given, int) else b.where(b.emit(ops.Equal(), given, 0), own, given)
         target = b.sizes(sizes)
     if -1 in known and x.static_shape is None:
         # A -1 is ambiguous once another size is 0, so state the size where it is static.
-        rest = ops.Reshape().infer(x, target).shape[known.index(-1)]
-        if isinstance(rest, int):
-            target = b.sizes([rest if i == known.index(-1) else size for i, size in enumerate(_elements(b, target))])
+        open_axis = known.index(-1)
+        if isinstance(rest := ops.Reshape().infer(x, target).shape[open_axis], int):
+            sizes = elements(b, target, "the shape")
+            sizes[open_axis] = rest
+            target = b.sizes(sizes)
     return b.reshape(x, target)
 
 
-def _elements(b: Builder, vector: Value) -> list[int | Value]:
-    known = checks.sizes_in(vector, "the shape")
-    return [size if isinstance(size, int) else b.emit(ops.Gather(), vector, i) for i, size in enumerate(known)]
-
-
 @moves_data("Flatten")
-def flatten_(b: Builder, node: SourceNode) -> Value:
+def flatten(b: Builder, node: SourceNode) -> Value:
     x = node.input()
-    return flatten(b, x, x.rank if node.get("axis", 1) == x.rank else node.axis(1))
+    return as_matrix(b, x, x.rank if node.get("axis", 1) == x.rank else node.axis(1))
 
 
 @moves_data("Squeeze")

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from irc.formats.onnx import dtype_of
+from irc.frontends.compositions import fit_axis, stack
 from irc.frontends.lowering import Unsupported, normalise_axis, static_array
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops._common import positions, scalar, size_of
+from irc.frontends.sizes import as_size, positions, size_of
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.checks import require
 
@@ -25,7 +26,7 @@ def _join_parts(b: Builder, x: Value) -> Value:
 
 def _split_parts(b: Builder, x: Value, dtype: DType) -> Value:
     parts = [x] if x.dtype.is_float else [b.emit(ops.Real(), x), b.emit(ops.Imag(), x)]
-    return b.cast(b.concat([b.unsqueeze(part, [x.rank]) for part in parts], x.rank), dtype)
+    return b.cast(stack(b, parts, x.rank), dtype)
 
 
 def _as_complex(b: Builder, x: Value) -> Value:
@@ -33,11 +34,7 @@ def _as_complex(b: Builder, x: Value) -> Value:
 
 
 def _fit(b: Builder, x: Value, axis: int, length: Value) -> Value:
-    """Crop, or pad with zeros, the end of an axis."""
-    if checks.size_in(length, "the length") == x.shape[axis]:
-        return x
-    missing = b.sub(length, b.size(x, axis))
-    return b.pad(x, [(0, missing if index == axis else 0) for index in range(x.rank)])
+    return x if checks.size_in(length, "the length") == x.shape[axis] else fit_axis(b, x, axis, length)
 
 
 def _transform(b: Builder, x: Value, axis: int, onesided: bool) -> Value:
@@ -47,7 +44,7 @@ def _transform(b: Builder, x: Value, axis: int, onesided: bool) -> Value:
 
 def _length(b: Builder, node: SourceNode, index: int) -> Value | None:
     value = node.optional(index)
-    return value and b.cast(scalar(b, value), DType.INT64)
+    return value and as_size(b, value)
 
 
 @LOWERINGS.register("DFT")
@@ -69,7 +66,7 @@ def dft(b: Builder, node: SourceNode) -> Value:
 
 @LOWERINGS.register("STFT")
 def stft(b: Builder, node: SourceNode) -> Value:
-    x, window, step = node.input(), node.optional(2), b.cast(scalar(b, node.input(1)), DType.INT64)
+    x, window, step = node.input(), node.optional(2), as_size(b, node.input(1))
     if x.rank == 2:  # as PyTorch exports a real signal
         x = b.unsqueeze(x, [2])
     checks.check_rank(x, 3, "the signal")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from irc.frontends.compositions import filled
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops._common import size_of
+from irc.frontends.sizes import size_of
 from irc.ir import Array, Builder, DType, Value, ops
 
 _MAX_SKIP = 256
@@ -20,7 +21,7 @@ def tf_idf(b: Builder, node: SourceNode) -> Value:
         raise Unsupported(f"max_skip_count may be at most {_MAX_SKIP}, since each count takes nodes of its own")
     tokens = b.unsqueeze(b.cast(node.input(), DType.INT64), [0] * (node.input().rank == 1))
     pool, columns = np.array(node["pool_int64s"], np.int64), np.array(node["ngram_indexes"], np.int64)
-    counts = b.expand(b.const(0, DType.FLOAT32), [b.size(tokens, 0), int(columns.max()) + 1])
+    counts = filled(b, [b.size(tokens, 0), int(columns.max()) + 1], 0, DType.FLOAT32)
     first = 0
     for length, flat in enumerate(np.split(pool, node["ngram_counts"][1:]), 1):
         grams = flat.reshape(-1, length)

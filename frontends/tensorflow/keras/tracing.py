@@ -19,7 +19,7 @@ from irc.frontends.tensorflow.keras.cut import STATE_MARK, Cut, named_inputs
 from irc.frontends.tensorflow.keras.graph import MODELS, Graph, members
 from irc.frontends.tensorflow.keras.stand_ins import keras_2_hard_sigmoid
 from irc.frontends.tensorflow.keras.weights import load_weights
-from irc.frontends.tensorflow.request import Signature
+from irc.frontends.tensorflow.request import Signature, next_name
 from irc.ir import ModelError, Module, OptionError
 
 
@@ -49,9 +49,7 @@ def load(path: Path, options: LoadOptions) -> Module:
     with blaming("TensorFlow cannot trace the model"):
         function = _trace(model, list(states.values()))
         graph_def = function.graph.as_graph_def().SerializeToString()
-    module = _import(
-        graph_def, function, [*cut.inputs, *states], [*cut.outputs, *(f"{name}_next" for name in states)], options
-    )
+    module = _import(graph_def, function, [*cut.inputs, *states], [*cut.outputs, *map(next_name, states)], options)
     module.defaults = {name: state.numpy() for name, state in states.items() if name in module.input_names}
     module.source_node_count = len(members(archive.description))
     return module

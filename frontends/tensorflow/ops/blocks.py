@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from irc.frontends.sizes import elements, size_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import elements, extent, static_ints
+from irc.frontends.tensorflow.ops.common import static_ints
 from irc.frontends.tensorflow.ops.slicing import Span, take_spans
 from irc.frontends.tensorflow.ops.windows import data_format
 from irc.ir import Builder, Value, checks, ops
@@ -37,7 +38,7 @@ def space_to_batch_nd(b: Builder, node: SourceNode, x: Value, block: Value, padd
 def batch_to_space_nd(b: Builder, node: SourceNode, x: Value, block: Value, crops: Value) -> Value:
     whole = b.emit(ops.BatchToSpace(tuple(static_ints(block, "the block shape"))), x)
     spans = {
-        axis: Span(before, (-after or ops.END) if isinstance(after, int) else b.sub(extent(b, whole, axis), after))
+        axis: Span(before, (-after or ops.END) if isinstance(after, int) else b.sub(size_of(b, whole, axis), after))
         for axis, (before, after) in enumerate(_pairs(b, x, block, crops), 1)
     }
     return take_spans(b, whole, spans)

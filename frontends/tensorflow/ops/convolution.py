@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from irc.frontends.lowering import Unsupported
+from irc.frontends.sizes import as_size, elements, size_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.frontends.tensorflow.ops import windows
-from irc.frontends.tensorflow.ops.common import as_value, elements, extent
 from irc.frontends.tensorflow.ops.slicing import Span, take_spans
 from irc.ir import Builder, Dim, Value, checks, dims, ops
 
@@ -37,7 +37,7 @@ def _as_grouped(b: Builder, filters: Value) -> tuple[Value, int]:
     channels = filters.shape[2]
     if not isinstance(channels, int):
         raise Unsupported("the filter's channels must be known when compiling")
-    outputs = b.mul(extent(b, filters, 3), channels)
+    outputs = b.mul(size_of(b, filters, 3), channels)
     return b.reshape(filters, [b.size(filters, 0), b.size(filters, 1), 1, outputs]), channels
 
 
@@ -106,7 +106,7 @@ def _deconvolve(b: Builder, node: SourceNode, sizes: Value, x: Value, filters: V
     largest = b.emit(op.replace(output_padding=tuple(stride - 1 for stride in strides)), x, weights)
     spans = {}
     for index, (axis, size) in enumerate(zip(spatial, elements(b, sizes, "input_sizes"), strict=True)):
-        excess = b.sub(b.sub(extent(b, largest, axis), strides[index] - 1), size)
-        start = as_value(b, stated[index][0]) if stated else b.emit(ops.FloorDiv(), b.emit(ops.Max(), excess, 0), 2)
+        excess = b.sub(b.sub(size_of(b, largest, axis), strides[index] - 1), size)
+        start = as_size(b, stated[index][0]) if stated else b.emit(ops.FloorDiv(), b.emit(ops.Max(), excess, 0), 2)
         spans[axis] = Span(start, b.add(start, size))
     return take_spans(b, largest, spans)

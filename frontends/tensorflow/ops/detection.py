@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
+from irc.frontends.compositions import filled, fit_axis
 from irc.frontends.lowering import Unsupported
+from irc.frontends.sizes import size_of, sizes_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import extent, extents, filled
 from irc.ir import Builder, DType, Value, checks, ops
 
 _VERSIONS = ["NonMaxSuppression", *(f"NonMaxSuppressionV{version}" for version in range(2, 6))]
@@ -22,17 +23,12 @@ def _pick(b: Builder, boxes: Value, scores: Value, limit: Value, overlap: Value,
     return b.emit(ops.Gather(1), rows, b.const(2))
 
 
-def _padded_to(b: Builder, x: Value, axis: int, size: Value) -> Value:
-    missing = b.sub(b.cast(size, DType.INT64), extent(b, x, axis))
-    return b.pad(x, [(0, missing if other == axis else 0) for other in range(x.rank)])
-
-
 def _with_count(b: Builder, node: SourceNode, limit: Value, indices: Value, *others: Value) -> list[Value]:
     """The results, padded to the limit if the node asks for it, and how many of them are real."""
     results = [b.cast(indices, DType.INT32), *others]
     if node.flag("pad_to_max_output_size", False):
-        results = [_padded_to(b, result, 0, limit) for result in results]
-    return [*results, b.cast(extent(b, indices, 0), DType.INT32)]
+        results = [fit_axis(b, result, 0, limit) for result in results]
+    return [*results, b.cast(size_of(b, indices, 0), DType.INT32)]
 
 
 @lowering(*_VERSIONS[:3])
@@ -77,14 +73,14 @@ def combined_non_max_suppression(
     if not isinstance(boxes.shape[2], int):
         raise Unsupported("whether the classes share their boxes must be known when compiling")
     shared = boxes.shape[2] == 1
-    images, count, classes = (extent(b, scores, axis) for axis in range(3))
+    images, count, classes = (size_of(b, scores, axis) for axis in range(3))
     boxes, scores = b.transpose(boxes, [0, 2, 1, 3]), b.transpose(scores, [0, 2, 1])
     # With boxes of its own, each class is searched as an image of its own.
     grouped = scores if shared else b.reshape(scores, [b.mul(images, classes), 1, count])
     candidates = b.reshape(boxes, [b.size(grouped, 0), count, 4])
     rows = b.emit(ops.NonMaxSuppression(), candidates, grouped, per_class, *thresholds)
 
-    nothing = filled(b, extents(b, grouped), -math.inf, scores.dtype)
+    nothing = filled(b, sizes_of(b, grouped), -math.inf, scores.dtype)
     survivors = b.emit(ops.ScatterND(), nothing, rows, b.emit(ops.GatherND(), grouped, rows))
     size = b.cast(total, DType.INT64)
     if node.flag("pad_per_class", False):
@@ -101,4 +97,4 @@ def combined_non_max_suppression(
         b.where(real, b.cast(b.emit(ops.FloorDiv(), places, count), scores.dtype), 0),
     ]
     found = b.emit(ops.ReduceSum((1,)), b.cast(real, DType.INT32))
-    return [*(_padded_to(b, result, 1, size) for result in results), found]
+    return [*(fit_axis(b, result, 1, size) for result in results), found]

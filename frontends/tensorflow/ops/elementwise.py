@@ -6,9 +6,10 @@ import functools
 
 import numpy as np
 
+from irc.frontends.compositions import clamp
 from irc.frontends.lowering import Unsupported
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import clamp, conjugate
+from irc.frontends.tensorflow.ops.common import conjugate
 from irc.ir import Builder, DType, Op, Value, checks, ops
 
 _UNARY: dict[str, Op] = {

@@ -6,8 +6,8 @@ import functools
 import math
 from collections.abc import Callable
 
+from irc.frontends.sizes import as_size, elements, positions, size_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import as_value, elements, extent, positions
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.ops.sampling import Interpolation
 
@@ -41,7 +41,7 @@ def _resample(b: Builder, x: Value, sizes: Value, weigh: Callable[[int, Value, V
     """Mixes rows, then columns, by the `[new, old]` matrices of `weigh(index, old size, new size)`."""
     checks.check_rank(x, 4, "the images")
     rows, columns = (
-        weigh(index, extent(b, x, index + 1), as_value(b, size))
+        weigh(index, size_of(b, x, index + 1), as_size(b, size))
         for index, size in enumerate(elements(b, sizes, "the size", 2))
     )
     x = b.emit(ops.Einsum("nhwc,ih->niwc"), b.cast(x, DType.FLOAT32), rows)

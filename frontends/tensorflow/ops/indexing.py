@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
+from irc.frontends.compositions import filled
 from irc.frontends.lowering import normalise_axis
+from irc.frontends.sizes import as_indices, element_count, positions, sizes_of
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import (
-    as_indices,
-    count_above,
-    element_count,
-    extents,
-    filled,
-    positions,
-    static_axis,
-)
+from irc.frontends.tensorflow.ops.common import count_above, static_axis
 from irc.ir import Builder, DType, Value, checks, ops
 
 _SCATTERS = {
@@ -98,7 +92,7 @@ def dynamic_stitch(b: Builder, node: SourceNode, *operands: Value) -> Value:
     count = len(operands) // 2
     checks.require(count and len(operands) == 2 * count, "needs as many index tensors as data tensors")
     pairs = zip(operands[:count], operands[count:], strict=True)
-    rows = b.concat([b.reshape(x, [element_count(b, at), *extents(b, x)[at.rank :]]) for at, x in pairs], 0)
+    rows = b.concat([b.reshape(x, [element_count(b, at), *sizes_of(b, x, at.rank)]) for at, x in pairs], 0)
     places = b.concat([b.reshape(at, [element_count(b, at)]) for at in operands[:count]], 0)
     # Gathering, not scattering, the rows keeps track of sizes, which is what graphs mostly stitch.
     numbers = positions(b, b.size(places, 0))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import string
-
+from irc.frontends.compositions import contract, fit_axis, transpose_matrices
 from irc.frontends.lowering import Unsupported
+from irc.frontends.sizes import positions, size_of, sizes_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import conjugate, extent, positions, static_ints, transpose_matrices
+from irc.frontends.tensorflow.ops.common import conjugate, static_ints
 from irc.ir import Builder, DType, Value, checks, ops
 
 INPUT_RANKS["MatMul"] = {0: 2, 1: 2}
@@ -31,15 +31,7 @@ def batch_mat_mul(b: Builder, node: SourceNode, x: Value, y: Value) -> Value:
 
 @lowering("Einsum")
 def einsum(b: Builder, node: SourceNode, first: Value, *rest: Value) -> Value:
-    """Spells each ellipsis out in unused letters, aligned at the right as in broadcasting."""
-    equation, operands = node.text("equation").replace(" ", ""), (first, *rest)
-    inputs, arrow, output = equation.partition("->")
-    terms = inputs.split(",")
-    checks.require(arrow and len(terms) == len(operands), f"the equation {equation!r} does not fit the operands")
-    widths = [x.rank - len(term) + 3 if "..." in term else 0 for term, x in zip(terms, operands, strict=True)]
-    spare = "".join(letter for letter in string.ascii_letters if letter not in equation)[: max(0, *widths)]
-    spelled = [term.replace("...", spare[len(spare) - width :]) for term, width in zip(terms, widths, strict=True)]
-    return b.emit(ops.Einsum(f"{','.join(spelled)}->{output.replace('...', spare)}"), *operands)
+    return contract(b, node.text("equation"), [first, *rest])
 
 
 def _offsets(b: Builder, rows: int | Value, columns: int | Value) -> Value:
@@ -49,7 +41,7 @@ def _offsets(b: Builder, rows: int | Value, columns: int | Value) -> Value:
 
 def _matrix_sizes(b: Builder, x: Value) -> tuple[Value, Value]:
     checks.require(x.rank >= 2, f"needs matrices, got {x.type}")
-    return extent(b, x, -2), extent(b, x, -1)
+    return size_of(b, x, -2), size_of(b, x, -1)
 
 
 def _require_main_diagonal(offset: Value | None) -> None:
@@ -71,15 +63,15 @@ def matrix_band_part(b: Builder, node: SourceNode, x: Value, below: Value, above
 
 def _with_diagonal(b: Builder, rows: Value, columns: Value, diagonal: Value, elsewhere: Value | int) -> Value:
     checks.require(diagonal.rank >= 1, "the diagonal must not be a scalar")
-    missing = b.sub(columns, extent(b, diagonal, -1))
-    row = b.unsqueeze(b.pad(diagonal, [*[(0, 0)] * (diagonal.rank - 1), (0, missing)]), [diagonal.rank - 1])
+    last = diagonal.rank - 1
+    row = b.unsqueeze(fit_axis(b, diagonal, last, columns), [last])
     return b.where(b.emit(ops.Equal(), _offsets(b, rows, columns), 0), row, elsewhere)
 
 
 @lowering("MatrixDiag")
 def matrix_diag(b: Builder, node: SourceNode, diagonal: Value) -> Value:
     checks.require(diagonal.rank >= 1, "the diagonal must not be a scalar")
-    size = extent(b, diagonal, -1)
+    size = size_of(b, diagonal, -1)
     return _with_diagonal(b, size, size, diagonal, 0)
 
 
@@ -90,7 +82,7 @@ def matrix_diag_v2(
     """A count of -1 stands for the diagonal's length."""
     _require_main_diagonal(offset)
     checks.require(diagonal.rank >= 1, "the diagonal must not be a scalar")
-    height, width = (b.emit(ops.Max(), b.cast(n, DType.INT64), extent(b, diagonal, -1)) for n in (rows, columns))
+    height, width = (b.emit(ops.Max(), b.cast(n, DType.INT64), size_of(b, diagonal, -1)) for n in (rows, columns))
     return _with_diagonal(b, height, width, diagonal, padding)
 
 
@@ -106,7 +98,7 @@ def matrix_diag_part(
 ) -> Value:
     _require_main_diagonal(offset)
     rows, columns = _matrix_sizes(b, x)
-    flat = b.reshape(x, [*(b.size(x, axis) for axis in range(x.rank - 2)), b.mul(rows, columns)])
+    flat = b.reshape(x, [*sizes_of(b, x, 0, -2), b.mul(rows, columns)])
     places = b.mul(positions(b, b.emit(ops.Min(), rows, columns)), b.add(columns, 1))
     return b.emit(ops.Gather(x.rank - 2), flat, places)
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from irc.frontends.compositions import filled, mean_and_variance
+from irc.frontends.sizes import size_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import along, element_count, extent
+from irc.frontends.tensorflow.ops.common import along
 from irc.frontends.tensorflow.ops.windows import data_format
 from irc.ir import Builder, Value, checks, ops
 
@@ -30,7 +32,7 @@ def fused_batch_norm(
     if node.flag("is_training", True):
         others = tuple(other for other in range(x.rank) if other != axis)
         y = b.emit(ops.LayerNorm(others, epsilon), wide, *(along(b, v, axis, x.rank) for v in (scale, offset)))
-        statistics = _batch_statistics(b, node, wide, axis, mean, variance)
+        statistics = _batch_statistics(b, node, wide, others, mean, variance)
     else:
         y = b.emit(ops.BatchNorm(axis, epsilon), wide, scale, offset, mean, variance)
         statistics = [mean, variance, mean, variance]
@@ -38,14 +40,11 @@ def fused_batch_norm(
 
 
 def _batch_statistics(
-    b: Builder, node: SourceNode, x: Value, axis: int, old_mean: Value, old_variance: Value
+    b: Builder, node: SourceNode, x: Value, axes: tuple[int, ...], old_mean: Value, old_variance: Value
 ) -> list[Value]:
     """The updated running mean and variance, then the batch's own. Only the running variance is unbiased."""
-    average = ops.ReduceMean(tuple(other for other in range(x.rank) if other != axis))
-    mean = b.emit(average, x)
-    centred = b.sub(x, along(b, mean, axis, x.rank))
-    variance = b.emit(average, b.mul(centred, centred))
-    count = b.cast(b.emit(ops.FloorDiv(), element_count(b, x), extent(b, x, axis)), x.dtype)
+    mean, variance = (b.squeeze(statistic, axes) for statistic in mean_and_variance(b, x, axes))
+    count = b.cast(size_of(b, x, *axes), x.dtype)
     running = [mean, b.mul(variance, b.div(count, b.emit(ops.Max(), b.sub(count, 1), 1)))]
     if (weight := node.number("exponential_avg_factor", 1.0)) != 1:
         pairs = zip((old_mean, old_variance), running, strict=True)
@@ -58,7 +57,7 @@ def global_batch_norm(
     b: Builder, node: SourceNode, x: Value, mean: Value, variance: Value, offset: Value, scale: Value
 ) -> Value:
     if not node.flag("scale_after_normalization"):
-        scale = b.expand(b.const(1, x.dtype), b.shape(mean))
+        scale = filled(b, b.shape(mean), 1, x.dtype)
     return b.emit(ops.BatchNorm(x.rank - 1, node.number("variance_epsilon")), x, scale, offset, mean, variance)
 
 

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from irc.frontends.lowering import Unsupported
+from irc.frontends.sizes import element_count, positions, size_of, sizes_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.frontends.tensorflow.ops import windows
-from irc.frontends.tensorflow.ops.common import element_count, extent, extents, positions, static_ints
+from irc.frontends.tensorflow.ops.common import static_ints
 from irc.ir import Builder, DType, Value, checks, ops
 
 for _op in ("AvgPool", "MaxPool", "MaxPoolV2", "MaxPoolWithArgmax", "Dilation2D", "ExtractImagePatches"):
@@ -74,4 +75,4 @@ def extract_patches(b: Builder, node: SourceNode, x: Value) -> Value:
     window, strides = (windows.spatial_attribute(node, name, x.rank) for name in ("ksizes", "strides"))
     rates = windows.spatial_entries(node, "rates", node.integers("rates", (1,) * x.rank), x.rank)
     values = windows.patches(b, node, x, window, strides, rates)
-    return b.reshape(values, [*extents(b, values)[: x.rank - 1], b.mul(extent(b, x, -1), math.prod(window))])
+    return b.reshape(values, [*sizes_of(b, values, 0, x.rank - 1), b.mul(size_of(b, x, -1), math.prod(window))])

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from irc.frontends.compositions import draw_classes
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir import Builder, DType, Value, ops
 
 INPUT_RANKS["Multinomial"] = {0: 2, 1: 0}
 
@@ -37,9 +38,4 @@ def truncated_normal(b: Builder, node: SourceNode, sizes: Value) -> list[Value]:
 
 @lowering("Multinomial")
 def multinomial(b: Builder, node: SourceNode, logits: Value, count: Value) -> Value:
-    """The largest of the logits plus Gumbel noise is a draw from their softmax."""
-    checks.check_rank(logits, 2, "the logits")
-    uniform = b.emit(ops.Random("uniform", DType.FLOAT64), b.sizes([b.size(logits, 0), count, b.size(logits, 1)]))
-    noise = b.emit(ops.Log(), b.emit(ops.Neg(), b.emit(ops.Log(), uniform)))
-    scores = b.sub(b.unsqueeze(b.cast(logits, DType.FLOAT64), [1]), noise)
-    return b.cast(b.emit(ops.ArgMax(2), scores), node.dtype("output_dtype", DType.INT64))
+    return b.cast(draw_classes(b, logits, count), node.dtype("output_dtype", DType.INT64))

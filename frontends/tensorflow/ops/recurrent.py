@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from irc.frontends.compositions import stack
+from irc.frontends.sizes import size_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import extent, split_evenly, stack
+from irc.frontends.tensorflow.ops.common import split_evenly
 from irc.ir import Builder, DType, Value, checks, ops
 
 INPUT_RANKS.update(GRUBlockCell={0: 2, 1: 2}, LSTMBlockCell={0: 2, 1: 2, 2: 2})
@@ -92,7 +94,7 @@ def lstm(b: Builder, node: SourceNode, limit: Value, x: Value, c: Value, h: Valu
     cell = _read_cell(b, node, parameters)
     checks.check_rank(x, 3, "the input")
     checks.check_rank(h, 2, "the hidden state")
-    skipped = b.sub(extent(b, x, 0), b.cast(limit, DType.INT64))
+    skipped = b.sub(size_of(b, x, 0), b.cast(limit, DType.INT64))
     x = b.slice(x, 0, 0, limit)
     matrices = b.emit_all(ops.Split(0), cell.weights, b.sizes([b.size(x, 2), b.size(h, 1)]))
     extras = [b.expand(limit, [b.size(x, 1)]), stack(b, cell.peepholes, 0)] if cell.peepholes else []
@@ -110,7 +112,7 @@ def _previous_cells(b: Builder, cell: _Cell, sums: Value, first: Value) -> Value
         following = cell.step(b, b.emit(ops.Gather(), sums, time), state).cell
         return [b.add(time, 1), following, b.emit(ops.SequenceInsert(), history, following)]
 
-    count = extent(b, sums, 0)
+    count = size_of(b, sums, 0)
     start = [b.const(np.int64(0)), first, b.emit(ops.SequenceOf(), first)]
     _, _, history = b.while_(start, lambda time, *_: b.emit(ops.Less(), time, count), advance)
     states = b.slice(b.emit(ops.SequenceConcat(0, stack=True), history), 0, 0, -1)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from irc.frontends.compositions import filled
+from irc.frontends.sizes import as_indices, as_size, sizes_of
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import as_indices, count_above, extents, filled
+from irc.frontends.tensorflow.ops.common import count_above
 from irc.ir import Builder, DType, Value, checks, ops
 
 _COMBINE = {
@@ -26,14 +28,14 @@ def _neutral(kind: str, dtype: DType) -> float:
 
 def _combine(b: Builder, kind: str, x: Value, ids: Value, count: Value) -> Value:
     checks.common_dtype(x, kinds=checks.NUMBER)
-    start = filled(b, [count, *extents(b, x)[ids.rank :]], _neutral(kind, x.dtype), x.dtype)
+    start = filled(b, [count, *sizes_of(b, x, ids.rank)], _neutral(kind, x.dtype), x.dtype)
     return b.emit(_COMBINE[kind], start, b.unsqueeze(as_indices(b, ids), [ids.rank]), x)
 
 
 @lowering(*(f"UnsortedSegment{kind}" for kind in _COMBINE))
 def unsorted_segments(b: Builder, node: SourceNode, x: Value, ids: Value, count: Value) -> Value:
     """Rows with a negative id are dropped, by way of one more segment."""
-    ids, count = b.cast(ids, DType.INT64), b.cast(b.reshape(count, []), DType.INT64)
+    ids, count = b.cast(ids, DType.INT64), as_size(b, count)
     ids = b.where(b.emit(ops.Less(), ids, 0), count, ids)
     kind = node.op.removeprefix("UnsortedSegment")
     totals = b.slice(_combine(b, kind, x, ids, b.add(count, 1)), 0, 0, -1)

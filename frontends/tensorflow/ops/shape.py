@@ -6,22 +6,11 @@ import functools
 
 import numpy as np
 
+from irc.frontends.compositions import filled, stack
 from irc.frontends.lowering import normalise_axis
+from irc.frontends.sizes import as_indices, element_count, elements, positions, size_of
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import (
-    as_indices,
-    conjugate,
-    element_count,
-    elements,
-    extent,
-    filled,
-    positions,
-    split,
-    split_evenly,
-    stack,
-    static_axis,
-    static_ints,
-)
+from irc.frontends.tensorflow.ops.common import conjugate, split, split_evenly, static_axis, static_ints
 from irc.ir import Builder, DType, Value, checks, dims, ops
 
 
@@ -117,7 +106,7 @@ def squeeze(b: Builder, node: SourceNode, x: Value) -> Value:
     for axis, size in enumerate(x.shape):
         if dims.equal(size, 1) is None:
             problem = f"Squeeze {node.name!r} would drop the dynamic axis {axis}; fix that size with --input-shape"
-            x = b.emit(ops.Guard(problem), x, b.emit(ops.NotEqual(), extent(b, x, axis), 1))
+            x = b.emit(ops.Guard(problem), x, b.emit(ops.NotEqual(), size_of(b, x, axis), 1))
     return b.squeeze(x, ones)
 
 
@@ -176,7 +165,7 @@ def split_v(b: Builder, node: SourceNode, x: Value, sizes: Value, axis: Value) -
     """A size of -1 stands for what the others leave."""
     along = static_axis(axis, x.rank)
     sizes = b.cast(sizes, DType.INT64)
-    rest = functools.reduce(b.sub, elements(b, sizes, "the sizes"), b.sub(extent(b, x, along), 1))
+    rest = functools.reduce(b.sub, elements(b, sizes, "the sizes"), b.sub(size_of(b, x, along), 1))
     resolved = b.where(b.emit(ops.Equal(), sizes, -1), rest, sizes)
     return split(b, x, along, elements(b, resolved, "the sizes"))
 

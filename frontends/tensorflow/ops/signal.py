@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
+from irc.frontends.sizes import as_size, elements, positions, size_of, sizes_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import as_value, elements, extent, positions
 from irc.frontends.tensorflow.ops.slicing import Span, take_spans
 from irc.frontends.tensorflow.ops.windows import frames
 from irc.ir import Builder, DType, Value, checks, ops
@@ -36,7 +36,7 @@ def fft(b: Builder, node: SourceNode, x: Value) -> Value:
 def _cropped(b: Builder, x: Value, axes: range, sizes: list[int | Value]) -> Value:
     x = take_spans(b, x, {axis: Span(0, size) for axis, size in zip(axes, sizes, strict=True)})
     # A slice clamps. The reshape insists on the sizes, as TensorFlow does.
-    return b.reshape(x, [*(b.size(x, axis) for axis in range(axes.start)), *sizes])
+    return b.reshape(x, [*sizes_of(b, x, 0, axes.start), *sizes])
 
 
 @lowering(*(f"RFFT{suffix}" for suffix in _AXIS_COUNTS))
@@ -56,7 +56,7 @@ def irfft(b: Builder, node: SourceNode, x: Value, lengths: Value) -> Value:
     x = _cropped(b, x, axes, [*outer, bins])
     for axis in axes[:-1]:
         x = b.emit(ops.Ifft(axis), x)
-    return b.emit(ops.Irfft(axes[-1]), x, as_value(b, length))
+    return b.emit(ops.Irfft(axes[-1]), x, as_size(b, length))
 
 
 @lowering("AudioSpectrogram")
@@ -78,7 +78,7 @@ def mfcc(b: Builder, node: SourceNode, power: Value, sample_rate: Value) -> Valu
     checks.check_rank(power, 3, "the spectrogram")
     bands, count = node.integer("filterbank_channel_count", 40), node.integer("dct_coefficient_count", 13)
     checks.require(1 <= count <= bands <= _MAX_BANDS, f"cannot take {count} coefficients of {bands} channels")
-    filters = _mel_filters(b, node, extent(b, power, 2), b.cast(b.reshape(sample_rate, []), DType.FLOAT64), bands)
+    filters = _mel_filters(b, node, size_of(b, power, 2), b.cast(b.reshape(sample_rate, []), DType.FLOAT64), bands)
     energies = b.emit(ops.Max(), b.emit(ops.MatMul(), b.emit(ops.Sqrt(), power), filters), _ENERGY_FLOOR)
     cosines = math.sqrt(2 / bands) * np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, np.arange(count)))
     return b.emit(ops.MatMul(), b.emit(ops.Log(), energies), b.const(cosines, power.dtype))

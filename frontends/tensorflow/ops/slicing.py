@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from irc.frontends.compositions import reverse_rows
 from irc.frontends.lowering import normalise_axis, static_array
+from irc.frontends.sizes import as_size, element_count, elements, positions, size_of
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import as_value, element_count, elements, extent, positions, static_ints
-from irc.ir import Builder, DType, Value, checks, ops
+from irc.frontends.tensorflow.ops.common import static_ints
+from irc.ir import Builder, Value, checks, ops
 
 _INT32_MAX = 2**31 - 1
 
@@ -99,7 +101,7 @@ def _subscript(b: Builder, x: Value, spans: dict[int, Span], indices: dict[int, 
     x = take_spans(b, x, spans | {axis: Span(index, index + 1 or ops.END) for axis, index in sliced.items()})
     x = b.squeeze(x, sliced)
     for axis in sorted(indices.keys() - sliced.keys(), reverse=True):
-        x = b.emit(ops.Gather(axis - sum(other < axis for other in sliced)), x, as_value(b, indices[axis]))
+        x = b.emit(ops.Gather(axis - sum(other < axis for other in sliced)), x, as_size(b, indices[axis]))
     return x
 
 
@@ -126,19 +128,13 @@ def reverse(b: Builder, node: SourceNode, x: Value, flags: Value) -> Value:
 
 @lowering("ReverseSequence")
 def reverse_sequence(b: Builder, node: SourceNode, x: Value, lengths: Value) -> Value:
-    batch, time = node.integer("batch_dim", 0), node.integer("seq_dim")
-    checks.check_axes([batch, time], x.rank)
-    checks.check_rank(lengths, 1, "the lengths")
-    steps, ends = positions(b, b.size(x, time)), b.unsqueeze(b.cast(lengths, DType.INT64), [1])
-    sources = b.where(b.emit(ops.Less(), steps, ends), b.sub(b.sub(ends, 1), steps), steps)
-    order = ops.Transpose((batch, time, *(axis for axis in range(x.rank) if axis not in (batch, time))))
-    return b.transpose(b.emit(ops.Gather(1, batch_dims=1), b.transpose(x, order.perm), sources), order.inverse)
+    return reverse_rows(b, x, lengths, node.integer("batch_dim", 0), node.integer("seq_dim"))
 
 
 @lowering("Roll")
 def roll(b: Builder, node: SourceNode, x: Value, shifts: Value, axes: Value) -> Value:
     chosen = [normalise_axis(axis, x.rank) for axis in static_ints(axes, "the axes")]
     for axis, shift in zip(chosen, elements(b, b.reshape(shifts, [-1]), "the shifts", len(chosen)), strict=True):
-        size = extent(b, x, axis)
+        size = size_of(b, x, axis)
         x = b.emit(ops.Gather(axis), x, b.emit(ops.Mod(), b.sub(positions(b, size), shift), size))
     return x

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from irc.frontends.lowering import Unsupported
+from irc.frontends.sizes import positions, size_of
 from irc.frontends.tensorflow.lowering import SourceNode
-from irc.frontends.tensorflow.ops.common import extent, positions
 from irc.ir import Builder, Value, checks, ops
 from irc.ir.types import Shape
 
@@ -64,7 +64,7 @@ def padding(
 
 def frames(b: Builder, x: Value, axis: int, length: int, stride: int, rate: int = 1) -> Value:
     """`x` with `axis` replaced by two: each window that fits, and its elements."""
-    room = b.add(extent(b, x, axis), stride - (length - 1) * rate - 1)
+    room = b.add(size_of(b, x, axis), stride - (length - 1) * rate - 1)
     count = b.emit(ops.FloorDiv(), b.emit(ops.Max(), room, 0), stride)
     places = b.add(b.mul(positions(b, count, 0, 2), stride), b.mul(positions(b, length), rate))
     return b.emit(ops.Gather(axis), x, places)
@@ -82,7 +82,7 @@ def patches(
     """The padded windows of channels-last data, as `[batch, *positions, *window, channels]`."""
     count = len(window)
     pads: Sequence[Sequence[int | Value]] = stated_padding(node, x.rank) or [
-        _same_amounts(b, extent(b, x, axis + 1), (window[axis] - 1) * rates[axis] + 1, strides[axis])
+        _same_amounts(b, size_of(b, x, axis + 1), (window[axis] - 1) * rates[axis] + 1, strides[axis])
         for axis in range(count)
     ]
     x = b.pad(x, [(0, 0), *pads, (0, 0)], fill)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 
 from irc.frontends.lowering import Unsupported, normalise_axis
 from irc.frontends.onnx.lowering import KEEPS_STORAGE, LOWERINGS, Lowering
-from irc.ir import Builder, DType, Value, ops
+from irc.frontends.sizes import size_of
+from irc.ir import Builder, DType, Value
 
 
 def moves_data(*source_ops: str) -> Callable[[Lowering], Lowering]:
@@ -18,24 +19,6 @@ def moves_data(*source_ops: str) -> Callable[[Lowering], Lowering]:
 def scalar(b: Builder, x: Value) -> Value:
     """Exporters write scalars as tensors of one element, of any rank."""
     return b.reshape(x, [])
-
-
-def size_of(b: Builder, x: Value, *axes: int) -> Value:
-    """The product of these sizes of `x`, as an int64 scalar."""
-    static, product = 1, None
-    for size in (b.size(x, axis) for axis in axes):
-        if isinstance(size, int):
-            static *= size
-        else:
-            product = b.mul(product, size) if product else size
-    if product is None:
-        return b.const(static, DType.INT64)
-    return product if static == 1 else b.mul(product, static)
-
-
-def positions(b: Builder, count: Value, axis: int = 0, rank: int = 1) -> Value:
-    """The int64 numbers below `count`, along `axis` of a tensor of `rank`."""
-    return b.unsqueeze(b.emit(ops.Range(), 0, count, 1), set(range(rank)) - {axis})
 
 
 def size_vector(sizes: Value) -> Value:
@@ -54,13 +37,7 @@ def at_least_float32(b: Builder, x: Value) -> Value:
     return b.cast(x, DType.FLOAT32 if x.dtype.is_float and x.dtype != DType.FLOAT64 else DType.FLOAT64)
 
 
-def move_axis(b: Builder, x: Value, source: int, destination: int) -> Value:
-    perm = [axis for axis in range(x.rank) if axis != source]
-    perm.insert(destination, source)
-    return b.transpose(x, perm)
-
-
-def flatten(b: Builder, x: Value, axis: int) -> Value:
+def as_matrix(b: Builder, x: Value, axis: int) -> Value:
     """A matrix whose rows span the axes from `axis` on."""
     rows, columns = size_of(b, x, *range(axis)), size_of(b, x, *range(axis, x.rank))
     # A -1 spares the run-time arithmetic, but is ambiguous beside a size that may be 0.
