@@ -72,7 +72,8 @@ class _Reader:
             name = self.tokens.ConsumeIdentifier()
             self.tokens.TryConsume(":")
             yield name
-            _ = self.tokens.TryConsume(",") or self.tokens.TryConsume(";")
+            if not self.tokens.TryConsume(","):
+                self.tokens.TryConsume(";")
 
     def values(self) -> Iterator[None]:
         """Stops before a lone value, or before each one in a `[...]` list."""
@@ -112,7 +113,10 @@ class _Reader:
         else:
             value = self.read_scalar(field)
             try:
-                current.append(value) if repeated else setattr(message, name, value)
+                if repeated:
+                    current.append(value)
+                else:
+                    setattr(message, name, value)
             except ValueError:
                 raise self.tokens.ParseErrorPreviousToken(f"{value} is out of range for {name!r}.") from None
 

@@ -46,7 +46,9 @@ def constant_fill(spec: Any, top: int) -> float | None:
     if spec.type != "DummyData":
         return None
     filler = _for_top(spec, spec.dummy_data_param.data_filler, top)
-    return 0.0 if filler is None else filler.value if filler.type == "constant" else None
+    if filler is None:
+        return 0.0
+    return filler.value if filler.type == "constant" else None
 
 
 def _for_top(spec: Any, values: Any, top: int) -> Any:
@@ -69,6 +71,7 @@ def _image_shape(spec: Any) -> tuple[int, int, int]:
         channels, height, width = 3 if images.is_color else 1, images.new_height, images.new_width
     else:
         means = len(transform.mean_value)  # a lone mean serves any number of channels
-        channels = 3 if transform.force_color else 1 if transform.force_gray else means if means > 1 else 0
-        height = width = 0
+        channels, height, width = means if means > 1 else 0, 0, 0
+        if transform.force_color or transform.force_gray:
+            channels = 3 if transform.force_color else 1
     return channels, transform.crop_size or height, transform.crop_size or width

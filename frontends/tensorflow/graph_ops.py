@@ -94,9 +94,7 @@ def variable_shape(importer: Importer, node: GraphNode, handle: Item) -> Value |
 
 @GRAPH_OPS.register("ResourceGather")
 def resource_gather(importer: Importer, node: GraphNode, handle: Item, indices: Item) -> Value | Sequence[Value]:
-    positions, batch_dims = importer.tensor(indices), node.integer("batch_dims", 0)
-    axis = importer.b.const(batch_dims + positions.rank * (batch_dims < 0), DType.INT32)
-    return LOWERINGS["GatherV2"](importer.b, node, importer.tensor(handle), positions, axis)
+    return LOWERINGS["Gather"](importer.b, node, importer.tensor(handle), importer.tensor(indices))
 
 
 @GRAPH_OPS.register("ResourceGatherNd")

@@ -1,5 +1,12 @@
-"""The lowerings, one module per family of layers. Importing a module registers them."""
+"""The lowerings, one module per family of layers. Importing this package registers them all."""
 
-from irc.frontends.caffe.layers import detection, elementwise, linear, normalization, pooling, resampling, shape
-
-__all__ = ["detection", "elementwise", "linear", "normalization", "pooling", "resampling", "shape"]
+from irc.frontends.caffe.layers import (  # noqa: F401
+    detection,
+    elementwise,
+    linear,
+    normalization,
+    pooling,
+    reduction,
+    resampling,
+    shape,
+)

@@ -1,7 +1,25 @@
 """The lowerings, one module per op family. Importing this package registers them all."""
 
-import importlib
-import pkgutil
-
-for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
-    importlib.import_module(_module.name)
+from irc.frontends.onnx.ops import (  # noqa: F401
+    attention,
+    control,
+    conversion,
+    convolution,
+    creation,
+    deformation,
+    detection,
+    elementwise,
+    indexing,
+    linear,
+    normalization,
+    optimizers,
+    pooling,
+    quantization,
+    recurrent,
+    reduction,
+    resize,
+    sequence,
+    shape,
+    signal,
+    text,
+)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import math
 
-from irc.formats.onnx import dtype_of
 from irc.frontends.compositions import fit_axis, merge_axes
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
+from irc.frontends.onnx.ops.common import stated_dtype
 from irc.frontends.sizes import positions, size_of
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.checks import require
@@ -94,7 +94,7 @@ def _score_stages(
 
 def _wants_doubles(node: SourceNode) -> bool:
     """Narrower precisions need no cast, as the softmax never works in less than float32."""
-    return bool(node.get("softmax_precision")) and dtype_of(node["softmax_precision"]) == DType.FLOAT64
+    return stated_dtype(node, "softmax_precision", DType.FLOAT32) == DType.FLOAT64
 
 
 @LOWERINGS.register("Attention")

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
+from irc.formats.onnx import dtype_of
 from irc.frontends.lowering import Unsupported, normalise_axis
-from irc.frontends.onnx.lowering import KEEPS_STORAGE, LOWERINGS, Lowering
+from irc.frontends.onnx.lowering import KEEPS_STORAGE, LOWERINGS, Lowering, SourceNode
 from irc.frontends.sizes import size_of
 from irc.ir import Builder, DType, Value
 
@@ -26,6 +27,11 @@ def size_vector(sizes: Value) -> Value:
     if sizes.static_shape is None:
         raise Unsupported("the rank of its result depends on run-time values; try --input-shape")
     return sizes
+
+
+def stated_dtype(node: SourceNode, name: str, default: DType) -> DType:
+    """The dtype in an attribute that may be absent, or 0 for undefined."""
+    return dtype_of(node[name]) if node.get(name) else default
 
 
 def natural_axes(axes: Iterable[int], rank: int) -> tuple[int, ...]:

@@ -1,35 +1,16 @@
-"""Convolutions, and the window attributes that they share with pooling."""
+"""Convolutions and their transposes."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
 from irc.frontends.lowering import Unsupported, static_array
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
+from irc.frontends.onnx.ops.windows import window_attributes
 from irc.frontends.sizes import size_of
-from irc.ir import Builder, Value, checks, ops
-from irc.ir.ops.spatial import resolve_same_padding
-from irc.ir.types import Shape
-
-
-def window_attributes(node: SourceNode, sizes: Shape, window: Shape) -> dict[str, Any]:
-    """The `layout`, `strides`, `dilations` and `pads` of an op that slides `window` over `sizes`."""
-    count = len(sizes)
-    strides, dilations = node.get("strides") or (1,) * count, node.get("dilations") or (1,) * count
-    flat, mode = node.get("pads") or (0,) * 2 * count, node.get("auto_pad") or "NOTSET"
-    fits = len(window) == len(strides) == len(dilations) == len(flat) / 2 == count > 0
-    checks.require(fits, f"the window, strides, dilations and pads must each cover the input's {count} spatial axes")
-    checks.require(min(strides) > 0, "strides must be positive")
-    checks.require(mode in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"unknown auto_pad {mode!r}")
-    pads: Any = tuple(zip(flat[:count], flat[count:], strict=True)) if mode == "NOTSET" else ((0, 0),) * count
-    if mode.startswith("SAME"):
-        pads = resolve_same_padding(
-            "same_upper" if mode == "SAME_UPPER" else "same_lower", sizes, window, strides, dilations
-        )
-    return {"layout": "channels_first", "strides": strides, "dilations": dilations, "pads": pads}
+from irc.ir import Builder, Value, ops
 
 
 def _operands(node: SourceNode) -> list[Value]:

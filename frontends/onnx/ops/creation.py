@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from irc.formats.onnx import dtype_of
 from irc.frontends.compositions import affine, draw_classes, filled
 from irc.frontends.lowering import Unsupported, static_array
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops.common import moves_data, scalar, size_vector
+from irc.frontends.onnx.ops.common import moves_data, scalar, size_vector, stated_dtype
 from irc.frontends.sizes import positions
 from irc.ir import Builder, DType, InferenceError, Value, checks, ops
 
@@ -38,23 +37,17 @@ def range_(b: Builder, node: SourceNode) -> Value:
     return b.emit(ops.Range(), *(scalar(b, bound) for bound in node.operands))
 
 
-def _result_dtype(node: SourceNode) -> DType:
-    if "dtype" in node.attributes:
-        return dtype_of(node["dtype"])
-    return node.input().dtype if node.inputs else DType.FLOAT32
-
-
 @moves_data("EyeLike")
 def eye_like(b: Builder, node: SourceNode) -> Value:
     x = node.input()
     checks.check_rank(x, 2, "the input")
     rows, columns = (positions(b, b.size(x, axis), axis, 2) for axis in (0, 1))
-    return b.cast(b.emit(ops.Equal(), b.add(rows, node.get("k", 0)), columns), _result_dtype(node))
+    return b.cast(b.emit(ops.Equal(), b.add(rows, node.get("k", 0)), columns), stated_dtype(node, "dtype", x.dtype))
 
 
 @moves_data("RandomUniform", "RandomUniformLike", "RandomNormal", "RandomNormalLike")
 def random(b: Builder, node: SourceNode) -> Value:
-    dtype = _result_dtype(node)
+    dtype = stated_dtype(node, "dtype", node.input().dtype if node.inputs else DType.FLOAT32)
     drawn = DType.FLOAT32 if dtype.is_carried else dtype
     shape = b.shape(node.input()) if node.op.endswith("Like") else b.sizes(node["shape"])
     if "Normal" in node.op:
@@ -68,7 +61,7 @@ def random(b: Builder, node: SourceNode) -> Value:
 @LOWERINGS.register("Multinomial")
 def multinomial(b: Builder, node: SourceNode) -> Value:
     classes = draw_classes(b, node.input(), node.get("sample_size", 1))
-    return b.cast(classes, dtype_of(node["dtype"]) if node.get("dtype") else DType.INT32)
+    return b.cast(classes, stated_dtype(node, "dtype", DType.INT32))
 
 
 @moves_data("Dropout")

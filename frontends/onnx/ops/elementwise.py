@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 import math
 
+from irc.frontends.compositions import filled
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import at_least_float32, moves_data, scalar
-from irc.ir import Builder, Op, Value, ops
+from irc.ir import Builder, DType, Op, Value, ops
 
 _DIRECT: dict[str, Op] = {
     "Abs": ops.Abs(), "Neg": ops.Neg(), "Sign": ops.Sign(), "Reciprocal": ops.Reciprocal(), "Sqrt": ops.Sqrt(),
@@ -79,7 +80,9 @@ def is_inf(b: Builder, node: SourceNode) -> Value:
     positive, negative = node.get("detect_positive", 1), node.get("detect_negative", 1)
     if positive and negative:
         return b.emit(ops.IsInf(), x)
-    return b.emit(ops.Equal(), x, math.inf if positive else -math.inf if negative else math.nan)
+    if not positive and not negative:
+        return filled(b, b.shape(x), False, DType.BOOL)
+    return b.emit(ops.Equal(), x, math.inf if positive else -math.inf)
 
 
 @LOWERINGS.register("Clip")

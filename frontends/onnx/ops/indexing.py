@@ -1,4 +1,4 @@
-"""Slicing, gathering, scattering and masking."""
+"""Slicing, gathering, scattering, masking and searching."""
 
 from __future__ import annotations
 
@@ -84,9 +84,17 @@ def nonzero(b: Builder, node: SourceNode) -> Value:
     return b.transpose(b.emit(ops.NonZero(), node.input()), [1, 0])
 
 
+def _along_axis(b: Builder, node: SourceNode) -> tuple[Value, int]:
+    """The input and its `axis`. Without one, the input is flattened."""
+    x = node.input()
+    if "axis" in node.attributes:
+        return x, node.axis(0)
+    return x if x.rank == 1 else b.reshape(x, [-1]), 0
+
+
 @moves_data("Compress")
 def compress(b: Builder, node: SourceNode) -> Value:
-    x, axis = (node.input(), node.axis(0)) if "axis" in node.attributes else (b.reshape(node.input(), [-1]), 0)
+    x, axis = _along_axis(b, node)
     return b.emit(ops.Gather(axis), x, b.squeeze(b.emit(ops.NonZero(), node.input(1)), [1]))
 
 
@@ -120,3 +128,9 @@ def reverse_sequence(b: Builder, node: SourceNode) -> Value:
     x = node.input()
     time, batch = natural_axes([node.get("time_axis", 0), node.get("batch_axis", 1)], x.rank)
     return reverse_rows(b, x, node.input(1), batch, time)
+
+
+@LOWERINGS.register("Unique")
+def unique(b: Builder, node: SourceNode) -> list[Value]:
+    x, axis = _along_axis(b, node)
+    return b.emit_all(ops.Unique(axis, node.get("sorted", 1)), x)

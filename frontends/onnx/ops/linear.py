@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Matrix products and determinants."""
 
 from __future__ import annotations
 
@@ -50,3 +50,8 @@ def gemm(b: Builder, node: SourceNode) -> Value:
 @LOWERINGS.register("Einsum")
 def einsum(b: Builder, node: SourceNode) -> Value:
     return contract(b, node["equation"], node.operands)
+
+
+@LOWERINGS.register("Det")
+def det(b: Builder, node: SourceNode) -> Value:
+    return b.emit(ops.Det(), node.input())

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from irc.formats.onnx import dtype_of
 from irc.frontends.compositions import aligned, mean_and_variance
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops.common import as_matrix, at_least_float32, moves_data
+from irc.frontends.onnx.ops.common import as_matrix, at_least_float32, moves_data, stated_dtype
 from irc.frontends.sizes import positions, size_of
 from irc.ir import Builder, DType, Value, checks, ops
 
@@ -84,7 +83,13 @@ def layer_normalization(b: Builder, node: SourceNode) -> list[Value]:
         return [y]
     mean, variance = mean_and_variance(b, at_least_float32(b, x), axes)
     inverse_deviation = b.emit(ops.Rsqrt(), b.add(variance, _epsilon(node)))
-    return [y, *(b.cast(statistic, dtype_of(node.get("stash_type", 1))) for statistic in (mean, inverse_deviation))]
+    return [
+        y,
+        *(
+            b.cast(statistic, stated_dtype(node, "stash_type", DType.FLOAT32))
+            for statistic in (mean, inverse_deviation)
+        ),
+    ]
 
 
 @moves_data("RMSNormalization", "SimplifiedLayerNormalization")  # ONNX Runtime puts the latter in the default domain

@@ -11,7 +11,7 @@ from irc.frontends.compositions import clamp, filled
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import at_least_float32
-from irc.frontends.onnx.ops.convolution import window_attributes
+from irc.frontends.onnx.ops.windows import window_attributes
 from irc.frontends.sizes import positions, size_of
 from irc.ir import Builder, Value, ops
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from irc.formats.onnx import dtype_of
 from irc.frontends.compositions import aligned
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.onnx.ops.common import moves_data
-from irc.frontends.onnx.ops.convolution import window_attributes
+from irc.frontends.onnx.ops.common import moves_data, stated_dtype
 from irc.frontends.onnx.ops.linear import as_matrices
+from irc.frontends.onnx.ops.windows import window_attributes
 from irc.ir import Builder, DType, Value, ops
 
 
@@ -33,11 +32,9 @@ def _parameters(b: Builder, node: SourceNode, dtype: DType) -> tuple[dict[str, A
 
 @moves_data("QuantizeLinear")
 def quantize_linear(b: Builder, node: SourceNode) -> Value:
-    precision = dtype_of(node["precision"]) if node.get("precision") else node.input(1).dtype
+    precision = stated_dtype(node, "precision", node.input(1).dtype)
     zero_point = node.optional(2)
-    codes = (
-        zero_point.dtype if zero_point else dtype_of(node["output_dtype"]) if node.get("output_dtype") else DType.UINT8
-    )
+    codes = zero_point.dtype if zero_point else stated_dtype(node, "output_dtype", DType.UINT8)
     options, operands = _parameters(b, node, _computable(precision))
     op = ops.Quantize(codes, saturate=not codes.startswith("float8") or node.get("saturate", 1), **options)
     return b.emit(op, b.cast(node.input(), _computable(precision)), *operands)
@@ -45,7 +42,7 @@ def quantize_linear(b: Builder, node: SourceNode) -> Value:
 
 @moves_data("DequantizeLinear")
 def dequantize_linear(b: Builder, node: SourceNode) -> Value:
-    dtype = dtype_of(node["output_dtype"]) if node.get("output_dtype") else node.input(1).dtype
+    dtype = stated_dtype(node, "output_dtype", node.input(1).dtype)
     options, operands = _parameters(b, node, _computable(dtype))
     result = b.emit(ops.Dequantize(**options), node.input(), *operands)
     return b.cast(result, dtype) if dtype == DType.BFLOAT16 else result

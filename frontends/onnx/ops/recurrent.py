@@ -39,7 +39,8 @@ def _gate_functions(node: SourceNode, names: Sequence[str]) -> Iterator[GateFunc
     for name in names:
         require(name.lower() in _FUNCTIONS, f"unknown activation {name!r}")
         function, defaults = _FUNCTIONS[name.lower()]
-        alpha, beta, *_ = *map(next, given, defaults), 0.0, 0.0
+        taken = [next(source, default) for source, default in zip(given, defaults, strict=False)]
+        alpha, beta = (*taken, 0.0, 0.0)[:2]
         yield function, alpha, beta
 
 

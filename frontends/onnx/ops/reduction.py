@@ -17,8 +17,7 @@ _PLAIN: dict[str, type[Reduce]] = {
 }
 
 
-def _extent(node: SourceNode) -> tuple[tuple[int, ...], bool]:
-    """The axes to reduce, and whether to keep them."""
+def _axes_and_keepdims(node: SourceNode) -> tuple[tuple[int, ...], bool]:
     rank = node.input().rank
     axes = node.ints("axes", 1) or range(0 if node.get("noop_with_empty_axes") else rank)
     return tuple(sorted(set(natural_axes(axes, rank)))), bool(node.get("keepdims", 1))
@@ -26,31 +25,33 @@ def _extent(node: SourceNode) -> tuple[tuple[int, ...], bool]:
 
 @LOWERINGS.register(*_PLAIN)
 def reduce(b: Builder, node: SourceNode) -> Value:
-    return b.emit(_PLAIN[node.op](*_extent(node)), node.input())
+    return b.emit(_PLAIN[node.op](*_axes_and_keepdims(node)), node.input())
 
 
 # ONNX gives the composite reductions a body only from opset 18, and that of ReduceLogSumExp overflows.
 @LOWERINGS.register("ReduceL1", "ReduceSumSquare")
 def reduce_magnitudes(b: Builder, node: SourceNode) -> Value:
     x = node.input()
-    return b.emit(ops.ReduceSum(*_extent(node)), b.emit(ops.Abs(), x) if node.op == "ReduceL1" else b.mul(x, x))
+    return b.emit(
+        ops.ReduceSum(*_axes_and_keepdims(node)), b.emit(ops.Abs(), x) if node.op == "ReduceL1" else b.mul(x, x)
+    )
 
 
 @LOWERINGS.register("ReduceL2")
 def reduce_l2(b: Builder, node: SourceNode) -> Value:
     x = at_least_float32(b, node.input())
-    return b.cast(b.emit(ops.Sqrt(), b.emit(ops.ReduceSum(*_extent(node)), b.mul(x, x))), node.input().dtype)
+    return b.cast(b.emit(ops.Sqrt(), b.emit(ops.ReduceSum(*_axes_and_keepdims(node)), b.mul(x, x))), node.input().dtype)
 
 
 @LOWERINGS.register("ReduceLogSum")
 def reduce_log_sum(b: Builder, node: SourceNode) -> Value:
-    total = b.emit(ops.ReduceSum(*_extent(node)), at_least_float32(b, node.input()))
+    total = b.emit(ops.ReduceSum(*_axes_and_keepdims(node)), at_least_float32(b, node.input()))
     return b.cast(b.emit(ops.Log(), total), node.input().dtype)
 
 
 @LOWERINGS.register("ReduceLogSumExp")
 def reduce_log_sum_exp(b: Builder, node: SourceNode) -> Value:
-    x, (axes, keepdims) = at_least_float32(b, node.input()), _extent(node)
+    x, (axes, keepdims) = at_least_float32(b, node.input()), _axes_and_keepdims(node)
     peak = b.emit(ops.ReduceMax(axes, keepdims=True), x)
     peak = b.where(b.emit(ops.IsInf(), peak), 0, peak)
     total = b.emit(ops.ReduceSum(axes, keepdims=True), b.emit(ops.Exp(), b.sub(x, peak)))

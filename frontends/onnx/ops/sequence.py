@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from irc.formats.onnx import dtype_of
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import SourceNode
-from irc.frontends.onnx.ops.common import moves_data, scalar
+from irc.frontends.onnx.ops.common import moves_data, scalar, stated_dtype
 from irc.frontends.sizes import size_of
 from irc.ir import Builder, DType, Value, ops
 
 
 @moves_data("SequenceEmpty")
 def sequence_empty(b: Builder, node: SourceNode) -> Value:
-    return b.emit(ops.SequenceEmpty(dtype_of(node.get("dtype", 1))))
+    return b.emit(ops.SequenceEmpty(stated_dtype(node, "dtype", DType.FLOAT32)))
 
 
 @moves_data("SequenceConstruct")

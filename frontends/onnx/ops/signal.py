@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from irc.formats.onnx import dtype_of
 from irc.frontends.compositions import fit_axis, stack
 from irc.frontends.lowering import Unsupported, normalise_axis, static_array
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
+from irc.frontends.onnx.ops.common import stated_dtype
 from irc.frontends.sizes import as_size, positions, size_of
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.checks import require
@@ -91,4 +91,5 @@ def mel_weight_matrix(b: Builder, node: SourceNode) -> Value:
     left, peak, right = corners[:-2], corners[1:-1], corners[2:]
     bins = np.arange(length // 2 + 1)[:, None]
     width = np.maximum(np.where(bins < peak, peak - left, right - peak), 1)
-    return b.cast(b.const(np.maximum(1 - np.abs(bins - peak) / width, 0)), dtype_of(node.get("output_datatype", 1)))
+    weights = np.maximum(1 - np.abs(bins - peak) / width, 0)
+    return b.cast(b.const(weights), stated_dtype(node, "output_datatype", DType.FLOAT32))

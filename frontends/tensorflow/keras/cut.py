@@ -60,8 +60,7 @@ class Cut:
     def _uncut(self, name: str) -> Any:
         """The tensor in the whole model, if that much of the model can be built."""
         try:
-            return (
-                Cut(self.graph, self.version, LoadOptions(outputs=[name])).assemble(Assembler(self.version)).outputs[0]
-            )
+            upstream = Cut(self.graph, self.version, LoadOptions(outputs=[name]))
+            return upstream.assemble(Assembler(self.version)).outputs[0]
         except Error:
             return None

@@ -66,3 +66,8 @@ def along(b: Builder, vector: Value, axis: int, rank: int) -> Value:
     """A vector that broadcasts along `axis`."""
     checks.check_rank(vector, 1, "each per-channel operand")
     return aligned(b, vector, axis, rank)
+
+
+def as_vector(b: Builder, sizes: Value) -> Value:
+    """Old graphs may give one size as a scalar."""
+    return b.unsqueeze(sizes, [0]) if sizes.rank == 0 else sizes

@@ -26,9 +26,9 @@ def _in_layout(b: Builder, filters: Value, layout: ops.Layout) -> Value:
 
 def _group_count(channels: Dim | None, per_group: Dim) -> int:
     """TensorFlow implies the groups by the channels. Where those are dynamic, one group is what models mean."""
-    return (
-        max(channels // per_group, 1) if isinstance(channels, int) and isinstance(per_group, int) and per_group else 1
-    )
+    if isinstance(channels, int) and isinstance(per_group, int) and per_group:
+        return max(channels // per_group, 1)
+    return 1
 
 
 def _as_grouped(b: Builder, filters: Value) -> tuple[Value, int]:

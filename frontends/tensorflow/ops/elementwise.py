@@ -208,11 +208,3 @@ def cast(b: Builder, node: SourceNode, x: Value) -> Value:
     if node.flag("Truncate", False) and narrows and dtype.numpy.kind in checks.INEXACT:
         raise Unsupported("truncating a float's digits in place of rounding them")
     return b.cast(x, dtype)
-
-
-@lowering("Bucketize")
-def bucketize(b: Builder, node: SourceNode, x: Value) -> Value:
-    """Counts the boundaries that `x` is not below, so NaN lands in the last bucket."""
-    dtype = DType.FLOAT64 if x.dtype == DType.FLOAT64 else DType.FLOAT32
-    below = b.emit(ops.Less(), b.unsqueeze(b.cast(x, dtype), [x.rank]), b.const(node.numbers("boundaries"), dtype))
-    return b.emit(ops.ReduceSum((x.rank,)), b.cast(b.emit(ops.Not(), below), DType.INT32))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from irc.frontends.compositions import filled
 from irc.frontends.lowering import normalise_axis
 from irc.frontends.sizes import as_indices, element_count, positions, sizes_of
-from irc.frontends.tensorflow.lowering import SourceNode, lowering
+from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.frontends.tensorflow.ops.common import count_above, static_axis
 from irc.ir import Builder, DType, Value, checks, ops
 
@@ -17,11 +17,14 @@ _SCATTERS = {
     "TensorScatterUpdate": ops.ScatterND(),
 }
 
+INPUT_RANKS.update(LowerBound={0: 2, 1: 2}, UpperBound={0: 2, 1: 2})
+
 
 @lowering("Gather", "GatherV2")
 def gather(b: Builder, node: SourceNode, x: Value, indices: Value, axis: Value | None = None) -> Value:
     batch_dims = node.integer("batch_dims", 0)
-    batch_dims += indices.rank * (batch_dims < 0)
+    if batch_dims < 0:
+        batch_dims += indices.rank
     along = static_axis(axis, x.rank) if axis else batch_dims
     return b.emit(ops.Gather(along, batch_dims), x, as_indices(b, indices))
 
@@ -108,3 +111,19 @@ def unique(b: Builder, node: SourceNode, x: Value, axis: Value | None = None) ->
     values, _, inverse, counts = b.emit_all(ops.Unique(along, sort=False), x)
     numbers = [inverse, counts] if "Counts" in node.op else [inverse]
     return [values, *(b.cast(vector, node.dtype("out_idx", DType.INT32)) for vector in numbers)]
+
+
+@lowering("LowerBound", "UpperBound")
+def search_sorted(b: Builder, node: SourceNode, rows: Value, values: Value) -> Value:
+    checks.check_rank(rows, 2, "the sorted inputs")
+    precedes = ops.Less() if node.op == "LowerBound" else ops.LessEqual()
+    before = b.emit(precedes, b.unsqueeze(rows, [1]), b.unsqueeze(values, [2]))
+    return b.emit(ops.ReduceSum((2,)), b.cast(before, node.dtype("out_type", DType.INT32)))
+
+
+@lowering("Bucketize")
+def bucketize(b: Builder, node: SourceNode, x: Value) -> Value:
+    """Counts the boundaries that `x` is not below, so NaN lands in the last bucket."""
+    dtype = DType.FLOAT64 if x.dtype == DType.FLOAT64 else DType.FLOAT32
+    below = b.emit(ops.Less(), b.unsqueeze(b.cast(x, dtype), [x.rank]), b.const(node.numbers("boundaries"), dtype))
+    return b.emit(ops.ReduceSum((x.rank,)), b.cast(b.emit(ops.Not(), below), DType.INT32))

@@ -14,10 +14,9 @@ from irc.frontends.tensorflow.ops import windows
 from irc.frontends.tensorflow.ops.common import static_ints
 from irc.ir import Builder, DType, Value, checks, ops
 
-for _op in ("AvgPool", "MaxPool", "MaxPoolV2", "MaxPoolWithArgmax", "Dilation2D", "ExtractImagePatches"):
-    INPUT_RANKS[_op] = {0: 4}
-for _op in ("AvgPool3D", "MaxPool3D", "ExtractVolumePatches"):
-    INPUT_RANKS[_op] = {0: 5}
+INPUT_RANKS.update({op: {0: 4} for op in ("AvgPool", "MaxPool", "MaxPoolV2", "MaxPoolWithArgmax")})
+INPUT_RANKS.update({op: {0: 5} for op in ("AvgPool3D", "MaxPool3D", "ExtractVolumePatches")})
+INPUT_RANKS.update(Dilation2D={0: 4}, ExtractImagePatches={0: 4})
 
 
 def _pool(b: Builder, node: SourceNode, x: Value, sizes: Sequence[int], steps: Sequence[int]) -> Value:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from irc.frontends.lowering import normalise_axis
 from irc.frontends.sizes import as_indices
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
@@ -18,7 +20,7 @@ _REDUCTIONS: dict[str, type[ops.Reduce]] = {
     "Sum": ops.ReduceSum,
 }
 
-INPUT_RANKS.update(InTopK={0: 2, 1: 1}, InTopKV2={0: 2, 1: 1}, LowerBound={0: 2, 1: 2}, UpperBound={0: 2, 1: 2})
+INPUT_RANKS.update(InTopK={0: 2, 1: 1}, InTopKV2={0: 2, 1: 1})
 
 
 def _reduce(b: Builder, node: SourceNode, kind: type[ops.Reduce], x: Value, axes: Value) -> Value:
@@ -70,13 +72,5 @@ def in_top_k(b: Builder, node: SourceNode, scores: Value, targets: Value, k: Val
     own = b.emit(ops.Gather(1, batch_dims=1), scores, b.unsqueeze(inside, [1]))
     better = b.emit(ops.ReduceSum((1,)), b.cast(b.emit(ops.Greater(), scores, own), DType.INT64))
     ranked = b.emit(ops.Less(), better, b.cast(k, DType.INT64) if k else node.integer("k"))
-    finite = b.emit(ops.ReduceMin((1,)), b.emit(ops.Less(), b.emit(ops.Abs(), scores), float("inf")))
+    finite = b.emit(ops.ReduceMin((1,)), b.emit(ops.Less(), b.emit(ops.Abs(), scores), math.inf))
     return b.emit(ops.And(), b.emit(ops.And(), ranked, finite), b.emit(ops.Equal(), inside, targets))
-
-
-@lowering("LowerBound", "UpperBound")
-def search_sorted(b: Builder, node: SourceNode, rows: Value, values: Value) -> Value:
-    checks.check_rank(rows, 2, "the sorted inputs")
-    precedes = ops.Less() if node.op == "LowerBound" else ops.LessEqual()
-    before = b.emit(precedes, b.unsqueeze(rows, [1]), b.unsqueeze(values, [2]))
-    return b.emit(ops.ReduceSum((2,)), b.cast(before, node.dtype("out_type", DType.INT32)))

@@ -1,4 +1,4 @@
-"""Ops that read a shape, build a tensor from one, or rearrange a tensor."""
+"""Ops that read a shape or rearrange a tensor."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from irc.frontends.compositions import filled, stack
 from irc.frontends.lowering import normalise_axis
 from irc.frontends.sizes import as_indices, element_count, elements, positions, size_of
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import conjugate, split, split_evenly, static_axis, static_ints
+from irc.frontends.tensorflow.ops.common import as_vector, conjugate, split, split_evenly, static_axis, static_ints
 from irc.ir import Builder, DType, Value, checks, dims, ops
 
 
@@ -49,47 +49,14 @@ def broadcast_args(b: Builder, node: SourceNode, first: Value, second: Value) ->
     return b.cast(b.shape(b.emit(ops.Or(), *zeros)), first.dtype)
 
 
-def _vector(b: Builder, sizes: Value) -> Value:
-    """Old graphs may give one size as a scalar."""
-    return b.unsqueeze(sizes, [0]) if sizes.rank == 0 else sizes
-
-
-@lowering("Fill")
-def fill(b: Builder, node: SourceNode, sizes: Value, value: Value) -> Value:
-    return b.expand(b.reshape(value, []), _vector(b, sizes))
-
-
-@lowering("Empty")
-def empty(b: Builder, node: SourceNode, sizes: Value) -> Value:
-    return filled(b, sizes, 0, node.dtype("dtype"))
-
-
-@lowering("ZerosLike", "OnesLike")
-def fill_like(b: Builder, node: SourceNode, x: Value) -> Value:
-    return filled(b, b.shape(x), int(node.op == "OnesLike"), x.dtype)
-
-
 @lowering("BroadcastTo")
 def broadcast_to(b: Builder, node: SourceNode, x: Value, sizes: Value) -> Value:
     return b.expand(x, sizes)
 
 
-@lowering("Range")
-def range_(b: Builder, node: SourceNode, start: Value, stop: Value, step: Value) -> Value:
-    return b.emit(ops.Range(), *(b.reshape(bound, []) for bound in (start, stop, step)))
-
-
-@lowering("LinSpace")
-def lin_space(b: Builder, node: SourceNode, start: Value, stop: Value, count: Value) -> Value:
-    steps = b.emit(ops.Max(), b.sub(b.cast(count, DType.INT64), 1), 1)
-    numbers = positions(b, count)
-    line = b.add(start, b.mul(b.div(b.sub(stop, start), b.cast(steps, start.dtype)), b.cast(numbers, start.dtype)))
-    return b.where(b.emit(ops.Equal(), numbers, steps), stop, line)
-
-
 @lowering("Reshape")
 def reshape(b: Builder, node: SourceNode, x: Value, sizes: Value) -> Value:
-    return b.reshape(x, _vector(b, sizes))
+    return b.reshape(x, as_vector(b, sizes))
 
 
 @lowering("ExpandDims")

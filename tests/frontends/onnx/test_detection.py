@@ -28,19 +28,3 @@ def test_roi_align(opset, mode, samples):
 def test_max_roi_pool():
     regions = Fed(np.hstack([single(IMAGES[:, None]), BOXES]), "r")
     check_node("MaxRoiPool", [FEATURES, regions], 7, pooled_shape=[2, 3], spatial_scale=0.5)
-
-
-def test_deform_conv():
-    x, offsets, mask = normal(2, 4, 7, 6), normal(2, 24, 3, 6) * 2, normal(2, 12, 3, 6)
-    inputs = [Fed(x, "n.hw"), normal(6, 2, 3, 2), Fed(offsets, "n.ab"), normal(6), Fed(mask, "n.ab")]
-    options = {"group": 2, "offset_group": 2, "strides": [2, 1], "dilations": [2, 1], "pads": [1, 0, 1, 1]}
-    check_node("DeformConv", inputs, 19, **options)
-
-
-@pytest.mark.parametrize("options", [{}, {"sorted": 0}, {"axis": 0}, {"axis": -1, "sorted": 0}])
-def test_unique(options):
-    check_node("Unique", [Fed(np.int64(normal(9, 2) > 0)[:, [0, 1, 0]], "n")], 11, outputs=4, **options)
-
-
-def test_det():
-    check_node("Det", [Fed(normal(3, 4, 4), "n")], 11)

@@ -5,7 +5,9 @@ import pytest
 
 import irc
 from irc.runtime import run
+from tests.frontends.onnx.families import Fed, check_node
 from tests.frontends.onnx.models import check, floats, parse, save
+from tests.runtime.families import normal
 
 SHAPES = [(2, 4, 5, 6), (1, 4, 7, 4)]
 CONSTANTS = {
@@ -70,6 +72,7 @@ BODIES = [
          "y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(a, i, s)"),
     (11, 'y = DepthToSpace<blocksize=2, mode="CRD">(x)'),
     (12, 'y = Einsum<equation="...ij, ...kj">(x, x)'),
+    (10, "y = IsInf<detect_positive=0, detect_negative=0>(x)"),
     (14, "y = Trilu<upper=0>(x)"),
     (11, "s = SplitToSequence<axis=2>(x) e = SequenceErase(s) y = ConcatFromSequence<axis=-1, new_axis=1>(e)"),
     (9, "p = Greater(x, half) y = NonZero(p)"),
@@ -126,3 +129,18 @@ def test_weighted_n_grams(tmp_path):
     attributes += ', pool_int64s=[1,2,1,2,2,2], weights=[0.5,2.0,3.0,4.0], mode="TFIDF"'
     model = parse(f"g (int64[n,m] x) => (y) {{ y = TfIdfVectorizer<{attributes}>(x) }}")
     check(tmp_path, model, {"x": np.array([[1, 2, 2, 3, 2], [2, 1, 1, 2, 0]])}, {"x": np.array([[2]])})
+
+
+@pytest.mark.parametrize("options", [{}, {"sorted": 0}, {"axis": 0}, {"axis": -1, "sorted": 0}])
+def test_unique(options):
+    check_node("Unique", [Fed(np.int64(normal(9, 2) > 0)[:, [0, 1, 0]], "n")], 11, outputs=4, **options)
+
+
+def test_det():
+    check_node("Det", [Fed(normal(3, 4, 4), "n")], 11)
+
+
+@pytest.mark.parametrize(("batch", "time"), [(0, 1), (1, 0)])
+def test_reverse_sequence(batch, time):
+    inputs = [Fed(normal(4, 4, 3), "ab"), Fed(np.int64([4, 1, 0, 3]), "n")]
+    check_node("ReverseSequence", inputs, 10, batch_axis=batch, time_axis=time)

@@ -57,6 +57,11 @@ class Fixed:
     array: np.ndarray
 
 
+def sizes(values):
+    """The same sizes as int32 and int64 constants, and fed."""
+    return [values, Const(fed(values, "int64")), Fixed(fed(values))]
+
+
 def _operand(given):
     if isinstance(given, Const | Fixed | np.ndarray):
         return given

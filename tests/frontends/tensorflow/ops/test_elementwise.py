@@ -121,7 +121,6 @@ CASES = [
     case("Cast", data(9), DstT=tf.complex64),
     case("Cast", data(9, dtype="complex64"), DstT=tf.float32),
     case("Cast", data(9), DstT=tf.int32, Truncate=True),
-    *(case("Bucketize", data(2, 9, dtype=t), boundaries=[-1.0, 0.0, 1.5]) for t in ("float32", "float64", "int32")),
 ]
 
 

@@ -53,6 +53,12 @@ CASES = [
     *(case(op, REPEATS.astype(t)) for op, t in product(("Unique", "UniqueWithCounts"), ("int32", "float32"))),
     *(case(op, fed([[1, 0, 1], [2, 5, 2]]), [1], out_idx=tf.int64) for op in ("UniqueV2", "UniqueWithCountsV2")),
     case("UniqueV2", REPEATS, Const(fed([]))),
+    *(
+        case(op, np.sort(data(2, 6, dtype=dtype)), data(2, 5, dtype=dtype), out_type=index)
+        for op in ("LowerBound", "UpperBound")
+        for dtype, index in (("float32", tf.int32), ("int32", tf.int64))
+    ),
+    *(case("Bucketize", data(2, 9, dtype=t), boundaries=[-1.0, 0.0, 1.5]) for t in ("float32", "float64", "int32")),
 ]
 
 

@@ -51,11 +51,6 @@ CASES = [
     case("TopK", data(2, 9), k=3).against(lambda x: tuple(tf.math.top_k(x, 3))),
     *(case("InTopK", SCORES, fed([2, 1, 3, 4, -1]), k=k) for k in (1, 2)),
     *(case("InTopKV2", SCORES, fed([2, 1, 3, 4, 2], dtype), fed(2, dtype)) for dtype in INTEGERS),
-    *(
-        case(op, np.sort(data(2, 6, dtype=dtype)), data(2, 5, dtype=dtype), out_type=index)
-        for op in ("LowerBound", "UpperBound")
-        for dtype, index in (("float32", tf.int32), ("int32", tf.int64))
-    ),
 ]
 
 

@@ -15,15 +15,11 @@ from tests.frontends.tensorflow.ops.harness import (
     each,
     fed,
     run_irc,
+    sizes,
 )
 
 X = data(2, 3, 4)
 TYPES = ("float32", "int64", "bool")
-
-
-def sizes(values):
-    """The same sizes as int32 and int64 constants, and fed."""
-    return [values, Const(fed(values, "int64")), Fixed(fed(values))]
 
 
 CASES = [
@@ -33,16 +29,7 @@ CASES = [
     *(case("EnsureShape", X, shape=shape) for shape in ([2, None, 4], [None] * 3)),
     case("BroadcastArgs", [3, 1], [2, 1, 5]),
     case("BroadcastArgs", Fixed(fed([3, 1])), Fixed(fed([2, 1, 0]))),
-    *(case("Fill", shape, data(dtype=dtype)) for shape, dtype in zip(sizes([2, 3]), TYPES, strict=True)),
-    case("Empty", [2, 3], dtype=tf.float32, init=True),
-    *(case(op, data(2, 3, dtype=dtype)) for op, dtype in product(("ZerosLike", "OnesLike"), TYPES)),
     *(case("BroadcastTo", data(3, 1), shape) for shape in sizes([2, 3, 4])),
-    *(
-        case("Range", *(fed(bound, dtype) for bound in bounds))
-        for bounds, dtype in product(((1, 9, 3), (5, -2, -2), (3, 3, 1)), ("float32", "float64", *INTEGERS))
-    ),
-    case("Range", 0.0, 1.0, 0.1),
-    *(case("LinSpace", fed(-1, "float32"), fed(2, "float32"), count) for count in (1, 7, fed(4))),
     *(case("Reshape", X, shape) for shape in (*sizes([4, -1]), [24], [1, 2, 12])),
     case("Reshape", data(1, 1), Const(fed([]))),
     case("Reshape", data(0, 3), [3, 0, 5]),
