@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
@@ -25,13 +26,20 @@ FORMATS = {
 }
 
 
-def load_model(path: Path, options: LoadOptions, format: str | None = None) -> Module:
-    """Import a model as a verified module. Without a `format`, the file's content tells it."""
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report a file of the model at `path` that the system cannot read."""
     try:
-        loader: Loader = pkgutil.resolve_name(look_up("format", format or detect_format(path), FORMATS))
-        module = loader(path, options)
+        yield
     except OSError as error:
         raise ModelError(f"cannot read {error.filename or path}: {error.strerror or error}") from error
+
+
+def load_model(path: Path, options: LoadOptions, format: str | None = None) -> Module:
+    """Import a model as a verified module. Without a `format`, the file's content tells it."""
+    with reading(path):
+        loader: Loader = pkgutil.resolve_name(look_up("format", format or detect_format(path), FORMATS))
+        module = loader(path, options)
     verify(module)
     return module
 

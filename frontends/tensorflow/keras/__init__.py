@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from irc.frontends.options import LoadOptions
@@ -17,16 +18,22 @@ from irc.ir import ModelError, Module
 __all__ = ["load_keras"]
 
 
-def load_keras(path: Path, options: LoadOptions) -> Module:
-    """Import a `.keras` archive or an HDF5 file of any version of Keras."""
+@contextlib.contextmanager
+def importing_tensorflow() -> Iterator[None]:
+    """Keep TensorFlow's chatter off standard output, and explain a package that is missing."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
-    with contextlib.redirect_stdout(sys.stderr):
-        try:
-            from irc.frontends.tensorflow.keras.tracing import load  # noqa: PLC0415  (imports TensorFlow)
-        except ModuleNotFoundError as error:
-            raise ModelError(
-                f"Keras files need {error.name}, which is not installed; "
-                'run `pip install ".[tensorflow]"` in a checkout of irc'
-            ) from None
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    except ModuleNotFoundError as error:
+        remedy = 'run `pip install ".[tensorflow]"` in a checkout of irc'
+        raise ModelError(f"Keras files need {error.name}, which is not installed; {remedy}") from None
+
+
+def load_keras(path: Path, options: LoadOptions) -> Module:
+    """Import a `.keras` archive or an HDF5 file of any version of Keras."""
+    with importing_tensorflow():
+        from irc.frontends.tensorflow.keras.tracing import load  # noqa: PLC0415  (imports TensorFlow)
+
         return load(path, options)
