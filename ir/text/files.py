@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import tempfile
 import zlib
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -29,14 +31,23 @@ def write(module: Module, path: str | os.PathLike[str]) -> None:
 
     version, rest = to_text(module, refer).split("\n", 1)
     if arrays:
-        weights, checksum = path.with_name(f"{path.name}.weights"), 0
-        with weights.open("wb") as file:
+        weights = path.with_name(f"{path.name}.weights")
+        rest = f"weights {quote(weights.name)} crc32 {_write_weights(arrays, weights)}\n{rest}"
+    path.write_text(f"{version}\n{rest}", "utf-8", newline="\n")
+
+
+def _write_weights(arrays: Iterable[Array], path: Path) -> int:
+    """Returns the CRC-32. An old file is replaced rather than overwritten, since the arrays may be maps of it."""
+    checksum = 0
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        with draft.open("wb") as file:
             for array in arrays:
                 for chunk in (np.ascontiguousarray(array).data, bytes(-array.nbytes % _ALIGNMENT)):
                     file.write(chunk)
                     checksum = zlib.crc32(chunk, checksum)
-        rest = f"weights {quote(weights.name)} crc32 {checksum}\n{rest}"
-    path.write_text(f"{version}\n{rest}", "utf-8", newline="\n")
+        draft.replace(path)
+    return checksum
 
 
 def read(path: str | os.PathLike[str]) -> Module:

@@ -81,6 +81,15 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     assert str(ir.read(tmp_path / "m.ir")) == CANONICAL
 
 
+def test_a_module_can_be_saved_over_the_file_it_came_from(tmp_path):
+    ir.write(holding(np.arange(1e5)), path := tmp_path / "m.ir")
+    opened = ir.read(path)
+    ir.write(opened, path)
+    for module in (opened, ir.read(path)):
+        np.testing.assert_array_equal(module.body.results[0].const, np.arange(1e5))
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["m.ir", "m.ir.weights"]
+
+
 def test_weights_of_another_module_are_refused(tmp_path):
     ir.write(holding(np.arange(100.0)), tmp_path / "a.ir")
     ir.write(holding(-np.arange(100.0)), tmp_path / "b.ir")
