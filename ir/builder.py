@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,6 +22,20 @@ Sizes: TypeAlias = "Value | Sequence[int | Value]"
 """An integer vector, or its elements as ints and integer scalars."""
 
 
+class _Override:
+    """Sets an attribute for the length of a `with` block. Every node pays for this, and a generator costs more."""
+
+    def __init__(self, owner: object, name: str, value: object) -> None:
+        self._owner, self._name, self._value = owner, name, value
+
+    def __enter__(self) -> None:
+        self._saved = getattr(self._owner, self._name)
+        setattr(self._owner, self._name, self._value)
+
+    def __exit__(self, *_: object) -> None:
+        setattr(self._owner, self._name, self._saved)
+
+
 class Builder:
     """Adds nodes at the end of a module's body, or wherever `before` or `inside` points it.
 
@@ -35,27 +49,17 @@ class Builder:
         self._anchor = module.body.terminator
         self._depth = 0
 
-    @contextlib.contextmanager
-    def before(self, node: Node[Op]) -> Iterator[None]:
+    def before(self, node: Node[Op]) -> contextlib.AbstractContextManager[None]:
         """Insert just before `node`."""
-        saved, self._anchor = self._anchor, node
-        try:
-            yield
-        finally:
-            self._anchor = saved
+        return _Override(self, "_anchor", node)
 
     def inside(self, block: Block) -> contextlib.AbstractContextManager[None]:
         """Insert at the end of `block`."""
         return self.before(block.terminator)
 
-    @contextlib.contextmanager
-    def from_source(self, *sources: str) -> Iterator[None]:
+    def from_source(self, *sources: str) -> contextlib.AbstractContextManager[None]:
         """Credit new nodes to these nodes of the source model."""
-        saved, self.sources = self.sources, sources
-        try:
-            yield
-        finally:
-            self.sources = saved
+        return _Override(self, "sources", sources)
 
     def emit(self, op: Op, *operands: Operand) -> Value:
         """Apply an op that has one result."""
@@ -67,8 +71,9 @@ class Builder:
         values = self._values(operands)
         try:
             inferred = op.result_types(values, regions)
-            if any(len(type_.shape or ()) > MAX_RANK for type_ in inferred):
-                raise InferenceError(f"a tensor may have at most {MAX_RANK} axes")
+            for type_ in inferred:
+                if len(type_.shape or ()) > MAX_RANK:
+                    raise InferenceError(f"a tensor may have at most {MAX_RANK} axes")
         except InferenceError as error:
             for region in regions:
                 region.clear()
@@ -83,7 +88,10 @@ class Builder:
         return list(node.results)
 
     def _values(self, operands: Sequence[Operand]) -> list[Value]:
-        dtype = next((operand.dtype for operand in reversed(operands) if isinstance(operand, Value)), None)
+        values = [operand for operand in operands if isinstance(operand, Value)]
+        if len(values) == len(operands):
+            return values
+        dtype = values[-1].dtype if values else None
         return [
             x if isinstance(x, Value) else self.const(x, None if isinstance(x, np.ndarray | np.generic) else dtype)
             for x in operands

@@ -32,7 +32,7 @@ def require(condition: object, rule: str) -> None:
 def common_dtype(*values: Value, kinds: str = ANY) -> DType:
     """The one dtype of all these values, which must be of the given kinds."""
     dtype = values[0].dtype
-    for value in values:
+    for value in values[1:]:
         if value.dtype != dtype:
             raise InferenceError(f"operands must have one dtype, got {dtype} and {value.dtype}")
     if kinds != ANY:
@@ -55,7 +55,8 @@ def check_rank(value: Value, rank: int, what: str) -> None:
 
 def check_indices(*values: Value) -> None:
     for value in values:
-        require(value.dtype in (DType.INT32, DType.INT64), f"sizes and indices are int32 or int64, got {value.dtype}")
+        if value.dtype not in (DType.INT32, DType.INT64):
+            raise InferenceError(f"sizes and indices are int32 or int64, got {value.dtype}")
 
 
 def same_size(a: Dim, b: Dim, what: str) -> Dim:
@@ -73,7 +74,7 @@ def check_shape(value: Value, shape: Shape, what: str) -> None:
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
     """NumPy's broadcasting."""
-    if all(shape == shapes[0] for shape in shapes):
+    if shapes.count(shapes[0]) == len(shapes):
         return shapes[0]
     result: list[Dim] = []
     for sizes in itertools.zip_longest(*map(reversed, shapes), fillvalue=1):

@@ -13,6 +13,8 @@ from irc.ir.errors import InferenceError
 from irc.ir.op import Op, define_op
 from irc.ir.types import Array, DType, TensorType
 
+_MAX_HASHED_BYTES = 2**18
+
 
 def _read_only(value: npt.ArrayLike) -> Array:
     view = np.asarray(value).view()
@@ -34,13 +36,14 @@ def is_huge_broadcast(array: Array) -> bool:
 
 @attrs.frozen(eq=False)
 class _Bits:
-    """An array as a dictionary key: hashed by a sample, compared bit for bit."""
+    """An array as a dictionary key, compared bit for bit. Large weights are hashed by a sample, and so stay unread."""
 
     array: Array
 
     def __hash__(self) -> int:
         stored = compact(self.array)
-        return zlib.crc32(stored.flat[:: stored.size // 64 + 1].tobytes())
+        sample = stored if stored.nbytes <= _MAX_HASHED_BYTES else stored.flat[:: stored.size // 256 + 1]
+        return zlib.crc32(sample.tobytes())
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, _Bits):

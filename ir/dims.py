@@ -6,6 +6,7 @@ forms, so it proves equality but never difference; `equal` and `at_most` answer 
 
 from __future__ import annotations
 
+import functools
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,6 +16,9 @@ import attrs
 
 Dim: TypeAlias = "int | Expr"
 Monomial: TypeAlias = "tuple[Atom, ...]"
+
+# A model has few distinct sizes, and inference combines them again for every node.
+_remembered = functools.lru_cache(maxsize=4096, typed=True)
 
 
 @attrs.frozen(order=True)
@@ -28,7 +32,7 @@ class Atom:
     high: float = attrs.field(default=math.inf, eq=False)
 
 
-@attrs.frozen(repr=False)
+@attrs.frozen(repr=False, unsafe_hash=False)
 class Expr:
     """A dimension that depends on symbols. Build one from `symbol` and arithmetic."""
 
@@ -38,11 +42,14 @@ class Expr:
     def __repr__(self) -> str:
         return self.text
 
+    def __hash__(self) -> int:
+        return hash(self.text)
+
     def __add__(self, other: Dim) -> Dim:
-        return _polynomial([*self.terms, *_terms(other)])
+        return _sum(self, other)
 
     def __mul__(self, other: Dim) -> Dim:
-        return _polynomial((tuple(sorted(a + b)), i * j) for a, i in self.terms for b, j in _terms(other))
+        return _product(self, other)
 
     __radd__ = __add__
     __rmul__ = __mul__
@@ -117,6 +124,7 @@ def product(dims: Iterable[Dim]) -> Dim:
     return result
 
 
+@_remembered
 def bounds(dim: Dim) -> tuple[float, float]:
     """An interval that holds every value the dimension can take."""
     low: float = 0
@@ -146,9 +154,20 @@ def equal(a: Dim, b: Dim) -> bool | None:
     return False if low > 0 or high < 0 else None
 
 
+def differ(a: Dim, b: Dim) -> bool | None:
+    """Whether `a != b`; None if that depends on the symbols."""
+    same = equal(a, b)
+    return None if same is None else not same
+
+
 def floordiv(a: Dim, b: Dim) -> Dim:
     if isinstance(a, int) and isinstance(b, int):
         return a // b
+    return _symbolic_floordiv(a, b)
+
+
+@_remembered
+def _symbolic_floordiv(a: Dim, b: Dim) -> Dim:
     if isinstance(b, Expr):
         exact = _exact_quotient(a, b)
         natural = bounds(a)[0] >= 0 and bounds(b)[0] >= 0
@@ -194,6 +213,7 @@ def maximum(*dims: Dim) -> Dim:
     return _extreme("max", dims, max, lambda a, b: at_most(b, a))
 
 
+@_remembered
 def broadcast(*dims: Dim) -> Dim:
     """The size that these broadcast to, given that they do. It is not their maximum: 0 beats 1."""
     sizes = [dim for dim in _flatten("broadcast", dims) if dim != 1]
@@ -231,6 +251,16 @@ def _render(terms: Iterable[tuple[Monomial, int]], atom_text: Callable[[Atom], s
 
 def _terms(dim: Dim) -> tuple[tuple[Monomial, int], ...]:
     return dim.terms if isinstance(dim, Expr) else (((), int(dim)),)
+
+
+@_remembered
+def _sum(a: Expr, b: Dim) -> Dim:
+    return _polynomial([*a.terms, *_terms(b)])
+
+
+@_remembered
+def _product(a: Expr, b: Dim) -> Dim:
+    return _polynomial((tuple(sorted(m + n)), i * j) for m, i in a.terms for n, j in _terms(b))
 
 
 def _polynomial(terms: Iterable[tuple[Monomial, int]]) -> Dim:

@@ -14,6 +14,7 @@ from irc.ir.constant import Constant
 from irc.ir.dims import Dim
 from irc.ir.errors import InferenceError
 from irc.ir.op import Op, OpT
+from irc.ir.text.printer import to_text
 from irc.ir.types import Array, DType, Shape, TensorType, Type
 
 OpT_co = TypeVar("OpT_co", bound=Op, covariant=True)
@@ -57,9 +58,8 @@ class Value:
     @property
     def static_shape(self) -> tuple[int, ...] | None:
         """The shape, if this is a tensor and every size is an int."""
-        if isinstance(self.type, TensorType) and all(isinstance(size, int) for size in self.type.shape):
-            return cast("tuple[int, ...]", self.type.shape)
-        return None
+        is_static = isinstance(self.type, TensorType) and self.type.is_static
+        return cast("tuple[int, ...]", self.type.shape) if is_static else None
 
     @property
     def const(self) -> Array | None:
@@ -71,7 +71,7 @@ class Value:
         if self.type.dtype not in _CONTENT_DTYPES:
             return False
         shape = self.static_shape
-        return shape is not None and all(size <= MAX_CONTENTS for size in (*shape, math.prod(shape)))
+        return shape is not None and max((*shape, math.prod(shape))) <= MAX_CONTENTS
 
     @property
     def contents(self) -> Array | None:
@@ -122,7 +122,7 @@ class Node(Generic[OpT_co]):
     ) -> None:
         self.op = op
         self.operands: list[Value] = []
-        self.results = tuple(Value(type_, self) for type_ in types)
+        self.results = tuple([Value(type_, self) for type_ in types])
         self.regions = tuple(regions)
         self.sources = sources
         """The names of the source model's nodes that this one came from."""
@@ -179,7 +179,9 @@ class Node(Generic[OpT_co]):
 
     def update_contents(self) -> None:
         """Recompute the result's symbolic contents from the operands."""
-        if len(self.results) == 1 and not self.regions and self.result.can_have_contents:
+        if len(self.results) != 1 or self.regions or isinstance(self.op, Constant):
+            return
+        if self.result.can_have_contents:
             # Ops count on a static result, which a declared type alone does not give them.
             inferable = self.op.result_types(self.operands)[0] == self.result.type
             contents = self.op.contents(*self.operands) if inferable else None
@@ -245,6 +247,12 @@ class Block:
             yield node
             for region in node.regions:
                 yield from region.walk()
+
+    def erase_dead_nodes(self) -> None:
+        """Remove, at any depth, each node that nothing reads, and then what only it read."""
+        for node in reversed(list(self.walk())):
+            if node.is_dead:
+                node.erase()
 
     def clear(self) -> None:
         self.terminator.set_operands(())
@@ -315,7 +323,7 @@ class Module:
 
     def name_unknowns(self, type_: Type) -> Type:
         """Give each unknown size of a tensor type a fresh symbol."""
-        if not isinstance(type_, TensorType) or all(isinstance(size, int) for size in type_.shape):
+        if not isinstance(type_, TensorType) or type_.is_static:
             return type_
         return TensorType(type_.dtype, [self.fresh_symbol() if dims.is_unknown(size) else size for size in type_.shape])
 
@@ -336,8 +344,6 @@ class Module:
         return self.clone()
 
     def __str__(self) -> str:
-        from irc.ir.text.printer import to_text  # noqa: PLC0415  (the printer is built on this module)
-
         return to_text(self)
 
 

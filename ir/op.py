@@ -12,7 +12,7 @@ import numpy as np
 
 from irc.ir.errors import InferenceError, OptionError
 from irc.ir.records import base_record
-from irc.ir.types import Array, SequenceType, TensorType, Type
+from irc.ir.types import Array, Type
 
 if TYPE_CHECKING:
     from irc.ir.graph import Block, Value
@@ -68,10 +68,10 @@ class Op:
         if len(regions) != self.region_count:
             raise InferenceError(f"takes {self.region_count} regions, not {len(regions)}")
         inferred = self.infer(*operands, regions=regions) if regions else self.infer(*operands)
-        return (inferred,) if isinstance(inferred, TensorType | SequenceType) else inferred
+        return (inferred,) if isinstance(inferred, Type) else inferred
 
     def attributes(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in attrs.fields(type(self))}
+        return {field.name: getattr(self, field.name) for field in self.__attrs_attrs__}
 
     def replace(self, **changes: Any) -> Self:
         """A copy with other attributes."""
@@ -79,7 +79,7 @@ class Op:
 
     def key(self) -> Hashable:
         """Equal for ops that compute the same. `==` will not do: it equates 0.0 with -0.0."""
-        return self.name, repr(self.attributes())
+        return (self.name, repr(self.attributes())) if self.__attrs_attrs__ else self.name
 
 
 OpT = TypeVar("OpT", bound=Op)

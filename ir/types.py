@@ -101,10 +101,14 @@ _CARRIERS: dict[DType, tuple[str, float, float]] = {
 }
 _NUMPY = {dtype: np.dtype(_CARRIERS[dtype][0] if dtype in _CARRIERS else dtype.value) for dtype in DType}
 _NATIVE = {numpy: dtype for dtype, numpy in _NUMPY.items() if dtype not in _CARRIERS}
+_PLAIN_SIZES = {int, dims.Expr, type(None)}
 
 
 def _sizes(shape: Iterable[Dim | None]) -> PartialShape:
-    return tuple(int(size) if isinstance(size, np.integer) else size for size in shape)
+    sizes = tuple(shape)
+    if _PLAIN_SIZES.issuperset(map(type, sizes)):
+        return sizes
+    return tuple(int(size) if isinstance(size, np.integer | int) else size for size in sizes)
 
 
 def _optional_sizes(shape: Iterable[Dim | None] | None) -> PartialShape | None:
@@ -127,6 +131,11 @@ class TensorType:
 
     def __repr__(self) -> str:
         return f"{self.dtype}{_brackets(self.shape)}"
+
+    @property
+    def is_static(self) -> bool:
+        """Whether every size is an int."""
+        return {int}.issuperset(map(type, self.shape))
 
 
 @attrs.frozen(repr=False)
@@ -155,7 +164,7 @@ def map_sizes(type_: Type, change: Callable[[Dim], Dim | None]) -> Type:
 
 def compatible(a: Type, b: Type) -> bool:
     """Whether one value could have both types: nothing in them provably differs."""
-    if a == b:
+    if a is b or a == b:
         return True
     if type(a) is not type(b) or a.dtype != b.dtype:
         return False

@@ -76,9 +76,9 @@ def _verify_types(node: Node[Op]) -> None:
 
 def _verify_value(value: Value) -> None:
     owner = value.node or "a block argument"
-    sizes = value.type.shape if isinstance(value.type, TensorType) else ()
-    if any(size is None or (isinstance(size, int) and size < 0) for size in sizes):
-        raise VerificationError(f"{owner}: each size must be a natural number or symbolic, got {value.type}")
+    for size in value.type.shape if isinstance(value.type, TensorType) else ():
+        if size is None or (isinstance(size, int) and size < 0):
+            raise VerificationError(f"{owner}: each size must be a natural number or symbolic, got {value.type}")
     for user, index in value.uses:
         if user.block is None or index >= len(user.operands) or user.operands[index] is not value:
             raise VerificationError(f"{owner}: its use-list holds {user}, which does not read it or was never inserted")

@@ -14,76 +14,55 @@ from irc.ir.ops.activation import (
     Silu,
     Softplus,
 )
-from irc.ir.ops.attention import Attention
-from irc.ir.ops.bits import BitCast
-from irc.ir.ops.control import Guard, If, Opaque, Random, While
-from irc.ir.ops.detection import CropAndResize, Cropping, NonMaxSuppression, RoiAlign, RoiPool, SoftNonMaxSuppression
-from irc.ir.ops.elementwise import (
+from irc.ir.ops.arithmetic import (
     Abs,
-    Acos,
-    Acosh,
     Add,
-    And,
-    Asin,
-    Asinh,
-    Atan,
-    Atan2,
-    Atanh,
-    Binary,
-    Cast,
     Ceil,
-    Comparison,
     Complex,
     ComplexPart,
-    Cos,
-    Cosh,
     Div,
-    Equal,
-    Erf,
-    Exp,
-    Expm1,
     Floor,
     FloorDiv,
-    Greater,
-    GreaterEqual,
     Imag,
-    IsInf,
-    IsNan,
-    Less,
-    LessEqual,
-    Log,
-    Log1p,
     Max,
     Min,
     Mod,
     Mul,
     Neg,
-    Not,
-    NotEqual,
-    Or,
     Pow,
-    Predicate,
     Real,
     Reciprocal,
     Rem,
     Round,
-    Rsqrt,
-    ShiftLeft,
-    ShiftRight,
     Sign,
-    Sin,
-    Sinh,
-    Sqrt,
     Sub,
-    Tan,
-    Tanh,
     TruncDiv,
-    Unary,
-    Where,
-    Xor,
 )
+from irc.ir.ops.attention import Attention
+from irc.ir.ops.bits import BitCast
+from irc.ir.ops.control import Guard, If, Opaque, Random, While
+from irc.ir.ops.detection import CropAndResize, Cropping, NonMaxSuppression, RoiAlign, RoiPool, SoftNonMaxSuppression
+from irc.ir.ops.elementwise import Binary, Cast, Unary, Where
 from irc.ir.ops.indexing import END, Gather, GatherElements, GatherND, NonZero, ScatterElements, ScatterND, Slice, TopK
 from irc.ir.ops.linear import Activation, Dense, Einsum, MatMul
+from irc.ir.ops.logic import (
+    And,
+    Comparison,
+    Equal,
+    Greater,
+    GreaterEqual,
+    IsInf,
+    IsNan,
+    Less,
+    LessEqual,
+    Not,
+    NotEqual,
+    Or,
+    Predicate,
+    ShiftLeft,
+    ShiftRight,
+    Xor,
+)
 from irc.ir.ops.matrix import Det
 from irc.ir.ops.normalization import AlongAxis, BatchNorm, LayerNorm, LogSoftmax, Lrn, Norm, RmsNorm, Softmax
 from irc.ir.ops.quantization import ConvInteger, Dequantize, DynamicQuantize, MatMulInteger, Quantization, Quantize
@@ -147,6 +126,28 @@ from irc.ir.ops.spatial import (
     Spatial,
     Windowed,
     resolve_same_padding,
+)
+from irc.ir.ops.transcendental import (
+    Acos,
+    Acosh,
+    Asin,
+    Asinh,
+    Atan,
+    Atan2,
+    Atanh,
+    Cos,
+    Cosh,
+    Erf,
+    Exp,
+    Expm1,
+    Log,
+    Log1p,
+    Rsqrt,
+    Sin,
+    Sinh,
+    Sqrt,
+    Tan,
+    Tanh,
 )
 
 __all__ = [

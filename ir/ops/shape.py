@@ -9,13 +9,16 @@ import numpy as np
 from irc.ir import checks, dims
 from irc.ir.checks import check_axes, common_dtype, require, sizes_in, with_size
 from irc.ir.dims import Dim
+from irc.ir.errors import InferenceError
 from irc.ir.graph import Value
 from irc.ir.op import Op, Trait, define_op
 from irc.ir.types import Array, DType, PartialShape, TensorType, Type
 
 
 def _check_natural(sizes: PartialShape, what: str) -> None:
-    require(all(size is None or dims.at_most(0, size) is not False for size in sizes), f"{what} is negative: {sizes}")
+    for size in sizes:
+        if size is not None and dims.at_most(0, size) is False:
+            raise InferenceError(f"{what} is negative: {sizes}")
 
 
 @define_op("identity")
@@ -56,21 +59,20 @@ class Reshape(Reshaping):
     """The elements of `x` in a new shape. One size may be -1, to be worked out; 0 means zero."""
 
     def infer(self, x: Value, shape: Value) -> TensorType:
-        sizes = sizes_in(shape, "the shape")
-        require(sizes.count(-1) <= 1, "only one size may be -1")
-        _check_natural(tuple(size for size in sizes if size != -1), "a size")
+        given = sizes_in(shape, "the shape")
+        require(given.count(-1) <= 1, "only one size may be -1")
+        _check_natural(tuple(size for size in given if size != -1), "a size")
         # A formula that could come to -1 at run time tells nothing.
-        sizes = tuple(size if size is not None and dims.equal(size, -1) is False else None for size in sizes)
+        sizes = tuple(size if size is not None and dims.equal(size, -1) is False else None for size in given)
         known = dims.product(size for size in sizes if size is not None)
         count = dims.product(x.shape)
-        mismatch = f"cannot reshape {x.type} to {TensorType(x.dtype, sizes)}"
-        if None not in sizes:
-            require(dims.equal(count, known) is not False, mismatch)
-        elif sizes.count(None) == 1 and known != 0:
-            require(dims.equal(count % known, 0) is not False, mismatch)
-            # With a symbolic factor of zero the count would not settle a size given at run time.
-            if isinstance(known, int) or -1 in sizes_in(shape, "the shape"):
-                sizes = with_size(sizes, sizes.index(None), count // known)
+        one_is_open = sizes.count(None) == 1 and known != 0
+        fits = dims.equal(count % known, 0) if one_is_open else None in sizes or dims.equal(count, known)
+        if fits is False:
+            raise InferenceError(f"cannot reshape {x.type} to {TensorType(x.dtype, sizes)}")
+        # With a symbolic factor of zero the count would not settle a size given at run time.
+        if one_is_open and (isinstance(known, int) or -1 in given):
+            sizes = with_size(sizes, sizes.index(None), count // known)
         return TensorType(x.dtype, sizes)
 
 

@@ -6,7 +6,7 @@ from irc.ir import checks, dims
 from irc.ir.checks import COMPLEX, check_axes, common_dtype, require, with_size
 from irc.ir.graph import Value
 from irc.ir.op import Op, define_op
-from irc.ir.ops.elementwise import Complex, Real
+from irc.ir.ops.arithmetic import Complex, Real
 from irc.ir.records import base_record
 from irc.ir.types import TensorType
 

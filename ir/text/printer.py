@@ -6,15 +6,17 @@ import base64
 import json
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 import numpy as np
 
 from irc.ir.constant import Constant, compact
-from irc.ir.graph import Block, Module, Node, Value
 from irc.ir.op import Op
 from irc.ir.types import Array, DType, TensorType
+
+if TYPE_CHECKING:
+    from irc.ir.graph import Block, Module, Node, Value
 
 VERSION = 1
 INLINE_ELEMENTS = 64
