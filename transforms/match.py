@@ -64,6 +64,14 @@ def is_unit(value: Value) -> bool:
     return all(size == 1 for size in value.shape)
 
 
+def is_rectified(value: Value) -> bool:
+    """Whether an activation keeps every element at zero or above."""
+    op = value.node and value.node.op
+    if isinstance(op, ops.Convolution | ops.Dense):
+        return op.activation != "none"
+    return isinstance(op, ops.Relu) or (isinstance(op, ops.Clip) and op.low >= 0)
+
+
 def constant_slices(node: Node[ops.Slice]) -> dict[int, slice] | None:
     """What a slice takes of each of its axes, if its bounds are constants."""
     _, starts, stops = node.operands

@@ -19,6 +19,11 @@ def compose(first: Perm, second: Perm) -> Perm:
     return tuple(first[axis] for axis in second)
 
 
+def matrix_transpose(rank: int) -> Perm:
+    """The permutation that swaps the last two axes."""
+    return (*range(rank - 2), rank - 1, rank - 2)
+
+
 def keeps_order(shape: Shape, perm: Sequence[int]) -> bool:
     """Whether a transpose moves only axes of size 1, and so no element."""
     moved = [axis for axis in perm if shape[axis] != 1]

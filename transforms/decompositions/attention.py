@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from irc.ir import Builder, Node, Value, ops
 from irc.transforms.decompositions.registry import decomposition
+from irc.transforms.permute import matrix_transpose
 
 
 @decomposition(ops.Attention)
@@ -12,7 +13,7 @@ def attention(node: Node[ops.Attention], b: Builder) -> Value:
     query, key, value, *mask = node.operands
     if node.op.scale != 1:
         query = b.mul(query, node.op.scale)
-    scores = b.emit(ops.MatMul(), query, b.transpose(key, (*range(key.rank - 2), key.rank - 1, key.rank - 2)))
+    scores = b.emit(ops.MatMul(), query, b.transpose(key, matrix_transpose(key.rank)))
     if mask:
         scores = b.add(scores, mask[0])
     return b.emit(ops.MatMul(), b.emit(ops.Softmax(scores.rank - 1), scores), value)

@@ -12,6 +12,7 @@ import numpy as np
 from irc.ir import Builder, DType, Node, Op, Value, ops
 from irc.transforms.decompositions.indexing import extent, flipped
 from irc.transforms.decompositions.registry import decomposition
+from irc.transforms.match import is_rectified
 
 Amounts = Sequence[Sequence[int | Value]]
 
@@ -99,9 +100,7 @@ def pad_for_ceil_mode(node: Node[ops.Pool], b: Builder) -> Value | None:
 
 def _losing_value(x: Value) -> float:
     """A number that no element of `x` is below. Zero is preferred: runtimes pad with it faster."""
-    op = x.node and x.node.op
-    fused = isinstance(op, ops.Convolution) and op.activation != "none"
-    if fused or isinstance(op, ops.Relu) or (isinstance(op, ops.Clip) and op.low >= 0):
+    if is_rectified(x):
         return 0
     return -math.inf if x.dtype.is_float else np.iinfo(x.dtype.numpy).min
 

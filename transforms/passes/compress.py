@@ -9,6 +9,7 @@ import numpy as np
 from irc.ir import Array, Builder, DType, Module, Node, Op, Value, ops
 from irc.ir.constant import compact
 from irc.transforms.base import Analyses, Numerics, Pass, define_pass
+from irc.transforms.edit import replace_node
 
 
 @define_pass("compress")
@@ -37,9 +38,7 @@ class Compress(Pass):
             with b.before(node), b.from_source(*node.sources):
                 smaller = _as_float16(b, weights) if self.to == "float16" else _as_int8(b, weights, axes[0] or 0)
             if smaller:
-                smaller.name = node.result.name
-                node.result.replace_uses_with(smaller)
-                node.erase()
+                replace_node(node, [smaller])
                 changed = True
         return changed
 

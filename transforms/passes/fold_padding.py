@@ -6,7 +6,7 @@ import math
 
 from irc.ir import Builder, Node, Value, ops
 from irc.transforms.base import define_pass
-from irc.transforms.match import uniform_value
+from irc.transforms.match import is_rectified, uniform_value
 from irc.transforms.rewrite import RewritePass
 
 
@@ -50,9 +50,7 @@ def pad_into_max_pool(node: Node[ops.MaxPool], b: Builder) -> Value | None:
     """max_pool(pad(x, p, -inf)) = max_pool(x, pads=p). Zeros will do only where x cannot be negative."""
     (x,) = node.operands
     source = pad.operands[0] if (pad := x.producer(ops.Pad)) else x
-    clip = source.producer(ops.Clip)
-    natural = source.producer(ops.Relu) or (clip and clip.op.low >= 0)
-    return _pool_over(b, node.op, _merged_pads(node.op, x, (-math.inf, 0) if natural else (-math.inf,)))
+    return _pool_over(b, node.op, _merged_pads(node.op, x, (-math.inf, 0) if is_rectified(source) else (-math.inf,)))
 
 
 @FoldPadding.rule(ops.AvgPool)

@@ -9,7 +9,7 @@ import numpy as np
 from irc.ir import Builder, Node, Op, Value, ops
 from irc.transforms.base import Numerics, define_pass
 from irc.transforms.match import broadcasts_into, uniform_value, with_constant
-from irc.transforms.permute import Perm, transposed
+from irc.transforms.permute import matrix_transpose, transposed
 from irc.transforms.rewrite import RewritePass
 
 _MAX_SCALINGS = 3
@@ -38,15 +38,11 @@ def _unscaled(x: Value) -> tuple[Value, float]:
     return x, scale
 
 
-def _swap(x: Value) -> Perm:
-    return (*range(x.rank - 2), x.rank - 1, x.rank - 2)
-
-
 def _product(scores: Value) -> tuple[Node[ops.MatMul], float, bool] | None:
     """The matrix product behind the scores, its scale, and whether it has the keys first, as Keras writes it."""
     source, scale = _unscaled(scores)
     swap = source.private_producer(ops.Transpose)
-    keys_first = swap is not None and swap.op.perm == _swap(source)
+    keys_first = swap is not None and swap.op.perm == matrix_transpose(source.rank)
     product = (swap.operands[0] if swap and keys_first else source).private_producer(ops.MatMul)
     return (product, scale, keys_first) if product else None
 
@@ -84,6 +80,6 @@ def attention(node: Node[ops.MatMul], b: Builder) -> Value | None:
         return None
     product, scale, keys_first = found
     (left, left_scale), (right, right_scale) = map(_unscaled, product.operands)
-    right = transposed(b, right, _swap(right))
+    right = transposed(b, right, matrix_transpose(right.rank))
     query, key = (right, left) if keys_first else (left, right)
     return b.emit(ops.Attention(scale * left_scale * right_scale), query, key, value, *mask)

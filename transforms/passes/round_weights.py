@@ -7,6 +7,7 @@ import numpy as np
 from irc.ir import Builder, DType, Module, OptionError, ops
 from irc.ir.constant import compact
 from irc.transforms.base import Analyses, Numerics, Pass, define_pass
+from irc.transforms.edit import replace_node
 
 
 @define_pass("round-weights")
@@ -38,8 +39,6 @@ class RoundWeights(Pass):
             middles = (low + (parts + 0.5) * width).astype(np.float32)
             with b.before(node), b.from_source(*node.sources):
                 rounded = b.const(np.broadcast_to(middles, node.op.value.shape))
-            rounded.name = node.result.name
-            node.result.replace_uses_with(rounded)
-            node.erase()
+            replace_node(node, [rounded])
             changed = True
         return changed
