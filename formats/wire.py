@@ -34,6 +34,8 @@ def map_file(path: Path) -> memoryview:
 
 def read_varint(data: memoryview, position: int) -> tuple[int, int]:
     """The number at `position`, and the position after it."""
+    if position < len(data) and data[position] < 0x80:
+        return data[position], position + 1
     value = 0
     for index, byte in enumerate(data[position : position + 10]):
         value |= (byte & 0x7F) << 7 * index
@@ -70,3 +72,8 @@ def encode_varint(number: int) -> bytes:
         encoded.append(number & 0x7F | 0x80)
         number >>= 7
     return bytes([*encoded, number])
+
+
+def field_header(number: int, length: int) -> bytes:
+    """What goes before a field of `length` bytes."""
+    return encode_varint(number << 3 | _BYTES) + encode_varint(length)

@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 
 from irc.backends.onnx.graph import SMALL, Call, Graph, Tensor
-from irc.backends.onnx.storage import Storage
+from irc.backends.onnx.storage import Storage, embed
 from irc.formats.onnx import DTYPE_CODES, SCHEMA, ModelInfo
 from irc.formats.onnx.schema import AttributeType
 from irc.ir import Module, OptionError, SequenceType, Type, dims, ops
@@ -28,7 +28,7 @@ def save(module: Module, opset: int, path: Path) -> None:
 
     model = SCHEMA["ModelProto"](producer_name="irc")
     model.ir_version = max(version for first, version in _IR_VERSIONS.items() if first <= opset)
-    serializer = _Serializer(model.graph, {"", *module.input_names, *module.output_names})
+    serializer = _Serializer(model.graph, {"", *module.input_names, *module.output_names}, Storage(model.graph))
     serializer.write_main(module, graph, info)
     model.opset_import.add(domain="", version=opset)
     for domain in sorted(serializer.domains - {""}):
@@ -59,7 +59,7 @@ def _prune(graph: Graph, read: set[Tensor | None]) -> None:
 class _Serializer:
     main: Any
     taken: set[str]
-    storage: Storage = attrs.Factory(Storage)
+    storage: Storage
     domains: set[str] = attrs.Factory(set)
     names: dict[Tensor, str] = attrs.Factory(dict)
     read: set[Tensor | None] = attrs.Factory(set)
@@ -74,9 +74,7 @@ class _Serializer:
             self.names[tensor] = name
             _declare(self.main.input.add(name=name), value.type, _dim_names(value.type, info.dim_names.get(name)))
             if name in module.defaults:
-                self.storage.store(
-                    self.main.initializer.add(name=name), ops.Constant(module.defaults[name], value.dtype)
-                )
+                self.storage.add_initializer(name, ops.Constant(module.defaults[name], value.dtype))
         inputs = module.inputs
         for name, value in module.outputs.items():
             if inputs.get(name, value) is not value:
@@ -104,13 +102,18 @@ class _Serializer:
             elif self.names.get(tensor) != name:
                 copies.append((name, tensor))
         local: dict[Tensor, str] = {}
+        returned = {tensor for tensor, _ in graph.outputs}
         for call in graph.calls:
             self.write_call(proto, call, [self.name(proto, tensor, local) if tensor else "" for tensor in call.inputs])
+            # Nothing can infer a foreign op's types, so they are declared.
+            for tensor in call.outputs if call.template is not None else ():
+                if tensor.type and tensor in self.read and tensor not in returned:
+                    _declare(proto.value_info.add(name=self.names[tensor]), tensor.type)
         for name, tensor in copies:
             if tensor.constant and tensor.constant.value.size <= SMALL:
                 value = proto.node.add(op_type="Constant", output=[name]).attribute.add(name="value")
                 value.type = AttributeType.TENSOR
-                self.storage.store(value.t, tensor.constant)
+                embed(value.t, tensor.constant)
             else:
                 proto.node.add(op_type="Identity", input=[self.name(proto, tensor, local)], output=[name])
 
@@ -118,21 +121,19 @@ class _Serializer:
         """Weights are stored once, in the main graph. Sizes and axes are stored in each graph that reads them."""
         if not tensor.constant:
             return self.names[tensor]
-        owner, known = (proto, local) if tensor.constant.value.size <= SMALL else (self.main, self.names)
+        known = local if tensor.constant.value.size <= SMALL else self.names
         if tensor not in known:
             known[tensor] = self.fresh(tensor.hint)
-            self.storage.store(owner.initializer.add(name=known[tensor]), tensor.constant)
+            if known is local:
+                embed(proto.initializer.add(name=known[tensor]), tensor.constant)
+            else:
+                self.storage.add_initializer(known[tensor], tensor.constant)
         return known[tensor]
 
     def write_call(self, proto: Any, call: Call, inputs: Sequence[str]) -> None:
         node = proto.node.add(op_type=call.op_type)
         outputs = [self.names.get(t) or self.names.setdefault(t, self.fresh(t.hint)) for t in call.outputs]
         if call.template is not None:
-            # Nothing can infer a foreign op's types, so they are declared.
-            declared = {value.name for value in proto.output}
-            for tensor, name in zip(call.outputs, outputs, strict=True):
-                if tensor.type and tensor in self.read and name not in declared:
-                    _declare(proto.value_info.add(name=name), tensor.type)
             node.CopyFrom(call.template)
             del node.input[:], node.output[:]
             given = iter(outputs)

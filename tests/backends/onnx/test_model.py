@@ -126,6 +126,19 @@ def test_failed_guard_fails_the_run(write):
         run({"x": np.ones(2, "f"), "ok": np.array(False)})
 
 
+@pytest.mark.parametrize("dtype", [ir.DType.FLOAT32, ir.DType.INT4])
+@pytest.mark.parametrize("chunk", [10, 100, 2**20])
+def test_transposed_weights_are_written_in_order(write, monkeypatch, dtype, chunk):
+    monkeypatch.setattr(storage, "_CHUNK_ELEMENTS", chunk)
+    weights = np.random.default_rng(0).integers(-8, 8, (33, 3, 31)).astype(dtype.numpy).T
+    module = ir.Module()
+    b = ir.Builder(module)
+    module.add_output("y", b.cast(b.const(weights, dtype), ir.DType.FLOAT64))
+    model, _ = write(module, level=0)
+    (stored,) = model.graph.initializer
+    np.testing.assert_array_equal(onnx.numpy_helper.to_array(stored).astype(dtype.numpy), weights)
+
+
 def test_large_weights_stream_to_a_file_beside_the_model(write, tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "LARGEST_FILE", 2**20)
     monkeypatch.setattr(storage, "_CHUNK_ELEMENTS", 2**14)
