@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar, cast
 
@@ -26,6 +28,16 @@ class Lowerings(dict[str, LoweringT], Generic[LoweringT]):
             return lowering
 
         return add
+
+
+@functools.cache
+def accepts(function: Callable[..., Any], count: int) -> bool:
+    """Whether a function can be called with this many positional arguments."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    return True
 
 
 @contextlib.contextmanager

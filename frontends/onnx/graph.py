@@ -13,24 +13,18 @@ from irc.ir import ModelError
 
 @attrs.frozen(eq=False)
 class Step:
-    """A node, with the plans of its graph attributes."""
+    """A node, with the plans of its graph attributes, and copies of the fields that protobuf is slow to hand over."""
 
     node: Proto
+    name: str
+    domain: str
+    op: str
+    """The op type, after its domain unless that is the default one."""
+    inputs: Sequence[str]
+    outputs: Sequence[str]
     subgraphs: Mapping[str, Plan]
     reads: Sequence[str]
     """Inputs, and what the subgraphs capture."""
-
-    @property
-    def name(self) -> str:
-        return str(self.node.name or next(filter(None, self.node.output), self.node.op_type))
-
-    @property
-    def domain(self) -> str:
-        return domain_name(self.node.domain)
-
-    @property
-    def op(self) -> str:
-        return f"{self.domain}.{self.node.op_type}" if self.domain else str(self.node.op_type)
 
 
 @attrs.frozen(eq=False)
@@ -47,6 +41,10 @@ class Plan:
     """The names that the graph reads but does not define."""
     declared: Mapping[str, Proto]
     """The TypeProtos that the file claims."""
+
+    def read_outputs(self, step: Step) -> list[str]:
+        """The step's outputs, with "" for those that nothing reads or that a cut replaces."""
+        return [name if name in self.wanted else "" for name in step.outputs]
 
 
 def domain_name(domain: str) -> str:
@@ -74,40 +72,48 @@ def plan_graph(graph: Proto, inputs: Sequence[str] | None = None, outputs: Seque
     """The plan of a GraphProto, whole or cut at other tensors."""
     initializers, own_inputs = initializers_of(graph), [info.name for info in graph.input]
     check_distinct(own_inputs, "inputs")
-    check_distinct([*{*own_inputs, *initializers}, *produced(graph.node)], "tensors")
+    producers = _producers(graph.node, {*own_inputs, *initializers}, "tensors")
     if inputs is None:
         inputs = [name for name in own_inputs if name not in initializers]
     if outputs is None:
         outputs = [info.name for info in graph.output]
-    return _plan(graph.node, inputs, outputs, initializers, [*graph.value_info, *graph.output, *graph.input])
+    return _plan(graph.node, producers, inputs, outputs, initializers, [*graph.value_info, *graph.output, *graph.input])
 
 
 def plan_function(function: Proto, outputs: Sequence[str]) -> Plan:
-    check_distinct([*function.input, *produced(function.node)], f"tensors of function {function.name!r}")
-    return _plan(function.node, list(function.input), outputs, {}, function.value_info)
+    producers = _producers(function.node, function.input, f"tensors of function {function.name!r}")
+    return _plan(function.node, producers, list(function.input), outputs, {}, function.value_info)
 
 
 def produced(nodes: Iterable[Proto]) -> list[str]:
-    return [name for node in nodes for name in node.output if name]
+    return [name for node in nodes for name in node.output[:] if name]
 
 
 def all_nodes(nodes: Iterable[Proto]) -> list[Proto]:
     """The nodes, and those of their subgraphs."""
     found = list(nodes)
     for node in found:
-        found += [inner for attribute in node.attribute if attribute.HasField("g") for inner in attribute.g.node]
+        found += [inner for attribute in node.attribute[:] if attribute.HasField("g") for inner in attribute.g.node]
     return found
+
+
+def _producers(nodes: Iterable[Proto], other_names: Iterable[str], what: str) -> dict[str, int]:
+    """For each tensor that a node gives, the node's position."""
+    positions = [(name, index) for index, node in enumerate(nodes) for name in node.output[:] if name]
+    check_distinct([*other_names, *(name for name, _ in positions)], what)
+    return dict(positions)
 
 
 def _plan(
     nodes: Sequence[Proto],
+    producers: Mapping[str, int],
     inputs: Sequence[str],
     outputs: Sequence[str],
     initializers: Mapping[str, Proto],
     infos: Iterable[Proto],
 ) -> Plan:
     given = set(inputs)
-    producers = {name: index for index, node in enumerate(nodes) for name in node.output if name and name not in given}
+    producers = {name: index for name, index in producers.items() if name not in given}
     steps: dict[int, Step] = {}
     read = dict.fromkeys(outputs)
     pending = list(outputs)
@@ -130,10 +136,15 @@ def _plan(
 
 
 def _step(node: Proto) -> Step:
-    graphs = [item for item in node.attribute if item.type == AttributeType.GRAPH and not item.ref_attr_name]
-    subgraphs = {item.name: plan_graph(item.g) for item in graphs}
-    captures = [name for plan in subgraphs.values() for name in plan.captures]
-    return Step(node, subgraphs, [*filter(None, node.input), *captures])
+    inputs, outputs, domain = node.input[:], node.output[:], domain_name(node.domain)
+    subgraphs, reads = {}, list(filter(None, inputs))
+    for item in node.attribute[:]:
+        if item.type == AttributeType.GRAPH and not item.ref_attr_name:
+            subgraphs[item.name] = plan_graph(item.g)
+            reads += subgraphs[item.name].captures
+    name = node.name or next(filter(None, outputs), node.op_type)
+    op = f"{domain}.{node.op_type}" if domain else node.op_type
+    return Step(node, str(name), domain, str(op), inputs, outputs, subgraphs, reads)
 
 
 def _in_order(steps: Mapping[int, Step], producers: Mapping[str, int]) -> list[Step]:

@@ -79,7 +79,7 @@ class Importer:
                 step = plan.steps[index]
                 try:
                     with self._lowering(step, frame):
-                        self._bind(frame, _read_outputs(step, plan), self._lower_step(step, plan, frame))
+                        self._bind(frame, plan.read_outputs(step), self._lower_step(step, plan, frame))
                 except Fork as fork:
                     with self._lowering(step, frame):
                         return self._fork(fork, plan, frame, index)
@@ -111,7 +111,7 @@ class Importer:
         except (Blocked, Unsupported, UnknownDTypeError) as error:
             if not isinstance(error, Blocked):
                 self.gaps[Gap(op, name, str(error))] = None
-            frame.values.update(dict.fromkeys(filter(None, step.node.output), self._blocked))
+            frame.values.update(dict.fromkeys(filter(None, step.outputs), self._blocked))
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             # A file can give any attribute any type and length; no lowering checks them all.
             raise ModelError(f"node {name!r} ({op}) has malformed attributes or inputs: {error}") from error
@@ -135,17 +135,17 @@ class Importer:
 
         def finish(results: Sequence[Value]) -> list[Value]:
             inner = frame.child()
-            self._bind(inner, _read_outputs(plan.steps[index], plan), results)
+            self._bind(inner, plan.read_outputs(plan.steps[index]), results)
             return self._lower_steps(plan, inner, index + 1)
 
         return resolve_fork(self.b, fork, finish, [declared_rank(plan.declared.get(name)) for name in plan.outputs])
 
     def _lower_step(self, step: Step, plan: Plan, frame: Frame) -> Sequence[Value | None]:
         node, opset = step.node, frame.opsets.get(step.domain, 0)
-        inputs = [frame.values[name] if name else None for name in node.input]
+        inputs = [frame.values[name] if name else None for name in step.inputs]
         attributes = _resolved_attributes(node, frame)
-        wanted = list(map(bool, _read_outputs(step, plan)))
-        if function := self.functions.get(functions.call_key(node)):
+        wanted = list(map(bool, plan.read_outputs(step)))
+        if self.functions and (function := self.functions.get(functions.call_key(node))):
             caller = attrs.evolve(frame, values=ChainMap(), prefix=f"{frame.prefix}{step.name}/")
             return self._call(function, caller, inputs, attributes, wanted)
         if not step.domain and opset < functions.OLDEST_OPSET:
@@ -219,19 +219,14 @@ class Importer:
         self.foreign_opsets[step.domain] = frame.opsets.get(step.domain, 1)
         opaque = opaque_op(self.b, self.file, plan, step, inputs, attributes)
         results = iter(self.b.emit_all(opaque, *filter(None, inputs)))
-        return [next(results) if name else None for name in step.node.output]
-
-
-def _read_outputs(step: Step, plan: Plan) -> list[str]:
-    """The node's outputs, with "" for those that nothing reads or that a cut replaces."""
-    return [name if name in plan.wanted else "" for name in step.node.output]
+        return [next(results) if name else None for name in step.outputs]
 
 
 def _resolved_attributes(node: Proto, frame: Frame) -> dict[str, Proto]:
     """Within a function, an attribute may stand for one of the call, and is absent if that is."""
     return {
         item.name: frame.attributes[item.ref_attr_name] if item.ref_attr_name else item
-        for item in node.attribute
+        for item in node.attribute[:]
         if not item.ref_attr_name or item.ref_attr_name in frame.attributes
     }
 

@@ -71,9 +71,7 @@ class _Loader:
             for name, value in zip(plan.outputs, results, strict=True):
                 self.module.add_output(name, value)
         self._report_gaps()
-        for node in reversed(list(self.module.walk())):
-            if node.is_dead:
-                node.erase()
+        self.module.body.erase_dead_nodes()
         self.module.metadata.update(self._info(plan).to_metadata())
         return self.module
 

@@ -77,7 +77,7 @@ class ModelFile:
                 yield SCHEMA["TensorProto"](external_data=[{"key": _MAPPED, "value": key}]).SerializeToString()
             elif number in _PATHS[kind] and len(value) >= _SMALL_BYTES:
                 inner = self._lighten(value, _PATHS[kind][number], depth + 1)
-                yield wire.encode_varint(number << 3 | 2) + wire.encode_varint(len(inner)) + inner
+                yield wire.field_header(number, len(inner)) + inner
             else:
                 yield encoded
 

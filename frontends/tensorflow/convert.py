@@ -21,7 +21,7 @@ from irc.frontends.tensorflow.items import Item, Missing, Variable, explain, mis
 from irc.frontends.tensorflow.request import Request, Signature, next_name, parameter, resolve
 from irc.frontends.tensorflow.restore import SavedVariables
 from irc.frontends.tensorflow.variables import InitialValues
-from irc.ir import Block, Error, Gap, ModelError, Module, OptionError, UnsupportedError, Value, ops
+from irc.ir import Error, Gap, ModelError, Module, OptionError, UnsupportedError, Value, ops
 from irc.runtime.folding import FoldingBuilder
 
 _SIDE_OUTPUTS = ("FusedBatchNorm", "Merge", "RefMerge", "TensorArrayConcat", "TensorListConcat")
@@ -131,7 +131,7 @@ class _Conversion:
             if not isinstance(item, Value):
                 raise OptionError(f"the output {name!r} is a tensor list; use the tensor that is stacked from it")
             module.add_output(name, item)
-        _erase_dead_nodes(module.body)
+        module.body.erase_dead_nodes()
         _drop_unused_inputs(module, self.request.optional)
         used = {variable for variable, item in state.initial.items() if isinstance(item, Value) and item.uses}
         self.values.warn_of_untrained(used - {*state.assigned, *self.exposed})
@@ -167,15 +167,6 @@ def _unused_name(name: str, taken: Collection[str]) -> str:
     while name in taken:
         name += "_"
     return name
-
-
-def _erase_dead_nodes(block: Block) -> None:
-    for node in reversed(list(block)):
-        if node.is_dead:
-            node.erase()
-        else:
-            for region in node.regions:
-                _erase_dead_nodes(region)
 
 
 def _drop_unused_inputs(module: Module, optional: Collection[str]) -> None:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import attrs
 
-from irc.frontends.lowering import Lowerings, Unsupported, lowering_node
+from irc.frontends.lowering import Lowerings, Unsupported, accepts, lowering_node
 from irc.frontends.tensorflow.frames import structure
 from irc.frontends.tensorflow.graph import Graph, GraphNode, Tensor
 from irc.frontends.tensorflow.items import BlockedError, Item, Missing, Variable, missing_among
@@ -156,19 +155,10 @@ def _may_write(node: GraphNode, position: int, variable: Variable) -> bool:
 
 
 def _apply(function: Callable[..., Any], context: object, node: GraphNode, inputs: Sequence[Item]) -> Sequence[Item]:
-    if not _accepts(function, len(inputs)):
+    if not accepts(function, 2 + len(inputs)):
         raise node.error(f"cannot take {len(inputs)} inputs")
     results = function(context, node, *inputs)
     return results if isinstance(results, Sequence) else [results]
-
-
-@functools.cache
-def _accepts(function: Callable[..., Any], count: int) -> bool:
-    try:
-        inspect.signature(function).bind(*range(2 + count))
-    except TypeError:
-        return False
-    return True
 
 
 @contextlib.contextmanager
