@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from irc.frontends.options import LoadOptions, declare_input
+from irc.frontends.options import LoadOptions, declare_input, reserve_size_names
 from irc.ir import Module, OptionError, TensorType, Value, dims, read, types
 from irc.runtime.folding import FoldingBuilder
 
@@ -28,6 +28,7 @@ def _specialise(source: Module, options: LoadOptions) -> Module:
     module = Module(metadata=source.metadata)
     for value in (*source.body.arguments, *(result for node in source.walk() for result in node.results)):
         module.reserve_symbols(value.type)
+    reserve_size_names(module, options.input_shapes.values())
     b, inputs = FoldingBuilder(module), source.inputs
     wanted = source.input_names if options.inputs is None else options.inputs
     arguments: dict[str, Value] = {}

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
 
-from irc.ir import Array, Builder, Dim, DType, OptionError, TensorType, Value, dims
+from irc.ir import Array, Builder, Dim, DType, Module, OptionError, TensorType, Value, dims
 from irc.ir.errors import suggest
 
 ShapeSpec: TypeAlias = Sequence[int | str | None]
@@ -38,6 +38,11 @@ class LoadOptions:
                     raise OptionError(f"{flag}: the model has no tensor {name!r}{suggest(name, known)}")
             if len(set(names or ())) < len(names or ()):
                 raise OptionError(f"{flag} names a tensor twice")
+
+
+def reserve_size_names(module: Module, shapes: Iterable[ShapeSpec | None]) -> None:
+    """Keep the names in these shapes from the nameless sizes of inputs that are declared earlier."""
+    module.reserve_names(size for shape in shapes for size in shape or () if isinstance(size, str))
 
 
 def declare_input(

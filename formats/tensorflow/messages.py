@@ -64,5 +64,5 @@ def _without_contents(data: memoryview, descriptor: Any, contents: list[memoryvi
         else:
             descend = len(value) >= _LARGE_BYTES and field.message_type and field.name in _WAY_TO_TENSORS
             payload = _without_contents(value, field.message_type, contents) if descend else value
-            parts += [wire.encode_varint(number << 3 | 2), wire.encode_varint(len(payload)), payload]
+            parts += [wire.field_header(number, len(payload)), payload]
     return b"".join(parts)

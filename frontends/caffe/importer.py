@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import math
 from pathlib import Path
 
@@ -16,17 +15,15 @@ from irc.frontends.caffe.files import Weights, locate
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
 from irc.frontends.caffe.net import Blob, Net, Step
 from irc.frontends.caffe.sources import constant_fill, declared_shape
-from irc.frontends.lowering import Unsupported, lowering_node
-from irc.frontends.options import LoadOptions, ShapeSpec, declare_input
-from irc.ir import DType, Error, Gap, InferenceError, ModelError, Module, OptionError, UnsupportedError, Value, dims
+from irc.frontends.lowering import Unsupported, accepts, lowering_node
+from irc.frontends.options import LoadOptions, ShapeSpec, declare_input, reserve_size_names
+from irc.ir import DType, Error, Gap, ModelError, Module, OptionError, UnsupportedError, Value, dims
 from irc.ir.checks import require
 from irc.ir.types import MAX_RANK
 from irc.runtime.folding import FoldingBuilder
 
 MAX_ELEMENTS = 2**31 - 1
 """Caffe's own limit on a blob."""
-
-_signature = functools.cache(inspect.signature)
 
 
 def load(path: Path, options: LoadOptions) -> Module:
@@ -71,12 +68,11 @@ class _Importer:
         self.report_gaps(steps)
         for blob in outputs:
             self.b.module.add_output(blob.name, self.values[blob])
-        for node in reversed(list(self.b.module.body)):
-            if node.is_dead:
-                node.erase()
+        self.b.module.body.erase_dead_nodes()
         return self.b.module
 
     def declare_inputs(self, given: list[Blob], fed: list[Blob]) -> None:
+        reserve_size_names(self.b.module, self.options.input_shapes.values())
         # Beside a real input, DummyData supplies constants. Without one it stands in for the input.
         has_input = bool(given) or any(blob.writer.spec.type != "DummyData" for blob in fed)
         for blob in (*given, *fed):
@@ -130,10 +126,7 @@ class _Importer:
 
     def apply(self, layer: Layer, bottoms: list[Value]) -> list[Value]:
         lowering = LOWERINGS[layer.spec.type]
-        try:
-            _signature(lowering).bind(self.b, layer, *bottoms)
-        except TypeError:
-            raise InferenceError(f"cannot take {len(bottoms)} bottoms") from None
+        require(accepts(lowering, 2 + len(bottoms)), f"cannot take {len(bottoms)} bottoms")
         result = lowering(self.b, layer, *bottoms)
         tops = [result] if isinstance(result, Value) else list(result)
         require(len(tops) == len(layer.spec.top), f"gives {len(tops)} tops, not {len(layer.spec.top)}")

@@ -15,13 +15,6 @@ def static_ints(value: Value, what: str) -> list[int]:
     return [int(item) for item in static_array(value, what).flat]
 
 
-def static_number(value: Value, what: str) -> float:
-    checks.common_dtype(value, kinds=checks.REAL)
-    array = static_array(value, what)
-    checks.require(array.size == 1, f"{what} must be one number, got {value.type}")
-    return float(array.item())
-
-
 def static_int(value: Value, what: str) -> int:
     items = static_ints(value, what)
     checks.require(len(items) == 1, f"{what} must be one integer, got {value.type}")

@@ -166,3 +166,9 @@ def test_ssd_head_matches_opencv(extra, tmp_path):
 def test_a_deep_net_needs_no_recursion(tmp_path):
     text = inputs(x=X.shape) + "".join(layer("AbsVal", "x", "x", name=f"abs{index}") for index in range(1500))
     assert_close(compute(tmp_path, text, {"x": X})["x"], abs(X))
+
+
+def test_a_nameless_size_differs_from_every_named_one(tmp_path):
+    text = inputs(x=[1, 2], z=[1, 2]) + layer("Concat", "x z", "y", "concat_param { axis: 0 }")
+    module = load(tmp_path, text, input_shapes={"x": [None, 2], "z": ["n0", 2]})
+    assert run(module, {"x": noise(1, 2), "z": noise(3, 2)})["y"].shape == (4, 2)
