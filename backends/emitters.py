@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeAlias, TypeVar
 
@@ -59,6 +60,13 @@ class Emitters:
 
         return add
 
+    def register_by_name(
+        self, dtypes: Collection[DType], *, unless: Objection | None = None, **op_types: type[Op]
+    ) -> None:
+        """Ops that the target has under these names, with the same operands and attributes. Its graph has `add`."""
+        for name, op_type in op_types.items():
+            self._table[op_type] = Emitter(functools.partial(_add_as_is, name), dtypes, unless)
+
     def refusal(self, node: Node[Op]) -> str | None:
         emitter = self._table.get(type(node.op))
         if emitter is None:
@@ -84,6 +92,10 @@ class Emitters:
             clamp, limit = (ops.Max(), 0) if isinstance(node.op, ops.ReduceMax) else (ops.Min(), 1)
             results = [b.emit(clamp, results[0], narrow.limits[limit])]
         return [b.cast(new, old.dtype) for new, old in zip(results, node.results, strict=True)]
+
+
+def _add_as_is(name: str, graph: Any, node: Node[Op]) -> Any:
+    return graph.add(name, *node.operands, **node.op.attributes())
 
 
 def _may_be_empty(x: Value) -> bool:

@@ -39,6 +39,11 @@ class Weights:
         return weights
 
     @classmethod
+    def made_by(cls, node: Node[Op]) -> Weights | None:
+        """The weights that a node gives. Such a node needs no op, since each reader stores them in its own way."""
+        return cls.of(node.result) if len(node.results) == 1 else None
+
+    @classmethod
     def _defining(cls, value: Value) -> Weights | None:
         if value.const is not None:
             return cls.plain(value.const)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import irc.backends.graphdef.ops  # noqa: F401  (registers the emitters)
 from irc.backends.base import Backend, Written, define_backend
 from irc.backends.graphdef import depthwise, lists
-from irc.backends.graphdef import ops as _emitters  # noqa: F401  (registers them)
 from irc.backends.graphdef.file import save
 from irc.backends.graphdef.graph import EMITTERS
 from irc.ir import Gap, Module, Node, Op, SequenceType
@@ -25,10 +25,9 @@ class FrozenGraph(Backend):
         return EMITTERS.refusal(node)
 
     def gaps(self, module: Module) -> list[Gap]:
-        ports = [
-            name for name, value in (module.inputs | module.outputs).items() if isinstance(value.type, SequenceType)
-        ]
-        return [*super().gaps(module), *(Gap("sequence", name, "it cannot be fed or fetched") for name in ports)]
+        ports = module.inputs | module.outputs
+        lists = [name for name, value in ports.items() if isinstance(value.type, SequenceType)]
+        return [*super().gaps(module), *(Gap("sequence", name, "it cannot be fed or fetched") for name in lists)]
 
     def write(self, module: Module, path: Path) -> Written:
         return save(module, path)

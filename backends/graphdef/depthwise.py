@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
+from irc.backends.queries import is_depthwise
 from irc.ir import Builder, Node, Value, ops
 from irc.transforms import Rule
-
-
-def is_depthwise(node: Node[ops.Conv]) -> bool:
-    return node.op.groups > 1 and node.op.unpack_weights(node.operands[1])[1] == 1
 
 
 def _is_plain_depthwise(node: Node[ops.Conv]) -> bool:

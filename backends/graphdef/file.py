@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import attrs
 
 from irc.backends.base import Written
 from irc.backends.graphdef.graph import Call, Graph, Kind, Tensor, TypeAttribute, stored_dtype
+from irc.backends.names import UniqueNames
 from irc.formats.tensorflow import DTYPE_CODES, GraphDef, encode_attribute, encode_shape, encode_tensor
 from irc.formats.tensorflow.schema import TYPE_NAMES
 from irc.ir import DType, Module, OptionError, ops
@@ -40,20 +40,13 @@ def save(module: Module, path: Path) -> Written:
 
 
 @attrs.define
-class _Names:
+class _Names(UniqueNames):
     """The node names of one graph or function."""
 
     calls: dict[Call, str] = attrs.Factory(dict)
-    taken: set[str] = attrs.Factory(set)
-    serials: Counter[str] = attrs.Factory(Counter)
 
-    def fresh(self, hint: str) -> str:
-        name = stem = _allowed(hint)
-        while name in self.taken:
-            self.serials[stem] += 1
-            name = f"{stem}_{self.serials[stem]}"
-        self.taken.add(name)
-        return name
+    def fresh(self, stem: str) -> str:
+        return super().fresh(_allowed(stem))
 
 
 def _allowed(name: str) -> str:

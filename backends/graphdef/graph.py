@@ -23,6 +23,9 @@ SMALL = 64
 Kind: TypeAlias = DType | Literal["variant", "string"]
 """What a tensor holds. A sequence is a variant."""
 
+_FIXED: dict[str, Kind] = {"variant": "variant", **{dtype.value: dtype for dtype in DType}}
+"""The types in a signature that are no attributes."""
+
 
 def stored_dtype(dtype: DType) -> DType:
     """Types of under 8 bits, and float8, are written in the type that carries them."""
@@ -98,11 +101,9 @@ class Graph:
             return source
         if not isinstance(source, Value):
             return self.const(source, None if isinstance(source, np.ndarray) else DType.INT32)
-        return (
-            self.tensors[source]
-            if source in self.tensors or source.const is None
-            else self.const(source.const, source.dtype)
-        )
+        if source in self.tensors or source.const is None:
+            return self.tensors[source]
+        return self.const(source.const, source.dtype)
 
     def const(self, value: npt.ArrayLike, kind: Kind | None = None) -> Tensor:
         assert kind is None or isinstance(kind, DType)
@@ -144,11 +145,9 @@ class Graph:
         x = self.tensor(source)
         if x.kind == dtype:
             return x
-        return (
-            self.add("Cast", x, DstT=dtype)
-            if x.const is None or x.const.size > SMALL
-            else self.const(x.const.astype(dtype.numpy), dtype)
-        )
+        if x.const is None or x.const.size > SMALL:
+            return self.add("Cast", x, DstT=dtype)
+        return self.const(x.const.astype(dtype.numpy), dtype)
 
     def integers(self, source: Input) -> Tensor:
         """Sizes or indices in a dtype that ops take for them."""
@@ -169,6 +168,3 @@ class Graph:
         order = list(range(rank))
         order[axis], order[-1] = order[-1], order[axis]
         return self.transpose(x, order)
-
-
-_FIXED: dict[str, Kind] = {"variant": "variant", **{dtype.value: dtype for dtype in DType}}

@@ -11,6 +11,7 @@ import numpy as np
 
 from irc.backends.base import Written
 from irc.backends.mace.graph import Argument, Graph, Tensor, shape_of
+from irc.backends.names import UniqueNames
 from irc.formats import mace
 from irc.formats.mace import DataFormat
 from irc.ir import Module, OptionError, Value, ops
@@ -24,27 +25,16 @@ def file_name(tensor: str) -> str:
     return re.sub(rb"[^A-Za-z0-9]", b"_", tensor.encode()).decode()
 
 
-class _Names:
-    """Names that `mace_run` can tell apart, in its lists and as files."""
-
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
-        self._serials: Counter[str] = Counter()
-
-    def fresh(self, hint: str) -> str:
-        name = stem = hint.replace(",", "_")
-        while file_name(name) in self._taken:
-            self._serials[stem] += 1
-            name = f"{stem}_{self._serials[stem]}"
-        self._taken.add(file_name(name))
-        return name
+def _allowed(name: str) -> str:
+    """`mace_run` takes names in lists."""
+    return name.replace(",", "_")
 
 
 def save(module: Module, folder: Path) -> Written:
-    g, names, model = Graph(), _Names(), mace.MultiNetDef(version_code=1)
+    g, names, model = Graph(), UniqueNames(key=file_name), mace.MultiNetDef(version_code=1)
     net = model.net_def.add(name="model", data_type=mace.FLOAT, arg=[_argument("runtime_type", mace.CPU)])
-    inputs = {name: names.fresh(name) for name in module.input_names}
-    outputs = {name: names.fresh(name) for name in module.output_names}
+    inputs = {name: names.fresh(_allowed(name)) for name in module.input_names}
+    outputs = {name: names.fresh(_allowed(name)) for name in module.output_names}
     model.input_tensor[:], model.output_tensor[:] = inputs.values(), outputs.values()
 
     named: dict[Tensor, str] = {}
@@ -60,7 +50,7 @@ def save(module: Module, folder: Path) -> Written:
         g.constant(np.zeros(1, np.float32))  # the runtime aborts on a model without data
 
     for tensor in (*(operator.output for operator in g.operators), *g.constants):
-        named[tensor] = named.get(tensor) or names.fresh(tensor.hint)
+        named[tensor] = named.get(tensor) or names.fresh(_allowed(tensor.hint))
     for operator in g.operators:
         arguments = {"T": mace.FLOAT, "data_format": DataFormat.NONE, **operator.arguments}
         net.op.add(

@@ -26,7 +26,7 @@ class Mnn(Backend):
     decompositions = RULES
 
     def refusal(self, node: Node[Op]) -> str | None:
-        if len(node.results) == 1 and (weights := Weights.of(node.result)):
+        if weights := Weights.made_by(node):
             return "a number exceeds MNN's 32 bits" if overflows(weights.stored) else unstorable(node.result.type)
         if isinstance(node.op, ops.Random):
             return "MNN would draw the same numbers on every run; --freeze a dropout's rate to remove it"

@@ -10,6 +10,7 @@ import numpy as np
 
 from irc.backends.emitters import Emitters
 from irc.backends.mnn.tensors import blob, data_type
+from irc.backends.queries import static_sizes
 from irc.backends.weights import Weights
 from irc.formats import mnn
 from irc.formats.flatbuffer import Table
@@ -72,15 +73,15 @@ class Graph:
         self.outputs = [self._add_output(name, value) for name, value in zip(output_names, block.results, strict=True)]
 
     def _add_input(self, name: str, value: Value) -> int:
-        sizes = [size if isinstance(size, int) else -1 for size in value.shape]
+        sizes = static_sizes(value.shape)
         tensor = self.op("Input", main=mnn.Input(dims=sizes, dtype=data_type(value.dtype), dformat=mnn.FORMATS["NCHW"]))
         self._tensors[value] = tensor
         self.names[tensor.index] = self.ops[-1].values["name"] = name
         return tensor.index
 
     def _add_node(self, node: Node[Op]) -> None:
-        if len(node.results) == 1 and Weights.of(node.result):
-            return  # each reader stores them in the form that it needs
+        if Weights.made_by(node):
+            return
         self._hint = next((result.name for result in node.results), "")
         given = node.operands if node in self.absorbed else EMITTERS[node](self, node)
         if isinstance(given, Pixels):

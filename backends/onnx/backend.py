@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+import irc.backends.onnx.ops  # noqa: F401  (registers the emitters)
 from irc.backends.base import Backend, define_backend
 from irc.backends.onnx.graph import EMITTERS
 from irc.backends.onnx.kernels import OLDEST_OPSET, needed_opset, storage_opset
@@ -36,7 +37,7 @@ class Onnx(Backend):
     @property
     def decompositions(self) -> Sequence[Rule]:  # type: ignore[override]
         has_dft = (self.opset or DEFAULT_OPSET) >= DFT_OPSET
-        return [Rule((Op,), EMITTERS.widen), *[Rule((ops.Fourier,), to_dft)] * has_dft]
+        return [Rule((Op,), EMITTERS.widen), *([Rule((ops.Fourier,), to_dft)] if has_dft else [])]
 
     def refusal(self, node: Node[Op]) -> str | None:
         is_complex = any(value.dtype.numpy.kind == "c" for value in (*node.operands, *node.results))
@@ -44,10 +45,8 @@ class Onnx(Backend):
             return "ONNX has no complex arithmetic"
         if (reason := EMITTERS.refusal(node)) is not None:
             return reason
-        needed = needed_opset(node)
-        return (
-            f"it needs --opset {needed}" if needed > (self.opset or max(DEFAULT_OPSET, storage_opset(node))) else None
-        )
+        needed, available = needed_opset(node), self.opset or max(DEFAULT_OPSET, storage_opset(node))
+        return f"it needs --opset {needed}" if needed > available else None
 
     def gaps(self, module: Module) -> list[Gap]:
         return super().gaps(module) if self.opset else Onnx(opset=NEWEST_OPSET).gaps(module)

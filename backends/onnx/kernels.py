@@ -6,6 +6,7 @@ The runtime computes float16 in float32 by itself, so float16 goes wherever floa
 from __future__ import annotations
 
 from irc.backends.emitters import dtypes
+from irc.backends.queries import broadcast_shape
 from irc.ir import DType, Node, Op, SequenceType, ops
 
 OLDEST_OPSET = 13
@@ -21,15 +22,22 @@ NUMBERS = FLOATS | INTEGERS
 PLAIN = NUMBERS | BOOL
 MOVABLE = PLAIN | dtypes("bfloat16")
 
-_DTYPE_SINCE = {"float8e8m0": 24, "float8": 19, "float4": 23, "int4": 21, "uint4": 21, "int2": 25, "uint2": 25}
+_FAMILY_SINCE = {"float8e8m0": 24, "float8": 19, "float4": 23, "int4": 21, "uint4": 21, "int2": 25, "uint2": 25}
+_DTYPE_SINCE = {
+    dtype: next((since for prefix, since in _FAMILY_SINCE.items() if dtype.startswith(prefix)), OLDEST_OPSET)
+    for dtype in DType
+}
 
 
 def storage_opset(node: Node[Op]) -> int:
     """The first opset that holds the node's values as compactly as the IR does."""
-    names = {value.dtype for value in (*node.operands, *node.results)}
-    needs = [since for prefix, since in _DTYPE_SINCE.items() if any(name.startswith(prefix) for name in names)]
+    held = {value.dtype for value in (*node.operands, *node.results)}
+    needs = [_DTYPE_SINCE[dtype] for dtype in held]
     if isinstance(node.op, ops.Quantize | ops.Dequantize):
-        needs.append(21 if node.op.block or names & {DType.INT16, DType.UINT16} else 19 * (DType.FLOAT16 in names))
+        if node.op.block or held & {DType.INT16, DType.UINT16}:
+            needs.append(21)
+        if DType.FLOAT16 in held:
+            needs.append(19)
     return max([OLDEST_OPSET, *needs])
 
 
@@ -79,5 +87,5 @@ def is_instance_norm(node: Node[Op]) -> bool:
     x, *parameters = node.operands
     if x.rank < 3 or sorted(node.op.axes) != list(range(2, x.rank)) or not isinstance(x.shape[1], int):
         return False
-    shapes = [(1,) * (x.rank - value.rank) + value.shape for value in parameters if value.const is not None]
+    shapes = [broadcast_shape(value, x.rank) for value in parameters if value.const is not None]
     return len(shapes) == len(parameters) and all({shape[0], *shape[2:]} == {1} for shape in shapes)

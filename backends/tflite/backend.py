@@ -33,7 +33,7 @@ class TfLite(Backend):
     decompositions = RULES
 
     def refusal(self, node: Node[Op]) -> str | None:
-        if len(node.results) == 1 and Weights.of(node.result):
+        if Weights.made_by(node):
             return None
         variables = [value for value in (*node.operands, *node.results) if value.const is None]
         return next(filter(None, (_unstorable(value.type) for value in variables)), None) or EMITTERS.refusal(node)

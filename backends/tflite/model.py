@@ -8,10 +8,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from irc.backends.emitters import Emitters
+from irc.backends.queries import static_sizes
 from irc.backends.weights import Weights
 from irc.formats import tflite
 from irc.formats.flatbuffer import Table
-from irc.ir import Array, Block, Dim, DType, Module, Node, Op, TensorType, Type, Value, ops
+from irc.ir import Array, Block, DType, Module, Node, Op, TensorType, Type, Value, ops
 
 SIGNATURE = "serving_default"
 EMITTERS = Emitters()
@@ -108,8 +109,8 @@ class Subgraph:
 
     def add_block(self, block: Block) -> None:
         for node in block:
-            if len(node.results) == 1 and Weights.of(node.result):
-                continue  # each reader stores them in the axis order that it needs
+            if Weights.made_by(node):
+                continue
             self._results = node.results
             given = node.operands if node in self._fused else EMITTERS[node](self, node)
             for result, value in zip(node.results, [given] if isinstance(given, Value) else given, strict=True):
@@ -223,12 +224,8 @@ class Subgraph:
                 buffer=buffer,
                 name=f"{value.name}#{index}",
                 quantization=quantization,
-                shape_signature=static_sizes(value.shape, -1) if value.static_shape is None else None,
+                shape_signature=static_sizes(value.shape) if value.static_shape is None else None,
                 has_rank=True,
             )
         )
         return index
-
-
-def static_sizes(shape: Sequence[Dim], dynamic: int) -> list[int]:
-    return [size if isinstance(size, int) else dynamic for size in shape]

@@ -1,7 +1,5 @@
 """The emitters, by family. Importing the package registers them all."""
 
-import importlib
-import pkgutil
+from irc.backends.graphdef.ops import control, elementwise, indexing, reduction, shape, spatial
 
-for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
-    importlib.import_module(_module.name)
+__all__ = ["control", "elementwise", "indexing", "reduction", "shape", "spatial"]

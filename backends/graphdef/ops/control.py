@@ -53,9 +53,8 @@ def while_(g: Graph, node: Node[ops.While]) -> list[Tensor]:
     captures = _captures(node)
     test, body = _function(g, node.regions[0], captures), _function(g, node.regions[1], captures, passes_on=True)
     state = [*node.operands, *captures]
-    return _call(g, "While", state, [*node.results, *captures], cond=test, body=body, T=_types(state))[
-        : len(node.results)
-    ]
+    results = _call(g, "While", state, [*node.results, *captures], cond=test, body=body, T=_types(state))
+    return results[: len(node.results)]
 
 
 @EMITTERS.register(ops.Guard)

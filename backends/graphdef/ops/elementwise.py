@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Collection
 
 from irc.backends.emitters import dtypes
 from irc.backends.graphdef.graph import EMITTERS, Graph, Tensor, stored_dtype
 from irc.backends.graphdef.signatures import BOOL, COMPLEX, FLOATS, INTEGERS, NUMBERS, REALS, SIGNED
+from irc.backends.objections import scaled_elu
+from irc.backends.queries import broadcast_shape
 from irc.ir import DType, Node, Op, ops
 
 _MOST_BROADCAST_RUNS = 5
@@ -15,22 +17,15 @@ _MOST_BROADCAST_RUNS = 5
 
 def _broadcasts_too_finely(node: Node[Op]) -> str | None:
     """The kernels merge neighbouring axes that broadcast alike, and take only so many of those runs."""
-    shapes = [(1,) * (node.result.rank - value.rank) + value.shape for value in node.operands]
+    shapes = [broadcast_shape(value, node.result.rank) for value in node.operands]
     patterns = [tuple(size == 1 for size in sizes) for sizes in zip(*shapes, strict=True) if set(sizes) != {1}]
     runs = len(list(itertools.groupby(patterns)))
-    return (
-        f"its operands broadcast in over {_MOST_BROADCAST_RUNS} runs of axes" if runs > _MOST_BROADCAST_RUNS else None
-    )
+    if runs > _MOST_BROADCAST_RUNS:
+        return f"its operands broadcast in over {_MOST_BROADCAST_RUNS} runs of axes"
+    return None
 
 
-def _same(kinds: Collection[DType], **op_types: type[Op]) -> None:
-    """Ops that TensorFlow has under these names, with the same operands and attributes."""
-    for name, op_type in op_types.items():
-        EMITTERS.register(op_type, dtypes=kinds, unless=_broadcasts_too_finely)(
-            lambda g, node, name=name: g.add(name, *node.operands, **node.op.attributes())
-        )
-
-
+_same = functools.partial(EMITTERS.register_by_name, unless=_broadcasts_too_finely)
 _INEXACT = FLOATS | COMPLEX
 _same(NUMBERS, AddV2=ops.Add, Sub=ops.Sub, Mul=ops.Mul)
 _same(NUMBERS | BOOL, Equal=ops.Equal, NotEqual=ops.NotEqual, SelectV2=ops.Where)
@@ -71,7 +66,7 @@ def relu6(g: Graph, node: Node[ops.Clip]) -> Tensor:
     return g.add("Relu6", *node.operands)
 
 
-@EMITTERS.register(ops.Elu, dtypes=FLOATS, unless=lambda node: None if node.op.alpha == 1 else "")
+@EMITTERS.register(ops.Elu, dtypes=FLOATS, unless=scaled_elu)
 def elu(g: Graph, node: Node[ops.Elu]) -> Tensor:
     return g.add("Elu", *node.operands)
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from irc.backends.graphdef.graph import EMITTERS, Graph, Tensor
 from irc.backends.graphdef.signatures import BOOL, NUMBERS, REALS
+from irc.backends.objections import batch_axes, not_largest_of_last_axis, scalar_operand
+from irc.backends.queries import is_natural
 from irc.ir import DType, Node, Value, ops
 
 _FAR = 2**62
@@ -35,7 +37,7 @@ def slice_(g: Graph, node: Node[ops.Slice]) -> Tensor:
 
 def _from_start(g: Graph, indices: Value, x: Value, axes: int | Sequence[int]) -> Tensor:
     """TensorFlow takes no negative index."""
-    if indices.producer(ops.ArgReduce, ops.NonZero) or (indices.const is not None and (indices.const >= 0).all()):
+    if is_natural(indices):
         return g.integers(indices)
     known = np.array(x.shape, object)[axes if isinstance(axes, int) else list(axes)]
     if all(isinstance(size, int) for size in np.ravel(known)):
@@ -60,7 +62,7 @@ def _coordinates(g: Graph, indices: Value, x: Value) -> Tensor:
     return _from_start(g, indices, x, range(depth))
 
 
-@EMITTERS.register(ops.GatherND, unless=lambda node: "it has batch axes" if node.op.batch_dims else None)
+@EMITTERS.register(ops.GatherND, unless=batch_axes)
 def gather_nd(g: Graph, node: Node[ops.GatherND]) -> Tensor:
     x, indices = node.operands
     return g.add("GatherNd", x, _coordinates(g, indices, x))
@@ -82,16 +84,12 @@ def scatter_nd(g: Graph, node: Node[ops.ScatterND]) -> Tensor:
     return g.add(f"TensorScatter{action}", x, *rows)
 
 
-@EMITTERS.register(ops.NonZero, unless=lambda node: None if node.operands[0].rank else "of a scalar")
+@EMITTERS.register(ops.NonZero, unless=scalar_operand)
 def nonzero(g: Graph, node: Node[ops.NonZero]) -> Tensor:
     return g.add("Where", g.cast(node.operands[0], DType.BOOL))
 
 
-def _not_largest_of_last(node: Node[ops.TopK]) -> str | None:
-    return None if node.op.largest and node.op.axis == node.operands[0].rank - 1 else ""
-
-
-@EMITTERS.register(ops.TopK, dtypes=REALS, unless=_not_largest_of_last)
+@EMITTERS.register(ops.TopK, dtypes=REALS, unless=not_largest_of_last_axis)
 def top_k(g: Graph, node: Node[ops.TopK]) -> list[Tensor]:
     x, k = node.operands
     values, indices = g.add_all("TopKV2", x, g.cast(k, DType.INT32))

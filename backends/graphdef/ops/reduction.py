@@ -5,6 +5,7 @@ from __future__ import annotations
 from irc.backends.emitters import dtypes
 from irc.backends.graphdef.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.graphdef.signatures import BOOL, COMMON, COMPLEX, FLOATS, NUMBERS, REALS
+from irc.backends.objections import last_index_or_kept_axis
 from irc.ir import Dim, DType, Node, Value, ops
 
 # Sums of float16 would be rounded at every step.
@@ -21,9 +22,7 @@ def reduce(g: Graph, node: Node[ops.Reduce]) -> Tensor:
     return g.add(name, *node.operands, node.op.axes, keep_dims=node.op.keepdims)
 
 
-@EMITTERS.register(
-    ops.ArgMax, ops.ArgMin, dtypes=REALS, unless=lambda node: "" if node.op.last or node.op.keepdims else None
-)
+@EMITTERS.register(ops.ArgMax, ops.ArgMin, dtypes=REALS, unless=last_index_or_kept_axis)
 def arg_reduce(g: Graph, node: Node[ops.ArgReduce]) -> Tensor:
     return g.add(type(node.op).__name__, *node.operands, node.op.axis, output_type=DType.INT64)
 

@@ -6,17 +6,16 @@ import numpy as np
 
 from irc.backends.emitters import dtypes
 from irc.backends.graphdef.graph import EMITTERS, Graph, Tensor
+from irc.backends.queries import is_worth_expanding, static_sizes
 from irc.ir import DType, Node, dims, ops
 from irc.ir.constant import compact
 from irc.transforms.decompositions.shape import may_crop
-
-_LARGEST_SPELLED_OUT = 2**16
 
 
 @EMITTERS.register(ops.Constant)
 def constant(g: Graph, node: Node[ops.Constant]) -> Tensor:
     array, stored = node.op.value, compact(node.op.value)
-    if stored.size > 1 and array.nbytes - stored.nbytes > _LARGEST_SPELLED_OUT:
+    if stored.size > 1 and is_worth_expanding(array):
         return g.add("BroadcastTo", g.const(stored, node.op.dtype), array.shape)
     return g.const(array, node.op.dtype)
 
@@ -29,7 +28,7 @@ def shape(g: Graph, node: Node[ops.Shape]) -> Tensor:
 @EMITTERS.register(ops.Reshape)
 def reshape(g: Graph, node: Node[ops.Reshape]) -> Tensor:
     x, sizes = node.operands
-    target = [size if isinstance(size, int) else -1 for size in node.result.shape]
+    target = static_sizes(node.result.shape)
     is_settled = -1 not in target or (target.count(-1) == 1 and 0 not in target)
     return g.add("Reshape", x, g.const(target, DType.INT64) if is_settled else g.integers(sizes))
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from irc.backends.emitters import dtypes
-from irc.backends.graphdef.depthwise import is_depthwise
 from irc.backends.graphdef.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.graphdef.signatures import FLOATS, REALS
+from irc.backends.objections import adaptive_threshold
+from irc.backends.queries import is_depthwise, may_tie
 from irc.ir import DType, Node, Op, ops
 from irc.ir.ops.spatial import resolve_same_padding
-from irc.transforms.decompositions.shape import whole_factors
 
 _FLOAT32 = dtypes("float32")
 _MOST_SELECTIONS = 1024
@@ -27,11 +27,8 @@ def _padding(node: Node[ops.Windowed]) -> str | None:
     if not any(map(any, op.pads)):
         return "VALID"
     window = op.window if isinstance(op, ops.Pool) else node.operands[1].shape[:-2]
-    return (
-        "SAME"
-        if op.pads == resolve_same_padding("same_upper", op.unpack(x)[1], window, op.strides, op.dilations)
-        else None
-    )
+    same = resolve_same_padding("same_upper", op.unpack(x)[1], window, op.strides, op.dilations)
+    return "SAME" if op.pads == same else None
 
 
 def _explicit(op: ops.Windowed) -> dict[str, Any]:
@@ -98,7 +95,7 @@ def _unusual_pool(node: Node[ops.Pool]) -> str | None:
 @EMITTERS.register(ops.MaxPool, dtypes=REALS - dtypes("uint32 uint64"), unless=_unusual_pool)
 @EMITTERS.register(ops.AvgPool, dtypes=dtypes("float32 float64"), unless=_unusual_pool)
 def pool(g: Graph, node: Node[ops.Pool]) -> Tensor:
-    op, name = node.op, type(node.op).__name__ + "3D" * (len(node.op.window) == 3)
+    op, name = node.op, type(node.op).__name__ + ("3D" if len(node.op.window) == 3 else "")
     return g.add(name, *node.operands, ksize=(1, *op.window, 1), strides=(1, *op.strides, 1), padding=_padding(node))
 
 
@@ -120,8 +117,8 @@ def _unusual_resize(node: Node[ops.Resize]) -> str | None:
     if x.rank != 4 or op.axes not in ((1, 2), (2, 3)) or len(node.operands) > 2 or not op.tensorflow_flags():
         return ""
     if op.mode == "nearest":
-        has_ties = op.coordinates == "align_corners" or not whole_factors(node)
-        return "" if x.dtype not in REALS - dtypes("uint32 uint64") or (op.convention == "onnx" and has_ties) else None
+        has_kernel = x.dtype in REALS - dtypes("uint32 uint64")
+        return "" if not has_kernel or (op.convention == "onnx" and may_tie(node)) else None
     return None if x.dtype == DType.FLOAT32 and (op.mode == "linear" or op.convention == "tensorflow") else ""
 
 
@@ -159,7 +156,7 @@ def _unusual_suppression(node: Node[ops.NonMaxSuppression]) -> str | None:
     images, classes, _ = node.operands[1].shape
     if not (isinstance(images, int) and isinstance(classes, int) and 0 < images * classes <= _MOST_SELECTIONS):
         return f"it needs static counts of images and classes, whose product is from 1 to {_MOST_SELECTIONS}"
-    return None if node.op.eta == 1 else "its threshold adapts"
+    return adaptive_threshold(node)
 
 
 @EMITTERS.register(ops.NonMaxSuppression, dtypes=_FLOAT32, unless=_unusual_suppression)

@@ -11,6 +11,7 @@ import numpy as np
 from irc.backends.mace.graph import EMITTERS, Argument, Graph, Tensor, shape_of
 from irc.backends.mace.ops.elementwise import activation_arguments, lifted
 from irc.backends.mace.ops.shape import repeated
+from irc.backends.queries import is_depthwise
 from irc.ir import Array, Node, Op, Value, ops
 from irc.transforms.decompositions.spatial import is_padded, reaches
 
@@ -21,7 +22,7 @@ _FUSED: dict[str, Op] = {"relu": ops.Relu(), "relu6": ops.Clip(0, 6)}
 
 def is_grouped(node: Node[ops.Conv]) -> bool:
     """Neither plain nor depthwise."""
-    return node.op.groups > 1 and node.op.unpack_weights(node.operands[1])[1] != 1
+    return node.op.groups > 1 and not is_depthwise(node)
 
 
 def strides_while_dilating(op: ops.Windowed) -> bool:

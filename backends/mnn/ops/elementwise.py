@@ -87,9 +87,8 @@ def binary(g: Graph, node: Node[Op]) -> Tensor:
     packed = _stays_packed(g, node)
     a, b = (g.tensor(x, packed and x.rank == 4) for x in node.operands)
     reader, *others = node.result.users or [node]
-    relu = (
-        isinstance(reader.op, ops.Relu) and not others and reader.block is node.block and reader.result.dtype in FLOATS
-    )
+    is_sole_reader = not others and reader.block is node.block
+    relu = is_sole_reader and isinstance(reader.op, ops.Relu) and reader.result.dtype in FLOATS
     if relu:
         g.absorbed.add(reader)
     return g.binary(_BINARY[type(node.op)][0], a, b, packed, relu)

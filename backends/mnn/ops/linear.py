@@ -8,6 +8,8 @@ from irc.backends.emitters import dtypes
 from irc.backends.mnn.net import EMITTERS, Graph, Pixels, Tensor
 from irc.backends.mnn.ops.spatial import convolve
 from irc.backends.mnn.tensors import FLOATS, NUMBERS, data_type, fits_in_convolution
+from irc.backends.objections import last_index_or_kept_axis, not_trailing_axes
+from irc.backends.queries import static_sizes
 from irc.backends.weights import Weights
 from irc.formats import mnn
 from irc.ir import DType, Node, Op, Value, ops
@@ -55,7 +57,7 @@ def dense(g: Graph, node: Node[ops.Dense]) -> Tensor | Pixels:
     op = ops.Conv(strides=(1, 1), activation=node.op.activation)
     pixels = g.pixels[x].tensor if x in g.pixels else g.tensor(g.reshape(x, [-1, inputs, 1, 1]), packed=True)
     product = convolve(g, op, pixels, (outputs, inputs, 1, 1), filters, bias)
-    return Pixels(product, [size if isinstance(size, int) else -1 for size in node.result.shape])
+    return Pixels(product, static_sizes(node.result.shape))
 
 
 @EMITTERS.register(ops.ReduceMean, dtypes=FLOATS, unless=reduces_nothing)
@@ -72,11 +74,7 @@ def reduce(g: Graph, node: Node[ops.Reduce]) -> Tensor | Pixels:
     return g.op("Reduction", x, main=main)
 
 
-def _unfit_arg_reduce(node: Node[ops.ArgReduce]) -> str | None:
-    return "" if node.op.last or node.op.keepdims else None
-
-
-@EMITTERS.register(ops.ArgMax, ops.ArgMin, dtypes=NUMBERS, unless=_unfit_arg_reduce)
+@EMITTERS.register(ops.ArgMax, ops.ArgMin, dtypes=NUMBERS, unless=last_index_or_kept_axis)
 def arg_reduce(g: Graph, node: Node[ops.ArgReduce]) -> Tensor:
     (x,), largest = node.operands, isinstance(node.op, ops.ArgMax)
     data: Value | Tensor = x
@@ -98,12 +96,7 @@ def softmax(g: Graph, node: Node[ops.Softmax]) -> Tensor:
     return g.op("Softmax", *node.operands, main=mnn.Axis(axis=node.op.axis))
 
 
-def _not_trailing_axes(node: Node[ops.Norm]) -> str | None:
-    rank, axes = node.result.rank, node.op.axes
-    return None if axes and sorted(axes) == list(range(rank - len(axes), rank)) else ""
-
-
-@EMITTERS.register(ops.LayerNorm, ops.RmsNorm, dtypes=FLOATS, unless=_not_trailing_axes)
+@EMITTERS.register(ops.LayerNorm, ops.RmsNorm, dtypes=FLOATS, unless=not_trailing_axes)
 def norm(g: Graph, node: Node[ops.Norm]) -> Tensor:
     op, (x, *parameters) = node.op, node.operands
     group = x.shape[x.rank - len(op.axes) :]

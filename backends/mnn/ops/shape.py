@@ -6,8 +6,10 @@ import numpy as np
 
 from irc.backends.mnn.net import EMITTERS, Graph, Operand, Pixels, Tensor
 from irc.backends.mnn.tensors import FLOATS, INTEGERS, NUMBERS, data_type
+from irc.backends.objections import batch_axes, not_largest_of_last_axis, scalar_operand
+from irc.backends.queries import is_natural
 from irc.formats import mnn
-from irc.ir import Node, Op, Value, dims, ops
+from irc.ir import Node, Op, Value, ops
 from irc.transforms.decompositions.indexing import scatters_rows
 from irc.transforms.decompositions.shape import may_crop
 
@@ -87,9 +89,8 @@ def _plain_bounds(node: Node[ops.Slice]) -> list[tuple[int, int]] | None:
     if starts.const is None or stops.const is None or min(node.op.steps, default=0) < 1:
         return None
     bounds = []
-    for axis, start, stop, step in zip(
-        node.op.axes, starts.const.tolist(), stops.const.tolist(), node.op.steps, strict=True
-    ):
+    ranges = zip(node.op.axes, starts.const.tolist(), stops.const.tolist(), node.op.steps, strict=True)
+    for axis, start, stop, step in ranges:
         if isinstance(size := x.shape[axis], int):
             start, stop, _ = slice(start, stop).indices(size)
             if start >= stop:
@@ -109,16 +110,16 @@ def slice_(g: Graph, node: Node[ops.Slice]) -> Tensor:
 
 def _from_start(g: Graph, indices: Value, x: Value, axis: int) -> Operand:
     """Indices that are never negative: for those the runtime would give zeros."""
-    known, size, contents = indices.const, x.shape[axis], indices.contents
+    known, size = indices.const, x.shape[axis]
     if known is not None and isinstance(size, int):
         return np.where(known < 0, known + size, known)
-    if contents is not None and all(index is not None and dims.at_most(0, index) for index in contents.flat):
+    if is_natural(indices):
         return indices
     extent = size if isinstance(size, int) else g.op("GatherV2", g.op("Shape", x), axis, 0)
     return g.binary("ADD", indices, g.binary("MUL", g.binary("GREATER", 0, indices), extent))
 
 
-@EMITTERS.register(ops.Gather, unless=lambda node: "" if node.op.batch_dims else None)
+@EMITTERS.register(ops.Gather, unless=batch_axes)
 def gather(g: Graph, node: Node[ops.Gather]) -> Tensor:
     (x, indices), axis = node.operands, node.op.axis
     return g.op("GatherV2", x, _from_start(g, indices, x, axis), axis)
@@ -137,18 +138,14 @@ def scatter_rows(g: Graph, node: Node[ops.ScatterND]) -> Tensor:
     return g.op("ScatterNd", _from_start(g, indices, x, 0), updates, g.op("Shape", x), x, main=main)
 
 
-@EMITTERS.register(ops.NonZero, unless=lambda node: None if node.operands[0].rank else "")
+@EMITTERS.register(ops.NonZero, unless=scalar_operand)
 def nonzero(g: Graph, node: Node[ops.NonZero]) -> Tensor:
     """The runtime counts what is above zero, and only with this parameter does it count at all."""
     (x,) = node.operands
     return g.op("Where", g.binary("NOTEQUAL", x, 0.0 if x.dtype.is_float else 0), main=mnn.Extra())
 
 
-@EMITTERS.register(
-    ops.TopK,
-    dtypes=NUMBERS,
-    unless=lambda node: None if node.op.largest and node.op.axis == node.operands[0].rank - 1 else "",
-)
+@EMITTERS.register(ops.TopK, dtypes=NUMBERS, unless=not_largest_of_last_axis)
 def top_k(g: Graph, node: Node[ops.TopK]) -> list[Tensor]:
     main = mnn.TopKV2(T=data_type(node.operands[0].dtype), sorted=True, largest=True)
     return g.op_all("TopKV2", 2, *node.operands, main=main)

@@ -9,6 +9,7 @@ import numpy as np
 
 from irc.backends.mnn.net import EMITTERS, Graph, Tensor
 from irc.backends.mnn.tensors import FLOATS, convolution_weights, fits_in_convolution
+from irc.backends.queries import has_exact_positions
 from irc.backends.weights import Weights
 from irc.formats import mnn
 from irc.ir import Node, Value, ops
@@ -28,7 +29,7 @@ def _unfit_window(node: Node[ops.Windowed]) -> str | None:
     return "no same_lower padding" if node.op.pads == "same_lower" else None
 
 
-def _is_depthwise(op: ops.Convolution, shape: Sequence[Any]) -> bool:
+def _has_one_filter_per_channel(op: ops.Convolution, shape: Sequence[Any]) -> bool:
     return op.groups > 1 and tuple(shape[:2]) == (op.groups, 1)
 
 
@@ -43,7 +44,7 @@ def _unfit_convolution(node: Node[ops.Convolution]) -> str | None:
     op, shape = node.op, node.operands[1].static_shape
     if shape is None:
         return "the shape of the weights must be static"
-    grouped = op.groups > 1 and not _is_depthwise(op, shape)
+    grouped = op.groups > 1 and not _has_one_filter_per_channel(op, shape)
     if grouped and (isinstance(op, ops.ConvTranspose) or not _held_weights(node)):
         return "no such groups"
     if op.pads == "same_upper" and any(size < stride for size, stride in zip(shape[2:], op.strides, strict=True)):
@@ -74,7 +75,9 @@ def convolve(
         outPads=extra,
         **_padding(op, "padMode"),
     )
-    type_, zeros = type_ + "Depthwise" * _is_depthwise(op, shape), np.zeros(outputs, np.float32)
+    if _has_one_filter_per_channel(op, shape):
+        type_ += "Depthwise"
+    zeros = np.zeros(outputs, np.float32)
     if isinstance(weights, Value):
         parameters = g.tensor(weights, packed=False), g.tensor(bias[0] if bias else zeros, packed=False)
         return g.op(type_, x, *parameters, main=mnn.Convolution2D(common=common), packed=True)
@@ -122,10 +125,7 @@ def _unfit_resize(node: Node[ops.Resize]) -> str | None:
         return ""
     if op.mode == "linear":
         return None
-    # Only where a size grows by a power of two does `nearest` not depend on how positions are rounded.
-    pairs = [(x.shape[axis], node.result.shape[axis]) for axis in op.axes]
-    exact = op.coordinates != "align_corners" and all(new in (old, old * 2, old * 4, old * 8) for old, new in pairs)
-    return None if op.mode == "nearest" and exact else ""
+    return None if op.mode == "nearest" and has_exact_positions(node) else ""
 
 
 @EMITTERS.register(ops.Resize, dtypes=FLOATS, unless=_unfit_resize)

@@ -1,7 +1,27 @@
 """The emitters, by family. Importing the package registers them all."""
 
-import importlib
-import pkgutil
+from irc.backends.onnx.ops import (
+    control,
+    elementwise,
+    indexing,
+    linear,
+    recurrent,
+    reduction,
+    resize,
+    shape,
+    signal,
+    spatial,
+)
 
-for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
-    importlib.import_module(_module.name)
+__all__ = [
+    "control",
+    "elementwise",
+    "indexing",
+    "linear",
+    "recurrent",
+    "reduction",
+    "resize",
+    "shape",
+    "signal",
+    "spatial",
+]

@@ -3,24 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
 
 from irc.backends.emitters import dtypes
 from irc.backends.onnx.graph import EMITTERS, Graph, Tensor
 from irc.backends.onnx.kernels import ARITHMETIC, BOOL, BYTES, COMMON, FLOATS, INTEGERS, NUMBERS, PLAIN, SINGLE
+from irc.backends.queries import is_natural
 from irc.formats.onnx import DTYPE_CODES
-from irc.ir import DType, Node, Op, Value, dims, ops
+from irc.ir import DType, Node, Op, ops
 from irc.transforms.match import broadcasts_into
 
-
-def _same(kinds: Collection[DType], **op_types: type[Op]) -> None:
-    """Ops that ONNX has under these names, with the same operands and attributes."""
-    for name, op_type in op_types.items():
-        EMITTERS.register(op_type, dtypes=kinds)(
-            lambda g, node, name=name: g.add(name, *node.operands, **node.op.attributes())
-        )
-
-
+_same = EMITTERS.register_by_name
 _same(ARITHMETIC, Add=ops.Add, Sub=ops.Sub, Mul=ops.Mul, Div=ops.TruncDiv)
 _same(ARITHMETIC | BYTES, Min=ops.Min, Max=ops.Max)
 _same(COMMON, Pow=ops.Pow, Neg=ops.Neg)
@@ -44,7 +36,8 @@ def logical_not(g: Graph, node: Node[ops.Not]) -> Tensor:
 
 @EMITTERS.register(ops.And, ops.Or, ops.Xor, dtypes=BOOL | INTEGERS)
 def logic(g: Graph, node: Node[ops.Binary]) -> Tensor:
-    return g.add("Bitwise" * node.result.dtype.is_integer + node.op.name.title(), *node.operands)
+    name = node.op.name.title()
+    return g.add(f"Bitwise{name}" if node.result.dtype.is_integer else name, *node.operands)
 
 
 @EMITTERS.register(ops.ShiftLeft, ops.ShiftRight, dtypes=INTEGERS)
@@ -52,15 +45,8 @@ def shift(g: Graph, node: Node[ops.Binary]) -> Tensor:
     return g.add("BitShift", *node.operands, direction="LEFT" if isinstance(node.op, ops.ShiftLeft) else "RIGHT")
 
 
-def _is_natural(x: Value) -> bool:
-    if x.const is not None:
-        return bool((x.const >= 0).all())
-    known = x.contents is not None and all(size is not None and dims.at_most(0, size) for size in x.contents.flat)
-    return known or x.dtype.numpy.kind == "u"
-
-
 def _may_be_negative(node: Node[Op]) -> str | None:
-    return None if all(map(_is_natural, node.operands)) else ""
+    return None if all(map(is_natural, node.operands)) else ""
 
 
 @EMITTERS.register(ops.FloorDiv, dtypes=ARITHMETIC, unless=_may_be_negative)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from irc.backends.emitters import Objection, dtypes
+from irc.backends.objections import batch_axes, scalar_operand
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Tensor
 from irc.backends.onnx.kernels import BOOL, BYTES, COMMON, MOVABLE, PLAIN
@@ -45,7 +46,7 @@ def slice_(g: Graph, node: Node[ops.Slice]) -> Tensor:
     return g.add("Slice", source, *bounds, axes, None if set(steps) == {1} else steps)
 
 
-@EMITTERS.register(ops.Gather, dtypes=MOVABLE, unless=lambda node: "it has batch axes" if node.op.batch_dims else None)
+@EMITTERS.register(ops.Gather, dtypes=MOVABLE, unless=batch_axes)
 def gather(g: Graph, node: Node[ops.Gather]) -> Tensor:
     x, indices = node.operands
     if g.tensor(x).made_by("Shape") and indices.const is not None and indices.rank == 1 and indices.const.size:
@@ -74,7 +75,7 @@ def scatter(g: Graph, node: Node[ops.ScatterElements | ops.ScatterND]) -> Tensor
     return g.add("ScatterElements", x, moves.indices(g, indices), updates, axis=op.axis, reduction=reduction)
 
 
-@EMITTERS.register(ops.NonZero, dtypes=PLAIN, unless=lambda node: None if node.operands[0].rank else "of a scalar")
+@EMITTERS.register(ops.NonZero, dtypes=PLAIN, unless=scalar_operand)
 def nonzero(g: Graph, node: Node[ops.NonZero]) -> Tensor:
     (x,) = node.operands
     has_kernel = x.dtype in dtypes("bool uint8 int32 int64 float32")

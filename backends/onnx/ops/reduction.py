@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from irc.backends.objections import not_trailing_axes
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.onnx.kernels import BYTES, COMMON, FLOATS, SINGLE, is_instance_norm
@@ -61,14 +62,13 @@ def batch_norm(g: Graph, node: Node[ops.BatchNorm]) -> Tensor:
     return g.add("BatchNormalization", *node.operands, epsilon=node.op.epsilon)
 
 
-def _not_trailing(node: Node[ops.Norm]) -> str | None:
-    axes, rank = sorted(node.op.axes), node.result.rank
-    is_trailing = axes and axes == list(range(rank - len(axes), rank))
-    return None if is_trailing and all(isinstance(node.result.shape[axis], int) for axis in axes) else ""
+def _unusual_norm(node: Node[ops.Norm]) -> str | None:
+    is_static = all(isinstance(node.result.shape[axis], int) for axis in node.op.axes)
+    return not_trailing_axes(node) if is_static else ""
 
 
 def _unusual_layer_norm(node: Node[ops.LayerNorm]) -> str | None:
-    return None if is_instance_norm(node) else _not_trailing(node)
+    return None if is_instance_norm(node) else _unusual_norm(node)
 
 
 def _fits(parameter: Value, x: Value, count: int) -> bool:
@@ -78,7 +78,7 @@ def _fits(parameter: Value, x: Value, count: int) -> bool:
 
 
 @EMITTERS.register(ops.LayerNorm, dtypes=SINGLE, unless=_unusual_layer_norm)
-@EMITTERS.register(ops.RmsNorm, dtypes=SINGLE, unless=_not_trailing)
+@EMITTERS.register(ops.RmsNorm, dtypes=SINGLE, unless=_unusual_norm)
 def norm(g: Graph, node: Node[ops.Norm]) -> Tensor:
     (x, *parameters), op = node.operands, node.op
     if isinstance(op, ops.LayerNorm) and is_instance_norm(node):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.onnx.kernels import BYTES, SINGLE
+from irc.backends.queries import may_tie
 from irc.ir import DType, Node, ops
 from irc.transforms.decompositions.shape import whole_factors
 
@@ -16,12 +17,13 @@ def _unusual(node: Node[ops.Resize]) -> str | None:
     if op.coordinates == "crop" or (len(node.operands) > 2 and not op.sized_by_scales):
         return ""
     if op.mode == "nearest":
-        has_ties = op.coordinates == "align_corners" or not whole_factors(node)
-        return "" if op.convention == "tensorflow" and has_ties else None
+        return "" if op.convention == "tensorflow" and may_tie(node) else None
     if not x.dtype.is_float or (op.mode == "cubic" and op.convention == "tensorflow"):
         return ""
     # The runtime interpolates the axes of an image or a volume, and no others.
-    kernels = [(2, {0, 1}), (4, {2, 3})] + [(3, {0, 1, 2}), (4, {1, 2}), (5, {2, 3, 4})] * (op.mode == "linear")
+    kernels = [(2, {0, 1}), (4, {2, 3})]
+    if op.mode == "linear":
+        kernels += [(3, {0, 1, 2}), (4, {1, 2}), (5, {2, 3, 4})]
     return None if any(x.rank == rank and set(op.axes) <= axes for rank, axes in kernels) else ""
 
 

@@ -11,18 +11,17 @@ from irc.backends.emitters import dtypes
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.onnx.kernels import ARITHMETIC, BOOL, BYTES, COMMON, MOVABLE, PLAIN
+from irc.backends.queries import broadcast_shape, is_worth_expanding
 from irc.formats.onnx import DTYPE_CODES
 from irc.ir import Dim, DType, Node, Value, dims, ops
 from irc.ir.constant import compact
 from irc.transforms.decompositions.shape import may_crop
 
-_LARGEST_SPELLED_OUT = 2**16
-
 
 @EMITTERS.register(ops.Constant)
 def constant(g: Graph, node: Node[ops.Constant]) -> Tensor:
     array, dtype = node.op.value, node.op.dtype
-    if dtype in PLAIN and array.nbytes - compact(array).nbytes > _LARGEST_SPELLED_OUT:
+    if dtype in PLAIN and is_worth_expanding(array):
         return g.add("Expand", compact(array), array.shape)
     return g.const(array, dtype)
 
@@ -84,7 +83,7 @@ def transpose(g: Graph, node: Node[ops.Transpose]) -> Tensor:
 @EMITTERS.register(ops.Expand, dtypes=PLAIN)
 def expand(g: Graph, node: Node[ops.Expand]) -> Tensor:
     (x, sizes), result = node.operands, node.result
-    own = (1,) * (result.rank - x.rank) + x.shape
+    own = broadcast_shape(x, result.rank)
     growth = [1 if new == old else new for new, old in zip(result.shape, own, strict=True)]
     numbers = [size for size in growth if isinstance(size, int)]
     return g.add("Expand", x, numbers if len(numbers) == len(growth) else moves.int64(g, sizes))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from irc.backends.objections import adaptive_threshold
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Tensor
 from irc.backends.onnx.kernels import BYTES, FLOATS, SINGLE
@@ -140,11 +141,7 @@ def roi_pool(g: Graph, node: Node[ops.RoiPool]) -> Tensor:
     return g.add("MaxRoiPool", x, moves.concat(g, rows, 1), pooled_shape=op.sizes, spatial_scale=op.scale)
 
 
-def _adapts(node: Node[ops.NonMaxSuppression]) -> str | None:
-    return None if node.op.eta == 1 else "its threshold adapts"
-
-
-@EMITTERS.register(ops.NonMaxSuppression, dtypes={DType.FLOAT32}, unless=_adapts)
+@EMITTERS.register(ops.NonMaxSuppression, dtypes={DType.FLOAT32}, unless=adaptive_threshold)
 def non_max_suppression(g: Graph, node: Node[ops.NonMaxSuppression]) -> Tensor:
     boxes, scores, limit, *thresholds = node.operands
     return g.add("NonMaxSuppression", boxes, scores, moves.int64(g, limit), *thresholds)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from irc.backends.emitters import dtypes
+from irc.backends.objections import scaled_elu
 from irc.backends.tflite.model import EMITTERS, Subgraph, clamp_name
 from irc.backends.tflite.ops.kernels import FLOAT, NARROW_NUMBERS, NUMBERS, NUMBERS_AND_BOOL
 from irc.ir import DType, Node, Op, Value, ops
@@ -91,7 +92,7 @@ def prelu(g: Subgraph, node: Node[ops.PRelu]) -> Value:
     return g.op("PRELU", *node.operands)
 
 
-@EMITTERS.register(ops.Elu, dtypes=FLOAT, unless=lambda node: None if node.op.alpha == 1 else "")
+@EMITTERS.register(ops.Elu, dtypes=FLOAT, unless=scaled_elu)
 def elu(g: Subgraph, node: Node[ops.Elu]) -> Value:
     return g.op("ELU", *node.operands)
 

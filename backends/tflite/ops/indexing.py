@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from irc.backends.emitters import dtypes
+from irc.backends.objections import adaptive_threshold, not_largest_of_last_axis, scalar_operand
+from irc.backends.queries import is_natural
 from irc.backends.tflite.model import EMITTERS, Operand, Subgraph, int32
 from irc.backends.tflite.ops.kernels import FLOAT, MOVABLE, NARROW_NUMBERS, NUMBERS, rank_above
-from irc.ir import Array, DType, Node, TensorType, Value, dims, ops
+from irc.ir import Array, DType, Node, TensorType, Value, ops
 from irc.transforms.decompositions.indexing import scatters_rows
 
 _INDEX = TensorType(DType.INT32, ())
@@ -48,12 +50,9 @@ def _from_start(g: Subgraph, indices: Value, x: Value, axis: int) -> Value | Arr
     known, size = indices.const, x.shape[axis]
     if known is not None and isinstance(size, int):
         return int32(np.where(known < 0, known + size, known))
-    if known is not None and (known >= 0).all():
-        return int32(known)
-    contents = indices.contents
+    if is_natural(indices):
+        return g.cast(indices, DType.INT32) if known is None else int32(known)
     indices = g.cast(indices, DType.INT32)
-    if contents is not None and all(index is not None and dims.at_most(0, index) for index in contents.flat):
-        return indices
     negative = g.op("LESS", indices, int32(0), out=TensorType(DType.BOOL, indices.shape))
     return g.op("SELECT_V2", negative, g.op("ADD", indices, _size(g, x, axis), out=indices), indices, out=indices)
 
@@ -82,18 +81,12 @@ def scatter_rows(g: Subgraph, node: Node[ops.ScatterND]) -> Value:
     return g.op("GATHER", stacked, latest)
 
 
-@EMITTERS.register(
-    ops.NonZero, dtypes=dtypes("bool float32 int32 int64"), unless=lambda node: None if node.operands[0].rank else ""
-)
+@EMITTERS.register(ops.NonZero, dtypes=dtypes("bool float32 int32 int64"), unless=scalar_operand)
 def nonzero(g: Subgraph, node: Node[ops.NonZero]) -> Value:
     return g.op("WHERE", *node.operands, version=1 if node.operands[0].dtype == DType.BOOL else 2)
 
 
-@EMITTERS.register(
-    ops.TopK,
-    dtypes=NUMBERS,
-    unless=lambda node: None if node.op.largest and node.op.axis == node.operands[0].rank - 1 else "",
-)
+@EMITTERS.register(ops.TopK, dtypes=NUMBERS, unless=not_largest_of_last_axis)
 def top_k(g: Subgraph, node: Node[ops.TopK]) -> list[Value]:
     (x, k), (like, _) = node.operands, node.results
     values, indices = g.op_all("TOPK_V2", x, g.sizes(k), out=[like.type, TensorType(DType.INT32, like.shape)])
@@ -101,9 +94,8 @@ def top_k(g: Subgraph, node: Node[ops.TopK]) -> list[Value]:
 
 
 def _not_one_class(node: Node[ops.NonMaxSuppression]) -> str | None:
-    if node.op.eta != 1:
-        return "the threshold cannot adapt"
-    return None if node.operands[1].shape[:2] == (1, 1) else "the counts of images and classes must be static"
+    is_one = node.operands[1].shape[:2] == (1, 1)
+    return adaptive_threshold(node) or (None if is_one else "the counts of images and classes must be static")
 
 
 @EMITTERS.register(ops.NonMaxSuppression, dtypes=FLOAT, unless=_not_one_class)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from irc.backends.emitters import dtypes
+from irc.backends.objections import last_index_or_kept_axis
 from irc.backends.tflite.model import EMITTERS, Subgraph, int32
 from irc.backends.tflite.ops.kernels import FLOAT, NUMBERS, NUMBERS_AND_BOOL, rank_above
 from irc.formats import tflite
@@ -46,12 +47,7 @@ def reduce(g: Subgraph, node: Node[ops.Reduce]) -> Value:
     return g.op(operator, *node.operands, int32(node.op.axes), keep_dims=node.op.keepdims)
 
 
-@EMITTERS.register(
-    ops.ArgMax,
-    ops.ArgMin,
-    dtypes=dtypes("float32 int32"),
-    unless=lambda node: "" if node.op.last or node.op.keepdims else None,
-)
+@EMITTERS.register(ops.ArgMax, ops.ArgMin, dtypes=dtypes("float32 int32"), unless=last_index_or_kept_axis)
 def arg_reduce(g: Subgraph, node: Node[ops.ArgReduce]) -> Value:
     operator = "ARG_MAX" if isinstance(node.op, ops.ArgMax) else "ARG_MIN"
     return g.op(operator, *node.operands, int32(node.op.axis), output_type=tflite.TENSOR_TYPES[DType.INT64])

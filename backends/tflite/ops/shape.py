@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from irc.backends.emitters import dtypes
-from irc.backends.tflite.model import EMITTERS, Subgraph, int32, static_sizes
+from irc.backends.queries import static_sizes
+from irc.backends.tflite.model import EMITTERS, Subgraph, int32
 from irc.backends.tflite.ops.kernels import MOVABLE, NUMBERS, NUMBERS_AND_BOOL, rank_above
 from irc.formats import tflite
 from irc.ir import DType, Node, Op, TensorType, Value, ops
@@ -17,7 +18,7 @@ def shape(g: Subgraph, node: Node[ops.Shape]) -> Value:
 
 def _reshaped(g: Subgraph, node: Node[Op]) -> Value | None:
     """The first operand in the result's shape, where a constant can state that shape."""
-    sizes = static_sizes(node.result.shape, -1)
+    sizes = static_sizes(node.result.shape)
     if sizes.count(-1) > 1 or (-1 in sizes and 0 in sizes):
         return None
     # A tensor with no elements never counts as constant, so a scalar's shape goes in the options alone.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from irc.backends.emitters import dtypes
+from irc.backends.queries import has_exact_positions, is_depthwise
 from irc.backends.tflite.model import EMITTERS, Operand, Subgraph, int32
 from irc.backends.tflite.ops.kernels import FLOAT, NUMBERS
 from irc.formats import tflite
@@ -65,7 +66,7 @@ def conv(g: Subgraph, node: Node[ops.Conv]) -> Value:
     op, (x, weights, *_) = node.op, node.operands
     options = _window_options(g, node)
     options.update(dilation_h_factor=op.dilations[0], dilation_w_factor=op.dilations[1])
-    if op.groups > 1 and weights.shape[2] == 1:
+    if is_depthwise(node):
         options |= {"depth_multiplier": weights.shape[3] // op.groups, "version": 1 + (max(op.dilations) > 1)}
         return g.op("DEPTHWISE_CONV_2D", x, g.transposed(weights, (2, 0, 1, 3)), _bias(node), **options)
     version = 1 if op.groups == 1 else 6
@@ -114,10 +115,7 @@ def _unfit_resize(node: Node[ops.Resize]) -> str | None:
         return ""
     if op.mode == "linear":
         return None if x.dtype.is_float else ""
-    # The conventions may break a tie of `nearest` differently, unless a size grows by a power of two.
-    pairs = [(x.shape[axis], node.result.shape[axis]) for axis in op.axes]
-    exact = op.coordinates != "align_corners" and all(new in (old, old * 2, old * 4, old * 8) for old, new in pairs)
-    return None if exact or op.convention == "tensorflow" else ""
+    return None if has_exact_positions(node) or op.convention == "tensorflow" else ""
 
 
 @EMITTERS.register(ops.Resize, dtypes=FLOAT, unless=_unfit_resize)

@@ -1,0 +1,48 @@
+"""What several backends need to know about a value or a node."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from irc.ir import Array, Dim, Node, Value, dims, ops
+from irc.ir.constant import compact
+from irc.transforms.decompositions.shape import whole_factors
+
+_MOST_REPEATED_BYTES = 2**16
+
+
+def static_sizes(shape: Sequence[Dim], dynamic: int = -1) -> list[int]:
+    return [size if isinstance(size, int) else dynamic for size in shape]
+
+
+def broadcast_shape(x: Value, rank: int) -> tuple[Dim, ...]:
+    """The shape of `x` as broadcasting to `rank` axes sees it."""
+    return (1,) * (rank - x.rank) + x.shape
+
+
+def is_natural(x: Value) -> bool:
+    """Whether no element can be negative."""
+    if x.const is not None:
+        return bool((x.const >= 0).all())
+    if x.dtype.numpy.kind == "u" or x.producer(ops.ArgReduce, ops.NonZero):
+        return True
+    return x.contents is not None and all(size is not None and dims.at_most(0, size) for size in x.contents.flat)
+
+
+def is_worth_expanding(array: Array) -> bool:
+    """Whether a constant repeats so much that a file should hold its `compact` form, and an op to broadcast that."""
+    return array.nbytes - compact(array).nbytes > _MOST_REPEATED_BYTES
+
+
+def is_depthwise(node: Node[ops.Conv]) -> bool:
+    return node.op.groups > 1 and node.op.unpack_weights(node.operands[1])[1] == 1
+
+
+def may_tie(node: Node[ops.Resize]) -> bool:
+    """Whether a position may lie halfway between two elements, where the conventions of `nearest` differ."""
+    return node.op.coordinates == "align_corners" or not whole_factors(node)
+
+
+def has_exact_positions(node: Node[ops.Resize]) -> bool:
+    """Whether each size grows by a small power of two, so that `nearest` does not depend on how floats round."""
+    return not may_tie(node) and set(whole_factors(node) or ()) <= {1, 2, 4, 8}
