@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,13 @@ from irc.backends.base import find_backend, target_names
 from irc.frontends.detect import detect_format
 from irc.frontends.options import LoadOptions
 from irc.frontends.registry import FORMATS, expand_foreign_ops
-from irc.inspection.advice import attempt, compile_command
+from irc.inspection.advice import attempt
+from irc.inspection.command import compile_command
 from irc.inspection.cost import Cost, estimate
 from irc.inspection.outline import Endpoint, Outline, read_outline
 from irc.inspection.readers.module import endpoints, outline_of
 from irc.ir import Error, Gap, Module, Node, Op, ops
-from irc.ir.errors import look_up
+from irc.ir.errors import CompileWarning, look_up
 from irc.transforms import PassManager, PassRun
 
 Progress = Callable[[str], None]
@@ -137,7 +139,8 @@ def container_options(options: Mapping[str, Any]) -> LoadOptions:
 def _gaps(source: Module, target: str) -> list[Gap]:
     backend, module = find_backend(target), source.clone()
     try:
-        PassManager(module).run(api.plan(backend, passes="simplify"))
+        with warnings.catch_warnings(action="ignore", category=CompileWarning):  # nobody has chosen this target yet
+            PassManager(module).run(api.plan(backend, passes="simplify"))
     except Error as error:
         return [Gap("the model", "", str(error))]
     return backend.gaps(module)

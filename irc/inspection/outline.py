@@ -10,7 +10,7 @@ from pathlib import Path
 import attrs
 
 from irc.frontends.options import LoadOptions, ShapeSpec
-from irc.ir import ModelError
+from irc.frontends.registry import reading
 
 _READERS = {
     "graphdef": "tensorflow:graphdef",
@@ -65,6 +65,8 @@ class Outline:
     """The tensors behind the names, such as a signature's keys, that are none themselves."""
     is_marked: bool = True
     """Whether the file says what its outputs are. Otherwise they are a guess."""
+    optional_inputs: Sequence[Endpoint] = ()
+    """Those that have a default, and so are frozen unless a flag names them."""
     writers: Mapping[str, Vertex] = attrs.field(init=False)
 
     @writers.default
@@ -93,10 +95,17 @@ class Outline:
         return dict(collections.Counter(vertex.op for vertex in self.vertices if vertex.op).most_common())
 
 
+def downstream(order: Sequence[Vertex], tensors: Iterable[str]) -> set[str]:
+    """These tensors, and all that the vertices compute from them. `order` is one that `Outline.upstream` gave."""
+    reached = set(tensors)
+    for vertex in order:
+        if not reached.isdisjoint(vertex.reads):
+            reached.update(vertex.writes)
+    return reached
+
+
 def read_outline(path: Path, format: str, options: LoadOptions) -> Outline:
     """The outline of a model file in one of `FORMATS`."""
-    try:
+    with reading(path):
         outline: Outline = pkgutil.resolve_name(f"irc.inspection.readers.{_READERS[format]}")(path, options)
-    except OSError as error:
-        raise ModelError(f"cannot read {error.filename or path}: {error.strerror or error}") from error
     return outline

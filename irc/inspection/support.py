@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from irc.backends.base import find_backend
+from irc.frontends import caffe, onnx, tensorflow
 from irc.ir import Op, ops
 from irc.ir.op import registered_ops
 from irc.runtime.registry import find_kernel
@@ -24,30 +25,21 @@ class Support(enum.StrEnum):
     """The target decides node by node, and keeps no table."""
 
 
-def _tensorflow_ops() -> set[str]:
-    from irc.frontends.tensorflow import supported_ops  # noqa: PLC0415
-
-    return supported_ops()
-
-
 def _onnx_ops() -> set[str]:
-    from onnx import defs  # noqa: PLC0415
-
-    from irc.frontends.onnx import LOWERINGS  # noqa: PLC0415
+    from onnx import defs  # noqa: PLC0415  (takes a second to import)
 
     schemas: list[Any] = [schema for schema in defs.get_all_schemas() if not schema.domain]
     # The frontend expands an op that ONNX defines as a function of others.
-    return {*LOWERINGS, *(s.name for s in schemas if s.has_function or s.has_context_dependent_function)}
+    expanded = (schema.name for schema in schemas if schema.has_function or schema.has_context_dependent_function)
+    return {*onnx.LOWERINGS, *expanded}
 
 
-def _caffe_ops() -> set[str]:
-    from irc.frontends.caffe import LOWERINGS  # noqa: PLC0415
-
-    return set(LOWERINGS)
-
-
-FRONTENDS: dict[str, Callable[[], set[str]]] = {"tensorflow": _tensorflow_ops, "onnx": _onnx_ops, "caffe": _caffe_ops}
-"""Each gives the names of the source ops that it lowers, importing the frontend only then."""
+FRONTENDS: dict[str, Callable[[], set[str]]] = {
+    "tensorflow": tensorflow.supported_ops,
+    "onnx": _onnx_ops,
+    "caffe": lambda: set(caffe.LOWERINGS),
+}
+"""Each gives the names of the source ops that it lowers, those of the plugins loaded so far included."""
 
 
 def target_support(target: str) -> dict[str, Support]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from irc.inspection.advice import SWITCHES
 from irc.inspection.sizes import implied_sizes, is_too_small
+from irc.inspection.training import SWITCHES
 from irc.ir import Array, Module, OptionError, SequenceType, Trait, Value, dims, ops
 from irc.ir.errors import suggest
 

@@ -10,6 +10,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from irc import api
 from irc.inspection.findings import Progress
 from irc.ir import ExecutionError, Module, dims, ops
 from irc.ir.errors import CompileWarning
@@ -64,13 +65,19 @@ def verify(
         if not any(difference.problem for difference in outputs.values()):
             return verdict
         kinds = {type(node.op) for node in trial.module.walk()}
-        if ops.Random in kinds:
-            remedy = "--freeze the input that switches them off, or cut before them with --outputs"
+        if ops.Random in kinds and _draws_noise(trial.module):
+            remedy = "--freeze the input that switches them off, which `irc inspect` looks for, or cut before them"
             raise UnavailableError(f"the outputs differ, but the model draws random numbers; {remedy}")
         progress("locating the difference")
         rounds = kinds & {ops.Quantize, ops.DynamicQuantize}
         hint = "The model quantises, so the last bit of a float can move a value by a whole step." if rounds else ""
         return attrs.evolve(verdict, culprit=Search(trial, feeds, expected).culprit(), hint=hint)
+
+
+def _draws_noise(module: Module) -> bool:
+    """A dropout whose rate is 0 draws numbers that have no effect."""
+    quiet = api.optimize(module, passes="fold-constants, remove-no-ops, remove-dropout, prune")
+    return any(isinstance(node.op, ops.Random) for node in quiet.walk())
 
 
 def _reference(

@@ -4,10 +4,12 @@ import shlex
 import numpy as np
 import pytest
 
+from irc import load_package
 from tests.cli import models
 from tests.cli.models import node, placeholder
 from tests.frontends.caffe import nets
 from tests.frontends.onnx.models import floats
+from tests.inspection.training_graphs import write_training_graph
 
 
 @pytest.fixture
@@ -82,6 +84,22 @@ def test_a_training_graph_gives_its_prediction_not_its_loss(irc_command, inspect
     layers += [node("gradients/g", "Neg", "miss"), node("step", "ApplyGradientDescent", "gradients/g")]
     found = paste(irc_command, inspect(models.write_graph(placeholder(), placeholder("labels"), *layers)))
     assert [port["name"] for port in (*found["inputs"], *found["outputs"])] == ["x", "guess"]
+
+
+@pytest.mark.parametrize("source", ["placeholders", "queue", "dataset"])
+def test_the_command_for_a_training_graph_gives_its_predictions(irc_command, inspect, source):
+    images, expected = write_training_graph(source)
+    found = inspect("run", "numpy,mace")
+    report = paste(irc_command, found)
+    assert found["problem"] is None
+    assert [port["name"] for port in report["outputs"]] == ["probabilities" if source == "queue" else "logits"]
+    (port,) = report["inputs"]
+    (actual,) = load_package(report["out"]).run({port["name"]: images}).values()
+    np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+def test_trying_a_target_does_not_warn(irc_command):
+    assert irc_command("inspect", "model.pb", "--target", "mace").stderr == ""
 
 
 def test_a_missing_shape_is_asked_for(inspect):

@@ -4,24 +4,19 @@ from __future__ import annotations
 
 import collections
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from irc.frontends import LoadOptions
+from irc.frontends.tensorflow.keras import importing_tensorflow
 from irc.inspection.outline import Endpoint, Outline, Vertex
-from irc.ir import ModelError
 
 
 def outline(path: Path, options: LoadOptions) -> Outline:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    try:
-        from irc.frontends.tensorflow.keras.archive import open_archive  # noqa: PLC0415  (imports TensorFlow)
+    with importing_tensorflow():
+        from irc.frontends.tensorflow.keras.archive import open_archive  # noqa: PLC0415
         from irc.frontends.tensorflow.keras.assembly import blaming  # noqa: PLC0415
         from irc.frontends.tensorflow.keras.graph import Graph, declared_shape, ports_in  # noqa: PLC0415
-    except ModuleNotFoundError as error:
-        remedy = 'run `pip install ".[tensorflow]"` in a checkout of irc'
-        raise ModelError(f"Keras files need {error.name}, which is not installed; {remedy}") from None
 
     with blaming(f"{path} is damaged, or is no Keras model"):
         archive = open_archive(path)

@@ -25,7 +25,7 @@ from irc.ir import Error
 
 # Each is matched against a node's op, a space, and its name.
 _LEFTOVERS = {
-    "gradients": r"\S* (.*/)?gradients(_\d+)?/|\w*Grad ",
+    "gradients": r"\S* (.*/)?(gradients|gradient_tape)(_\d+)?/|\w*Grad ",
     "optimiser": r"\w*Apply[A-Z]",
     "saving": r"(Save|Restore|MergeV2|ShardedFilename)|\S* save(_\d+)?/",
     "summaries": r"\w*Summary",
@@ -74,12 +74,14 @@ def _outline(graph: Graph, signature: Signature) -> Outline:
             pending += [callee for node in body.values() for callee in _callees(graph, node)]
 
     needed = {vertex.name for vertex in used}
+    defaulted = [name for name, node in nodes.items() if node.op == "PlaceholderWithDefault"]
     return Outline(
         vertices,
         [_endpoint(key, tensor, nodes) for key, tensor in inputs.items() if signature.inputs or key in needed],
         [_endpoint(key, tensor, nodes) for key, tensor in outputs.items()],
         aliases,
         is_marked=bool(signature.outputs),
+        optional_inputs=[_endpoint(name, Tensor(name), nodes) for name in defaulted],
     )
 
 
