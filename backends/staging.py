@@ -6,7 +6,7 @@ import contextlib
 import json
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from irc.ir import OptionError
@@ -36,7 +36,15 @@ def check_destination(out: Path, is_folder: bool, sources: Iterable[Path] = ()) 
 @contextlib.contextmanager
 def staged(out: Path, sources: Iterable[Path] = ()) -> Iterator[Path]:
     """A path with the name of `out` to write at. On success it and its companions replace what is at `out`."""
-    out, sources = Path(os.path.abspath(out)), list(sources)
+    try:
+        with _drafting(Path(os.path.abspath(out)), list(sources)) as draft:
+            yield draft
+    except OSError as error:
+        raise OptionError(f"cannot write {out}: {error.strerror or error}") from error
+
+
+@contextlib.contextmanager
+def _drafting(out: Path, sources: Sequence[Path]) -> Iterator[Path]:
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".irc-", dir=out.parent) as scratch:
         draft = Path(scratch, "new", out.name)

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import os
-import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import attrs
 
-from irc.backends import Backend, Written
+from irc.backends import Backend
 from irc.backends.base import find_backend
-from irc.backends.staging import check_destination, staged
+from irc.destinations import Destinations, default_destination
 from irc.formats.wire import files_read
 from irc.frontends.options import LoadOptions, ShapeSpec
 from irc.frontends.registry import expand_foreign_ops, load_model
@@ -33,8 +30,9 @@ StrPath: TypeAlias = str | os.PathLike[str]
 Passes: TypeAlias = str | Sequence[str | Step]
 """As `--passes` spells them, or a list of such names and of pass objects."""
 
+LOAD_OPTIONS = {"format", *attrs.fields_dict(LoadOptions)}
+"""The keyword arguments of `compile` that it hands to `load`."""
 _KEEP_FOREIGN_OPS = ("onnx", "ir")
-_LOAD_OPTIONS = {"format", *attrs.fields_dict(LoadOptions)}
 
 
 def load(
@@ -98,25 +96,20 @@ def compile(
     A module that is passed in stays as it was.
     """
     load_plugins(plugins)
-    load_options = {key: options.pop(key) for key in _LOAD_OPTIONS & options.keys()}
+    load_options = {key: options.pop(key) for key in LOAD_OPTIONS & options.keys()}
     backend = find_backend(target, level=level, **options)
     steps = plan(backend, level, passes, disable) + _compression(backend, compress)
     sources = [Path(path) for path in (model, load_options.get("weights")) if isinstance(path, str | os.PathLike)]
-    destination = Path(out) if out is not None else _default_destination(sources, backend)
-    check_destination(destination, not backend.suffix, sources)
-    if name_map is not None:
-        if not obfuscate:
-            raise OptionError("--name-map needs --obfuscate")
-        if Path(name_map).resolve().is_relative_to(destination.resolve()):
-            raise OptionError("--name-map must lie outside the result, or it would ship with it")
-        check_destination(Path(name_map), False, sources)
+    if name_map is not None and not obfuscate:
+        raise OptionError("--name-map needs --obfuscate")
+    destination = default_destination(sources, backend) if out is None else Path(out)
+    destinations = Destinations(backend, destination, None if name_map is None else Path(name_map))
+    destinations.check(sources)
     if isinstance(model, Module) and any(load_options.values()):
         raise OptionError("options about the source belong to irc.load when compiling a module")
     with files_read() as read:  # such as a caffemodel, variables or external data
         module = model.clone() if isinstance(model, Module) else load(model, **load_options)
-    sources += read
-    for path, is_folder in ((destination, not backend.suffix), *([(Path(name_map), False)] if name_map else [])):
-        check_destination(path, is_folder, read)
+    destinations.check(read)
 
     if target not in _KEEP_FOREIGN_OPS:
         module = expand_foreign_ops(module)
@@ -126,14 +119,7 @@ def compile(
     hiding = Obfuscate()
     if obfuscate:  # only now, so that a refusal can name source nodes
         _transform(module, [hiding], observers)
-    try:
-        with contextlib.ExitStack() as drafts:
-            if name_map is not None:
-                text = json.dumps(hiding.name_map, indent=1) + "\n"
-                drafts.enter_context(staged(Path(name_map), sources)).write_text(text)
-            written = backend.write(module, drafts.enter_context(staged(destination, sources))) or Written()
-    except OSError as error:
-        raise OptionError(f"cannot write {destination}: {error.strerror or error}") from error
+    written = destinations.write(module, hiding.name_map, [*sources, *read])
     return Report(
         out=destination,
         target=target,
@@ -177,16 +163,6 @@ def _transform(module: Module, steps: Sequence[Step], observers: Sequence[Observ
 def _names(names: Collection[str] | None) -> list[str] | None:
     """A lone string is one name, not a list of letters."""
     return None if names is None else [names] if isinstance(names, str) else list(names)
-
-
-def _default_destination(sources: Sequence[Path], backend: Backend) -> Path:
-    """A name in the current folder. A package's is importable."""
-    source = sources[0].resolve() if sources else Path("model")
-    stem = (source.parent.name if source.stem == "saved_model" and source.is_file() else source.stem) or "model"
-    if not backend.suffix:
-        return Path(re.sub(r"^(?=\d)", "model_", re.sub(r"\W", "_", f"{stem}_{backend.name}")))
-    destination = Path(stem + backend.suffix)
-    return Path(f"{stem}_compiled{backend.suffix}") if destination.resolve() == source else destination
 
 
 def _weight_bytes(module: Module) -> int:

@@ -1,4 +1,4 @@
-"""Imports a generated package by its path."""
+"""Imports Python by its path: a generated package, or the file of a plugin."""
 
 from __future__ import annotations
 
@@ -19,9 +19,17 @@ def load_package(folder: str | os.PathLike[str]) -> ModuleType:
     entry = Path(folder, "__init__.py")
     if not entry.is_file():
         raise ModelError(f"{folder} is not a package that irc generated")
-    name = f"_irc_model_{next(_serial)}"
-    spec = importlib.util.spec_from_file_location(name, entry)
+    return import_file(f"_irc_model_{next(_serial)}", entry)
+
+
+def import_file(name: str, path: Path) -> ModuleType:
+    """Run a Python file as the module `name`."""
+    spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader  # a .py file always has both
-    package = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(package)
-    return package
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module

@@ -6,13 +6,13 @@ import contextlib
 import functools
 import importlib
 import importlib.metadata
-import importlib.util
 import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from irc.ir.errors import PluginError
+from irc.packages import import_file
 
 ENTRY_POINT_GROUP = "irc.plugins"
 
@@ -50,11 +50,4 @@ def _load_file(path: Path) -> None:
         if getattr(sys.modules.get(name), "__file__", None) == str(path):
             return
         name += "_"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader  # a .py file always has both
-    sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(sys.modules[name])
-    except BaseException:
-        del sys.modules[name]
-        raise
+    import_file(name, path)

@@ -17,11 +17,13 @@ from irc.cli.options import (
     common_options,
     pipeline_options,
     source_options,
+    take_check_options,
     target_options,
     trace_options,
 )
 from irc.cli.terminal import print_labelled, progress
 from irc.cli.tracing import traced
+from irc.cli.verify import check
 from irc.inspection.units import amount
 from irc.report import Report
 
@@ -66,7 +68,7 @@ def command(
       irc compile model.pb --target onnx --outputs logits --input-shape x=batch,224,224,3
       irc compile deploy.prototxt --target tflite --compress float16 --verify
     """
-    checking = {key: options.pop(key) for key in ("given", "seed", "rtol", "atol")}
+    checking = take_check_options(options)
     if not verify and any(value not in (None, ()) for value in checking.values()):
         raise click.UsageError("--input, --seed, --rtol and --atol need --verify; to cut the graph, use --inputs")
     backend = find_backend(target, level=options["level"], opset=options["opset"], native=options["native"])
@@ -78,8 +80,6 @@ def command(
     if not as_json:
         print_labelled(summary(report))
     if verify:
-        from irc.cli.verify import check  # noqa: PLC0415  (plain compilations start faster without it)
-
         check(model, report, options, report.to_json() if as_json else None, **checking)
     elif as_json:
         click.echo(json.dumps(report.to_json()))

@@ -6,7 +6,7 @@ import contextlib
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -66,12 +66,7 @@ def write_arrays(arrays: Mapping[str, Any], path: Path) -> None:
                     np.save(member, array, allow_pickle=False)
 
 
-@contextlib.contextmanager
-def writing(out: Path, sources: Sequence[Path]) -> Iterator[Path]:
+def writing(out: Path, sources: Sequence[Path]) -> contextlib.AbstractContextManager[Path]:
     """A path to write at, which becomes `out` when the block succeeds. `out` may be none of the `sources`."""
     check_destination(out, False, sources)
-    try:
-        with staged(out, sources) as draft:
-            yield draft
-    except OSError as error:
-        raise OptionError(f"cannot write {out}: {error.strerror or error}") from error
+    return staged(out, sources)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import gc
 import importlib
 import signal
 import threading
@@ -32,6 +34,9 @@ class _Program(click.Group):
         if threading.current_thread() is threading.main_thread():
             previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
             ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
+        # A graph is millions of long-lived objects, which the collector would otherwise search over and over.
+        ctx.call_on_close(functools.partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(100_000, 50)
         with warnings.catch_warnings():
             warnings.simplefilter("default", CompileWarning)
             warnings.showwarning = lambda message, *_, **__: print_message("warning", str(message))

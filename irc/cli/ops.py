@@ -38,9 +38,8 @@ def command(frontends: list[str] | None, targets: list[str] | None, as_json: boo
         click.echo(json.dumps({"frontends": lowered, "targets": written}))
         return
     for name, source_ops in lowered.items():
-        click.echo(
-            f"{name}: {len(source_ops)} ops\n{textwrap.indent(textwrap.fill(' '.join(source_ops), 100), '  ')}\n"
-        )
+        listing = textwrap.fill(" ".join(source_ops), 102, initial_indent="  ", subsequent_indent="  ")
+        click.echo(f"{name}: {len(source_ops)} ops\n{listing}\n")
     if written:
         # A target may register ops of its own, which those read before it have not seen.
         names = sorted({op for column in written.values() for op in column})

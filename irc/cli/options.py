@@ -97,7 +97,7 @@ source_options = _together(
         "--format", metavar="FORMAT", help=f"Override the format told from the content: {', '.join(FORMATS)}."
     ),
     click.option(
-        "--weights", type=Path, metavar="FILE", help="The caffemodel, if not the only one beside the prototxt."
+        "--weights", type=Path, metavar="FILE", help="The caffemodel of a prototxt, or the checkpoint of a graph."
     ),
     click.option(
         "--inputs", metavar="A,B", multiple=True, callback=split_names, help="Cut the graph at these tensors."
@@ -150,6 +150,12 @@ check_options = _together(
         "--atol", type=click.FloatRange(0), metavar="A", help="The absolute one. Default: R times an output's scale."
     ),
 )
+
+
+def take_check_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove those of `check_options` from a command's keyword arguments, which leaves the API's."""
+    return {key: options.pop(key) for key in ("given", "seed", "rtol", "atol")}
+
 
 pipeline_options = _together(
     click.option(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,16 +13,15 @@ import numpy as np
 from irc import api
 from irc.cli.files import read_inputs, split_input, write_arrays, writing
 from irc.cli.options import common_options, input_option, pipeline_options, source_options
-from irc.cli.terminal import print_labelled, print_table, progress
+from irc.cli.terminal import print_labelled, progress
+from irc.cli.timings import print_profile
 from irc.formats.wire import files_read
 from irc.ir import DType, ExecutionError, Module, OptionError, SequenceType, TensorType, dims
 from irc.packages import load_package
 from irc.verification.child import Child
 from irc.verification.inputs import candidate_sizes, complete, fit_inputs
-from irc.verification.profiling import Statement, profile
+from irc.verification.profiling import profile
 from irc.verification.runtimes import RUNTIMES
-
-_SLOWEST = 25
 
 
 @click.command("run")
@@ -72,7 +70,7 @@ def command(
     with writing(out, [*sources, *read]) as draft:
         write_arrays(outputs, draft)
     if timings is not None:
-        _print_profile(timings)
+        print_profile(timings)
     print_labelled([*(("output", f"{name}: {_describe(data)}") for name, data in outputs.items()), ("wrote", str(out))])
 
 
@@ -88,12 +86,12 @@ def _compiled_for(model: Path) -> str | None:
 
 def _run_on_runtime(target: str, model: Path, given: Sequence[str]) -> Mapping[str, Any]:
     with Child(RUNTIMES[target]) as child:
-        dtypes = child.call(f"irc.verification.runtimes:inputs_of_{target}", model)
+        dtypes = child.call(f"irc.verification.runtimes.{target}:inputs", model)
         signature = Module()
         for name, dtype in dtypes.items():
             signature.add_input(name, TensorType(DType(dtype), ()))
         feeds = _feeds(signature, given, None)
-        return dict(child.call(f"irc.verification.runtimes:run_{target}", model, feeds, []))
+        return dict(child.call(f"irc.verification.runtimes.{target}:run", model, feeds, []))
 
 
 def _signature(model_class: Any) -> Module:
@@ -101,9 +99,8 @@ def _signature(model_class: Any) -> Module:
     module = Module(defaults=dict(model_class._defaults))
     for name, (dtype, shape) in model_class.inputs.items():
         kind = SequenceType if name in model_class._sequences else TensorType
-        module.add_input(
-            name, kind(DType(dtype), shape and [dims.symbol(n) if isinstance(n, str) else n for n in shape])
-        )
+        sizes = shape and [dims.symbol(size) if isinstance(size, str) else size for size in shape]
+        module.add_input(name, kind(DType(dtype), sizes))
     return module
 
 
@@ -124,22 +121,3 @@ def _describe(data: Any) -> str:
         return f"a sequence of {len(data)} tensors"
     span = f", from {np.min(data):.4g} to {np.max(data):.4g}" if data.size and data.dtype.kind in "iuf" else ""
     return f"{data.dtype}{list(data.shape)}{span}"
-
-
-def _print_profile(timings: Mapping[Statement, float]) -> None:
-    total = sum(timings.values())
-
-    def cost(seconds: float) -> tuple[str, str]:
-        return f"{seconds * 1e3:8.3f}", f"{seconds / (total or 1):6.1%}"
-
-    slowest = sorted(timings, key=timings.__getitem__, reverse=True)[:_SLOWEST]
-    print_table(["      ms", " share", "kernel", "source"], [(*cost(timings[s]), s.kernel, s.source) for s in slowest])
-    click.echo()
-    kernels = collections.defaultdict(list)
-    for statement, seconds in timings.items():
-        kernels[statement.kernel].append(seconds)
-    rows = [
-        (*cost(sum(times)), kernel, len(times)) for kernel, times in sorted(kernels.items(), key=lambda k: -sum(k[1]))
-    ]
-    print_table(["      ms", " share", "kernel", "ops"], [*rows, (*cost(total), "in all", len(timings))])
-    click.echo()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 from collections.abc import Iterator, Sequence
 
+import attrs
 import click
 
 from irc.cli.terminal import print_table
@@ -13,6 +15,13 @@ from irc.ir.text.printer import elide, to_text
 from irc.transforms.base import PASSES
 from irc.transforms.manager import Observer, PassRun
 from irc.transforms.pipeline import Step, describe
+
+
+@attrs.define
+class _Total:
+    runs: int = 0
+    changes: int = 0
+    seconds: float = 0.0
 
 
 @contextlib.contextmanager
@@ -25,21 +34,19 @@ def traced(
         look_up("pass", name, {"all": None, **PASSES})
     if print_pipeline:
         click.echo(describe(steps), err=True)
-    runs: dict[str, list[tuple[float, bool]]] = {}
+    totals: dict[str, _Total] = collections.defaultdict(_Total)
 
     def observe(run: PassRun) -> None:
-        runs.setdefault(run.pass_.name, []).append((run.seconds, run.changed))
+        total = totals[run.pass_.name]
+        total.runs += 1
+        total.changes += run.changed
+        total.seconds += run.seconds
         if run.pass_.name in watched or (run.changed and "all" in watched):
-            first = len(runs[run.pass_.name]) == 1
-            text = to_text(run.module, elide) if run.changed or first else ""
+            text = to_text(run.module, elide) if run.changed or total.runs == 1 else ""
             click.echo(f"# after {run.pass_}{'' if run.changed else ' (no change)'}\n{text}", err=True)
 
     yield [observe]
     if time_passes:
-        totals = [
-            (sum(s for s, _ in times), name, len(times), sum(c for _, c in times)) for name, times in runs.items()
-        ]
-        rows = [
-            (name, count, changes, f"{seconds * 1e3:.1f}") for seconds, name, count, changes in sorted(totals)[::-1]
-        ]
+        slowest = sorted(totals.items(), key=lambda item: -item[1].seconds)
+        rows = [(name, total.runs, total.changes, f"{total.seconds * 1e3:.1f}") for name, total in slowest]
         print_table(["pass", "runs", "changes", "ms"], rows, err=True)

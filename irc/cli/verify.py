@@ -13,7 +13,14 @@ import click
 from irc import api
 from irc.backends.base import find_backend
 from irc.cli.files import read_inputs
-from irc.cli.options import check_options, common_options, pipeline_options, source_options, target_options
+from irc.cli.options import (
+    check_options,
+    common_options,
+    pipeline_options,
+    source_options,
+    take_check_options,
+    target_options,
+)
 from irc.cli.terminal import print_labelled, progress
 from irc.ir import Error
 from irc.report import Report
@@ -42,7 +49,7 @@ def command(model: Path, target: str, as_json: bool, **options: Any) -> None:
       irc verify model.onnx --target tflite --input image=cat.npy
       irc verify model.onnx --plugin my_pass.py
     """
-    checking = {key: options.pop(key) for key in ("given", "seed", "rtol", "atol")}
+    checking = take_check_options(options)
     with tempfile.TemporaryDirectory() as folder:
         with progress() as show:
             show(f"compiling {model.name}")
@@ -80,7 +87,5 @@ def _rows(verdict: Verdict) -> Iterator[tuple[str, str]]:
     yield from (("fed", f"{name} {shape}") for name, shape in verdict.input_shapes.items())
     for name, difference in verdict.outputs.items():
         error = None if difference.max_error is None else f"max error {difference.max_error:.2g}"
-        yield (
-            "DIFFERS" if difference.problem else "ok",
-            f"{name}: {'; '.join(filter(None, (error, difference.problem)))}",
-        )
+        details = "; ".join(filter(None, (error, difference.problem)))
+        yield "DIFFERS" if difference.problem else "ok", f"{name}: {details}"

@@ -16,7 +16,6 @@ from irc.graph_transforms.defaults import add_default_attributes
 from irc.graph_transforms.plan import make_plan
 from irc.graph_transforms.source import load
 from irc.graph_transforms.syntax import parse_transforms
-from irc.ir import OptionError
 from irc.report import Report
 
 
@@ -28,15 +27,12 @@ def transform_graph(
     module = load(source, inputs, outputs, plan)
     # Legalising folds constants, so it comes before the weights are rounded.
     module = api.optimize(module, passes=api.plan(find_backend("graphdef", level=0), 0, plan.passes))
-    try:
-        with staged(out, [source]) as draft:
-            report = api.compile(module, "graphdef", draft, level=0, passes=plan.rounding, obfuscate=plan.obfuscate)
-            if plan.default_attributes or as_text:
-                graph = GraphDef.FromString(draft.read_bytes())
-                if plan.default_attributes:
-                    add_default_attributes(graph)
-                text = as_text and text_format.MessageToBytes(graph)
-                draft.write_bytes(text or graph.SerializeToString(deterministic=True))
-    except OSError as error:
-        raise OptionError(f"cannot write {out}: {error.strerror or error}") from error
+    with staged(out, [source]) as draft:
+        report = api.compile(module, "graphdef", draft, level=0, passes=plan.rounding, obfuscate=plan.obfuscate)
+        if plan.default_attributes or as_text:
+            graph = GraphDef.FromString(draft.read_bytes())
+            if plan.default_attributes:
+                add_default_attributes(graph)
+            text = as_text and text_format.MessageToBytes(graph)
+            draft.write_bytes(text or graph.SerializeToString(deterministic=True))
     return attrs.evolve(report, out=out)

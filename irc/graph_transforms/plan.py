@@ -96,23 +96,39 @@ def _flatten_atrous_conv(plan: Plan, transform: Transform) -> None:
     plan.passes.append(SpreadFilters())
 
 
+def _quantize_weights(plan: Plan, transform: Transform) -> None:
+    plan.rounding.append(Compress("int8", transform.count("minimum_size", 1024)))
+
+
+def _round_weights(plan: Plan, transform: Transform) -> None:
+    plan.rounding.append(RoundWeights(transform.count("num_steps", 256)))
+
+
+def _add_default_attributes(plan: Plan, transform: Transform) -> None:
+    plan.default_attributes = True
+
+
+def _obfuscate_names(plan: Plan, transform: Transform) -> None:
+    plan.obfuscate = True
+
+
 def _always_done(plan: Plan, transform: Transform) -> None:
     """Importing drops devices and control edges, and graphs are written in execution order."""
 
 
 TRANSFORMS: dict[str, Callable[[Plan, Transform], None]] = {
-    "add_default_attributes": lambda plan, _: setattr(plan, "default_attributes", True),
+    "add_default_attributes": _add_default_attributes,
     "flatten_atrous_conv": _flatten_atrous_conv,
     "fold_batch_norms": lambda plan, transform: plan.repeat(transform, _FOLDING_NORMS),
     "fold_constants": _fold_constants,
     "fold_old_batch_norms": lambda plan, transform: plan.repeat(transform, _FOLDING_NORMS),
     "merge_duplicate_nodes": lambda plan, transform: plan.repeat(transform, "prune,cse"),
-    "obfuscate_names": lambda plan, _: setattr(plan, "obfuscate", True),
-    "quantize_weights": lambda plan, t: plan.rounding.append(Compress("int8", t.count("minimum_size", 1024))),
+    "obfuscate_names": _obfuscate_names,
+    "quantize_weights": _quantize_weights,
     "remove_control_dependencies": _always_done,
     "remove_device": _always_done,
     "remove_nodes": _remove_nodes,
-    "round_weights": lambda plan, t: plan.rounding.append(RoundWeights(t.count("num_steps", 256))),
+    "round_weights": _round_weights,
     "sort_by_execution_order": _always_done,
     "strip_unused_nodes": _strip_unused_nodes,
 }

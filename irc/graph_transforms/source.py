@@ -9,19 +9,18 @@ from typing import Any
 from irc.formats.tensorflow import read_message
 from irc.formats.wire import map_file
 from irc.frontends.options import LoadOptions
+from irc.frontends.registry import reading
 from irc.frontends.tensorflow.convert import convert
 from irc.frontends.tensorflow.graph import Graph, Tensor
 from irc.frontends.tensorflow.graph_ops import PLACEHOLDERS
 from irc.graph_transforms.plan import Plan
-from irc.ir import ModelError, Module, OptionError, verify
+from irc.ir import Module, OptionError, verify
 from irc.ir.errors import suggest
 
 
 def load(path: Path, inputs: Sequence[str], outputs: Sequence[str], plan: Plan) -> Module:
-    try:
-        proto, contents = read_message("GraphDef", memoryview(map_file(path)), str(path))
-    except OSError as error:
-        raise ModelError(f"cannot read {path}: {error.strerror or error}") from error
+    with reading(path):
+        proto, contents = read_message("GraphDef", map_file(path), str(path))
     fed, fetched = ([*dict.fromkeys(map(Tensor.parse, names))] for names in (inputs, outputs))
     _bypass(proto.node, plan.removed, {tensor.node for tensor in (*fed, *fetched)})
     nodes = {node.name: node for node in proto.node}

@@ -34,9 +34,9 @@ class Culprit:
         if self.stage == "unknown":
             return f"a stage that cannot be told, since {self.name}"
         where = f"the pass {self.name!r}" if self.stage == "pass" else f"the {self.name} {self.stage}"
-        return where + (
-            f", first at source node {self.node!r}" + (f" ({self.op})" if self.op else "") if self.node else ""
-        )
+        if not self.node:
+            return where
+        return f"{where}, first at source node {self.node!r}" + (f" ({self.op})" if self.op else "")
 
 
 @attrs.frozen
@@ -128,9 +128,8 @@ class Search:
                     part = self.trial.load(outputs=list(names))
                     ours = runtime.run(part, {name: self.feeds[name] for name in part.input_names})
                     truth = self.trial.ask_oracle(self.feeds, list(map(Tap, names)))
-                    wrong = [
-                        name for name in names if Tap(name) in truth and self._differ(ours[name], truth[Tap(name)])
-                    ]
+                    known = [name for name in names if Tap(name) in truth]
+                    wrong = [name for name in known if self._differ(ours[name], truth[Tap(name)])]
                     if wrong or group is vertices:
                         return names[wrong[0]] if wrong else None
         return None

@@ -23,7 +23,6 @@ from irc.verification.oracles import ORACLES, Feeds, Source, Tap
 from irc.verification.runtimes import RUNTIMES
 
 INTERPRETER = "irc's interpreter"
-_LOAD_OPTIONS = ("format", "inputs", "outputs", "input_shapes", "freeze", "weights", "signature", "tags", "plugins")
 
 
 class Trial(contextlib.ExitStack):
@@ -34,8 +33,8 @@ class Trial(contextlib.ExitStack):
         if target != "ir" and target not in RUNTIMES:
             raise UnavailableError(f"irc knows no runtime for the {target} target")
         self.path, self.target, self.tolerance = path, target, tolerance
-        self.load_options = {key: value for key, value in options.items() if key in _LOAD_OPTIONS}
-        self.compile_options = {key: value for key, value in options.items() if key not in (*_LOAD_OPTIONS, "name_map")}
+        self.load_options = {key: options[key] for key in options.keys() & api.LOAD_OPTIONS}
+        self.compile_options = {key: options[key] for key in options.keys() - api.LOAD_OPTIONS - {"name_map"}}
         self.module = self.load()
         chosen = attrs.evolve(
             container_options(options),
@@ -62,7 +61,7 @@ class Trial(contextlib.ExitStack):
         if self.target == "ir":
             return runtime.run(read(report.out), feeds)
         renamed = {port.name: feeds[port.source_name] for port in report.inputs}
-        function, names = f"irc.verification.runtimes:run_{self.target}", [port.name for port in report.outputs]
+        function, names = f"irc.verification.runtimes.{self.target}:run", [port.name for port in report.outputs]
         results = self._child(self.runtime_title).call(function, report.out, renamed, names)
         return {port.source_name: results[port.name] for port in report.outputs}
 

@@ -57,9 +57,8 @@ def _frozen(source: Source, blob: Blob) -> Any:
 
 
 def _only_trains(step: Step) -> bool:
-    return bool(step.is_sink or step.spec.include or step.spec.exclude) or (
-        is_source(step.spec) and step.spec.type != "Input"
-    )
+    is_data_layer = is_source(step.spec) and step.spec.type != "Input"
+    return bool(is_data_layer or step.is_sink or step.spec.include or step.spec.exclude)
 
 
 def _deploy_text(steps: Sequence[Step], feeds: Feeds) -> str:

@@ -61,12 +61,11 @@ def _load(path: Path) -> tuple[Any, Any]:
 
 def _tensors(model: Any) -> dict[str, Any]:
     """The results of the layers by irc's names for them, in which the model's outputs come first."""
-    nodes = [
-        node for _, level in sorted(getattr(model, "_functional", model)._nodes_by_depth.items()) for node in level
-    ]
-    results = [
-        t for node in reversed(nodes) for t in (node.outputs if isinstance(node.outputs, list) else [node.outputs])
-    ]
+    levels = getattr(model, "_functional", model)._nodes_by_depth
+    nodes = [node for depth in sorted(levels) for node in levels[depth]]
+    results = []
+    for node in reversed(nodes):
+        results += node.outputs if isinstance(node.outputs, list) else [node.outputs]
     by_layer: dict[str, dict[int, Any]] = {}
     for tensor in (*model.outputs, *results):
         by_layer.setdefault(tensor._keras_history[0].name, {})[id(tensor)] = tensor

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,20 +21,22 @@ def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
     wanted = list(dict.fromkeys(tap.tensor for tap in taps if tap.tensor in known))
     _cut(graph, feeds, wanted)
 
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(source.path.parent))
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    session = open_session(model.SerializeToString(), source.path.parent)
     results = dict(zip(wanted, session.run(wanted, feeds), strict=True))
     return {tap: results[tap.tensor] for tap in taps if tap.tensor in results}
 
 
+def open_session(model: Path | bytes, folder: Path) -> Any:
+    """`folder` holds the model's external data."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
 def _frozen(source: Source, model: Any, name: str) -> Any:
-    graph = (
-        model.graph
-        if any(i.name == name for i in model.graph.input)
-        else onnx.shape_inference.infer_shapes(model).graph
-    )
+    is_input = any(info.name == name for info in model.graph.input)
+    graph = (model if is_input else onnx.shape_inference.infer_shapes(model)).graph
     for tensor in graph.initializer:
         if tensor.name == name:
             return np.array(source.frozen(name, onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type), tensor.dims))
