@@ -26,6 +26,7 @@ def test_the_tutorial(tmp_path):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     output = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=environment, text=True)
     assert "2 passed" in output
+    subprocess.run([sys.executable, "reciprocals.py"], cwd=tmp_path, check=True)
     assert output.endswith('graph(%x: float32[4]) {\n  return %x as "y"\n}\n')
 
 
