@@ -179,14 +179,28 @@ class ConvTranspose(Convolution):
 class Pool(Windowed):
     """The base of pooling.
 
-    With `ceil_mode` a last window may overhang the padded input, unless it would start in the end padding.
+    With `ceil_mode` a last window may overhang the padded input, unless it would start in the end padding. Without
+    it, a padded axis that is shorter than the window by less than a stride is an error: some frameworks pool one
+    partial window there, and others none.
     """
 
     window: tuple[int, ...]
     ceil_mode: bool = False
 
+    def short_axes(self, sizes: Shape) -> dict[int, int]:
+        """The padded size of each spatial axis that is known to be shorter than the window by less than a stride."""
+        self.check_window(sizes, self.window)
+        short = {}
+        if not self.ceil_mode and not isinstance(self.pads, str):
+            for axis, size in enumerate(sizes):
+                padded, reach = size + sum(self.pads[axis]), (self.window[axis] - 1) * self.dilations[axis] + 1
+                if isinstance(padded, int) and 0 < padded < reach < padded + self.strides[axis]:
+                    short[axis] = padded
+        return short
+
     def infer(self, x: Value) -> TensorType:
         batch, sizes, channels = self.unpack(x)
+        require(not self.short_axes(sizes), f"a window of {list(self.window)} does not fit {x.type}")
         shape = self.pack(batch, self.output_sizes(sizes, self.window, self.ceil_mode), channels)
         return TensorType(common_dtype(x, kinds=REAL), shape)
 

@@ -51,6 +51,13 @@ def window_geometry(
     return geometry
 
 
+def check_pool_fits(sizes: Ints, window: Ints, strides: Ints, dilations: Ints) -> None:
+    """Frameworks differ on a padded axis that is shorter than the window by less than a stride."""
+    for size, extent, stride, dilation in zip(sizes, window, strides, dilations, strict=True):
+        if 0 < size < (extent - 1) * dilation + 1 < size + stride:
+            raise ValueError(f"the input is too small: a pooling window of {list(window)} does not fit {list(sizes)}")
+
+
 def strided_windows(x: Array, counts: Sequence[int], window: Ints, strides: Ints, dilations: Ints) -> Array:
     """A `[batch, *counts, *window, channels]` view of padded channels-last data."""
     first, *spatial, last = x.strides
@@ -122,6 +129,15 @@ def conv_transpose(
     return finish_convolution(result, bias, activation, x.dtype, layout)
 
 
+def pool_windows(
+    x: Array, window: Ints, strides: Ints, dilations: Ints, pads: Padding, ceil_mode: bool, fill: Any = 0
+) -> Array:
+    if not ceil_mode and not isinstance(pads, str):
+        padded = tuple(size + sum(pair) for size, pair in zip(x.shape[1:-1], pads, strict=True))
+        check_pool_fits(padded, window, strides, dilations)
+    return padded_windows(x, window, strides, dilations, pads, ceil_mode, fill)
+
+
 def reduce_windows(combine: np.ufunc, windows: Array, rank: int) -> Array:
     window = windows.shape[rank + 1 : -1]
     if math.prod(window) > math.prod(windows.shape[1 : rank + 1]):
@@ -137,7 +153,7 @@ def reduce_windows(combine: np.ufunc, windows: Array, rank: int) -> Array:
 def max_pool(
     x: Array, *, layout: str, strides: Ints, dilations: Ints, pads: Padding, window: Ints, ceil_mode: bool
 ) -> Array:
-    windows = padded_windows(to_channels_last(x, layout), window, strides, dilations, pads, ceil_mode, lowest(x.dtype))
+    windows = pool_windows(to_channels_last(x, layout), window, strides, dilations, pads, ceil_mode, lowest(x.dtype))
     return from_channels_last(reduce_windows(np.maximum, windows, len(window)), layout)
 
 
@@ -146,7 +162,7 @@ def avg_pool(
     layout: str, strides: Ints, dilations: Ints, pads: Padding, window: Ints, ceil_mode: bool, count_pads: bool,
 ) -> Array:  # fmt: skip
     data = widen(to_channels_last(x, layout))
-    totals = reduce_windows(np.add, padded_windows(data, window, strides, dilations, pads, ceil_mode), len(window))
+    totals = reduce_windows(np.add, pool_windows(data, window, strides, dilations, pads, ceil_mode), len(window))
     sizes, counted = data.shape[1:-1], []
     for axis, (count, before, after, _) in enumerate(
         window_geometry(sizes, window, strides, dilations, pads, ceil_mode)

@@ -9,7 +9,7 @@ import numpy as np
 
 from irc.runtime.kernels.common import Array, deliver
 from irc.runtime.kernels.convolution import Pair, conv_depthwise, conv_im2col, max_pool_image, pointwise
-from irc.runtime.kernels.spatial import avg_pool
+from irc.runtime.kernels.spatial import avg_pool, check_pool_fits
 from irc.runtime.kernels.winograd import conv_winograd
 from irc.runtime.native.library import NATIVE, call_kernel, twin_of
 from irc.runtime.native.loops import contiguous, native_reshape, with_adjacent_channels
@@ -140,6 +140,8 @@ def native_avg_pool(
     shares = new_array((*window, x.shape[3]))
     shares[...] = 1 / math.prod(window)
     result: Array = native_conv_depthwise(x, shares, strides=strides, dilations=dilations, out=out)
+    if not result.size:
+        check_pool_fits(x.shape[1:3], window, strides, dilations)
     return result
 
 
@@ -149,4 +151,6 @@ def native_max_pool_image(x: Array, *, window: Pair, strides: Pair, out: Array |
     out = writable(out, (*sizes, x.shape[3]), strided=True)
     if out.size:
         call_kernel("slide_window", *corners, taps, len(taps), None, None, *result_fields(out))
+    else:
+        check_pool_fits(x.shape[1:3], window, strides, (1, 1))
     return out

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from irc.frontends.lowering import Unsupported, static_array
 from irc.frontends.onnx.contrib.table import biased, contrib, require_defaults, standard
 from irc.frontends.onnx.lowering import SourceNode
-from irc.frontends.onnx.ops.common import as_matrix
+from irc.frontends.onnx.ops.pooling import window_sums
 from irc.ir import Array, Builder, DType, Value, ops
 
 _POOL_ATTRIBUTES = ("auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides", "channels_last")
@@ -40,17 +41,18 @@ def binary(b: Builder, node: SourceNode) -> Value:
 @contrib("QLinearAveragePool", "QLinearGlobalAveragePool", inputs=5, attributes=_POOL_ATTRIBUTES)
 def unary(b: Builder, node: SourceNode) -> Value:
     require_defaults(node, channels_last=0)
-    result = standard(b, node.op.partition("QLinear")[2], _real(b, node, 0), **node.attributes)
+    x = _real(b, node, 0)
+    if node.get("count_include_pad"):
+        # Unlike AveragePool, it also counts what overhangs the padding.
+        result = b.div(window_sums(b, node, x), math.prod(node["kernel_shape"]))
+    else:
+        result = standard(b, node.op.partition("QLinear")[2], x, **node.attributes)
     return _codes(b, node, result, 3, node.input().dtype)
 
 
 @contrib("QLinearSoftmax", inputs=5, attributes=["axis", "opset"])
 def softmax(b: Builder, node: SourceNode) -> Value:
-    x = _real(b, node, 0)
-    if node["opset"] >= 13:
-        result = b.emit(ops.Softmax(node.axis(-1)), x)
-    else:
-        result = b.reshape(b.emit(ops.Softmax(1), as_matrix(b, x, node.axis(1))), b.shape(x))
+    result = standard(b, "Softmax", _real(b, node, 0), opset=node["opset"], axis=node.get("axis", -1))
     return _codes(b, node, result, 3, node.input().dtype)
 
 

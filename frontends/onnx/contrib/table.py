@@ -37,9 +37,9 @@ def contrib(*names: str, inputs: int | None, attributes: Collection[str] = ()) -
     return register
 
 
-def standard(b: Builder, op: str, *inputs: Value | None, **attributes: Any) -> Value:
+def standard(b: Builder, op: str, *inputs: Value | None, opset: int = _OPSET, **attributes: Any) -> Value:
     """The first output of a standard ONNX op."""
-    result = LOWERINGS[op](b, SourceNode(op, op, _OPSET, inputs, attributes, [True]))
+    result = LOWERINGS[op](b, SourceNode(op, op, opset, inputs, attributes, [True]))
     first = result if isinstance(result, Value) else result[0]
     assert first is not None
     return first

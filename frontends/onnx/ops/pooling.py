@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from irc.frontends.compositions import clamp, filled
+from irc.frontends.compositions import affine, clamp, filled
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import at_least_float32
 from irc.frontends.onnx.ops.windows import window_attributes
 from irc.frontends.sizes import positions, size_of
 from irc.ir import Builder, Value, ops
+
+PoolT = TypeVar("PoolT", bound=ops.Pool)
 
 
 def _pool_attributes(node: SourceNode) -> dict[str, Any]:
@@ -22,17 +24,32 @@ def _pool_attributes(node: SourceNode) -> dict[str, Any]:
     return {"window": window, "ceil_mode": ceil_mode, **window_attributes(node, node.input().shape[2:], window)}
 
 
+def _pool_op(kind: type[PoolT], node: SourceNode, **options: Any) -> PoolT:
+    """ONNX Runtime rounds the count of windows toward zero, so an axis that is a little too short still has one.
+
+    The taps of that window that lie beyond the padding are left out here.
+    """
+    op = kind(**_pool_attributes(node), **options)
+    window, strides = list(op.window), list(op.strides)
+    for axis, padded in op.short_axes(node.input().shape[2:]).items():
+        window[axis] = (padded - 1) // op.dilations[axis] + 1
+        strides[axis] = max(strides[axis], op.dilations[axis])
+    return op.replace(window=tuple(window), strides=tuple(strides))
+
+
 @LOWERINGS.register("AveragePool")
 def average_pool(b: Builder, node: SourceNode) -> Value:
-    x, op = node.input(), ops.AvgPool(count_pads=node.get("count_include_pad", 0), **_pool_attributes(node))
+    x, op = node.input(), _pool_op(ops.AvgPool, node, count_pads=node.get("count_include_pad", 0))
     if op.count_pads and max(op.dilations) > 1 and op.infer(x).shape[2:] != op.output_sizes(x.shape[2:], op.window):
         raise Unsupported("ONNX and ONNX Runtime disagree on whether the overhang of a dilated window counts")
-    return b.emit(op, x)
+    # Before opset 19, ONNX Runtime counts the taps that `_pool_op` leaves out as padding.
+    share = math.prod(op.window) / math.prod(node["kernel_shape"]) if op.count_pads and node.opset < 19 else 1
+    return affine(b, b.emit(op, x), share)
 
 
 @LOWERINGS.register("MaxPool")
 def max_pool(b: Builder, node: SourceNode) -> list[Value]:
-    x, op = node.input(), ops.MaxPool(**_pool_attributes(node))
+    x, op = node.input(), _pool_op(ops.MaxPool, node)
     peaks = b.emit(op, x)
     if not node.wants(1):
         return [peaks]
@@ -92,16 +109,17 @@ def lp_pool(b: Builder, node: SourceNode) -> Value:
     if node.op == "GlobalLpPool":
         totals = b.emit(ops.ReduceSum(tuple(range(2, x.rank)), keepdims=True), powers)
     else:
-        totals = _window_sums(b, powers, _pool_attributes(node))
+        totals = window_sums(b, node, powers)
     return b.cast(b.emit(ops.Pow(), totals, 1 / order), node.input().dtype)
 
 
-def _window_sums(b: Builder, x: Value, attributes: dict[str, Any]) -> Value:
-    means = b.emit(ops.AvgPool(count_pads=True, **attributes), x)
-    if attributes["ceil_mode"]:
+def window_sums(b: Builder, node: SourceNode, x: Value) -> Value:
+    """The sum of each of the node's windows over `x`, which has the shape of its input."""
+    op = _pool_op(ops.AvgPool, node, count_pads=True)
+    means = b.emit(op, x)
+    if op.ceil_mode and not isinstance(op.pads, str):
         # A window's overhang does not count in its mean, so turn it into padding.
-        pads = [(low, high + step) for (low, high), step in zip(attributes["pads"], attributes["strides"], strict=True)]
-        widened: dict[str, Any] = attributes | {"pads": pads, "ceil_mode": False}
-        padded = b.emit(ops.AvgPool(count_pads=True, **widened), x)
+        pads = tuple((before, after + step) for (before, after), step in zip(op.pads, op.strides, strict=True))
+        padded = b.emit(op.replace(pads=pads, ceil_mode=False), x)
         means = b.emit(ops.Slice(tuple(range(x.rank)), (1,) * x.rank), padded, b.sizes([0] * x.rank), b.shape(means))
-    return b.mul(means, math.prod(attributes["window"]))
+    return b.mul(means, math.prod(op.window))

@@ -92,6 +92,8 @@ CASES = [
     case("QLinearGlobalAveragePool", IMAGE, SCALE, ZERO, *RESULT),
     case("QLinearAveragePool", IMAGE, SCALE, ZERO, *RESULT, kernel_shape=[2, 2]),
     case("QLinearSoftmax", IMAGE, SCALE, ZERO, np.float32(1 / 256), np.uint8(0), opset=13, axis=1),
+    case("QLinearSoftmax", IMAGE, SCALE, ZERO, np.float32(1 / 256), np.uint8(0), opset=11),
+    case("QLinearSoftmax", IMAGE, SCALE, ZERO, np.float32(1 / 256), np.uint8(0), opset=11, axis=2),
     case("QLinearConcat", np.array(SCALE), ZERO, IMAGE, *RESULT, IMAGE, SCALE, ZERO, axis=1),
     case(
         "QGemm",

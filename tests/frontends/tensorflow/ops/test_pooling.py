@@ -1,13 +1,19 @@
 from itertools import product
 
+import pytest
+
+from irc.ir import ExecutionError, ModelError
 from tests.frontends.tensorflow.ops.harness import (
     BOTH,
     Const,
+    assert_same,
     case,
     check,
     data,
     each,
     in_both_formats,
+    run_irc,
+    run_tensorflow,
 )
 
 IMAGE, VOLUME = data(2, 7, 8, 3), data(1, 4, 5, 6, 2)
@@ -54,3 +60,20 @@ CASES = [
 @each(CASES)
 def test_matches_tensorflow(case):
     check(case)
+
+
+@pytest.mark.parametrize("op", ["AvgPool", "MaxPool"])
+def test_an_axis_that_is_a_little_short_is_refused(op):
+    short = case(op, data(1, 2, 5, 1), ksize=[1, 3, 3, 1], strides=[1, 2, 2, 1], padding="VALID")
+    with pytest.raises(ValueError, match="Negative dimension"):
+        short.expected()
+    with pytest.raises(ModelError, match="does not fit"):
+        run_irc(*short.graph())
+    with pytest.raises(ExecutionError, match="too small"):
+        run_irc(*short.graph(dynamic=True))
+
+
+@pytest.mark.parametrize("op", ["AvgPool", "MaxPool"])
+def test_an_axis_that_is_a_whole_stride_short_is_empty(op):
+    graph = case(op, data(1, 1, 5, 1), ksize=[1, 3, 3, 1], strides=[1, 2, 2, 1], padding="VALID").graph(dynamic=True)
+    assert_same(run_irc(*graph), run_tensorflow(*graph))
