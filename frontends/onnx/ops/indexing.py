@@ -8,11 +8,19 @@ from irc.frontends.compositions import filled, reverse_rows
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import moves_data, natural_axes, scalar, size_vector
 from irc.frontends.sizes import as_size, positions, size_of
-from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir import Builder, Dim, DType, Value, checks, ops
 from irc.ir.ops.indexing import Reduction
 
 _FAR = (10**9, 2**31 - 1)
 """How Paddle and tf2onnx say "to the end". Taken literally, these would cloud a symbolic size."""
+_LARGEST = (2**31 - 1, 2**63 - 1)
+"""ONNX Runtime reads these as "to the end" in either direction."""
+
+
+def _meant_stop(stop: int, step: int, size: Dim) -> int:
+    if step < 0 and stop in _LARGEST:
+        return -ops.END
+    return ops.END if stop in _FAR and not isinstance(size, int) else max(stop, -ops.END)
 
 
 @moves_data("Slice")
@@ -26,9 +34,8 @@ def slice_(b: Builder, node: SourceNode) -> Value:
     axes = natural_axes(node.ints("axes", 3) or range(len(known)), x.rank)
     steps = node.ints("steps", 4) or (1,) * len(axes)
     if stops.const is not None:
-        dynamic = [not isinstance(x.shape[axis], int) for axis in axes]
-        ends = zip(stops.const.tolist(), dynamic, strict=True)
-        stops = b.sizes([ops.END if is_dynamic and stop in _FAR else max(stop, -ops.END) for stop, is_dynamic in ends])
+        ends = zip(stops.const.tolist(), steps, axes, strict=True)
+        stops = b.sizes([_meant_stop(stop, step, x.shape[axis]) for stop, step, axis in ends])
     # Going backward from before the start, ONNX takes the first element where Python takes none.
     early = [
         step < 0 and not (isinstance(start, int) and start >= -1) for start, step in zip(known, steps, strict=True)

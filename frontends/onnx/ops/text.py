@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from irc.frontends.compositions import filled
@@ -21,20 +23,24 @@ def tf_idf(b: Builder, node: SourceNode) -> Value:
         raise Unsupported(f"max_skip_count may be at most {_MAX_SKIP}, since each count takes nodes of its own")
     tokens = b.unsqueeze(b.cast(node.input(), DType.INT64), [0] * (node.input().rank == 1))
     pool, columns = np.array(node["pool_int64s"], np.int64), np.array(node["ngram_indexes"], np.int64)
+    if node["mode"] == "IDF" and len(set(columns)) < len(columns):
+        raise Unsupported("in IDF mode, each n-gram needs a column of its own")
     counts = filled(b, [b.size(tokens, 0), int(columns.max()) + 1], 0, DType.FLOAT32)
+    weights = np.array(node.get("weights") or np.ones(len(columns)), np.float32)
     first = 0
     for length, flat in enumerate(np.split(pool, node["ngram_counts"][1:]), 1):
         grams = flat.reshape(-1, length)
+        # Columns and weights are both listed in the order of the pool.
+        entries, first = slice(first, first + len(grams)), first + len(grams)
         if node["min_gram_length"] <= length <= node["max_gram_length"] and len(grams):
-            for skip in range(node["max_skip_count"] + 1 if length > 1 else 1):
-                found = _occurrences(b, tokens, grams, skip + 1)
-                targets = b.expand(b.const(columns[first : first + len(grams)]), b.shape(found))
-                counts = b.emit(ops.ScatterElements(1, "add"), counts, targets, found)
-        first += len(grams)
-    if node["mode"] == "IDF":
-        counts = b.emit(ops.Min(), counts, 1)
-    if node["mode"] != "TF" and node.get("weights"):
-        counts = b.mul(counts, np.array(node["weights"], np.float32))
+            steps = range(1, node["max_skip_count"] + 2) if length > 1 else [1]
+            found = functools.reduce(b.add, (_occurrences(b, tokens, grams, step) for step in steps))
+            if node["mode"] == "IDF":
+                found = b.emit(ops.Min(), found, 1)
+            if node["mode"] != "TF":
+                found = b.mul(found, weights[entries])
+            targets = b.expand(b.const(columns[entries]), b.shape(found))
+            counts = b.emit(ops.ScatterElements(1, "add"), counts, targets, found)
     return b.squeeze(counts, [0] * (node.input().rank == 1))
 
 

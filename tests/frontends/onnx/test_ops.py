@@ -19,6 +19,7 @@ CONSTANTS = {
     "pair": np.array([1, 2]),
     "far": np.array([-100]),
     "farther": np.array([-200]),
+    "largest": np.array([2**63 - 1]),
     "last": np.array([-1]),
     "keep": np.array([0, 0, -1]),
     "two": np.array([2]),
@@ -32,6 +33,7 @@ BODIES = [
     (11, "y = Clip(x, , half)"),
     (7, "y = Slice<starts=[1,-3], ends=[1000,-1], axes=[2,3]>(x)"),
     (13, "y = Slice(x, far, farther, last, last)"),
+    (13, "y = Slice(x, two, largest, last, last)"),
     (7, "y = Pad<pads=[0,0,1,2,0,0,3,0], value=1.5>(x)"),
     (7, 'y = Pad<pads=[0,0,1,2,0,0,3,0], mode="reflect">(x)'),
     (11, "y = Pad(x, up, half)"),
@@ -124,9 +126,10 @@ def test_integer_division_rounds_toward_zero(tmp_path):
     check(tmp_path, model, {"a": np.array([7, -7, 7, -7]), "b": np.array([2, 2, -2, -2])})
 
 
-def test_weighted_n_grams(tmp_path):
-    attributes = "min_gram_length=1, max_gram_length=2, max_skip_count=1, ngram_counts=[0,2], ngram_indexes=[0,1,2,3]"
-    attributes += ', pool_int64s=[1,2,1,2,2,2], weights=[0.5,2.0,3.0,4.0], mode="TFIDF"'
+@pytest.mark.parametrize("mode", ["TF", "IDF", "TFIDF"])
+def test_weighted_n_grams(tmp_path, mode):
+    attributes = "min_gram_length=1, max_gram_length=2, max_skip_count=1, ngram_counts=[0,2], ngram_indexes=[3,0,2,1]"
+    attributes += f', pool_int64s=[1,2,1,2,2,2], weights=[0.5,2.0,3.0,4.0], mode="{mode}"'
     model = parse(f"g (int64[n,m] x) => (y) {{ y = TfIdfVectorizer<{attributes}>(x) }}")
     check(tmp_path, model, {"x": np.array([[1, 2, 2, 3, 2], [2, 1, 1, 2, 0]])}, {"x": np.array([[2]])})
 
