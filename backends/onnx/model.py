@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from irc.backends.names import UniqueNames
 from irc.backends.onnx.graph import SMALL, Call, Graph, Tensor
 from irc.backends.onnx.storage import Storage, embed
 from irc.formats.onnx import DTYPE_CODES, SCHEMA, ModelInfo
@@ -28,7 +28,8 @@ def save(module: Module, opset: int, path: Path) -> None:
 
     model = SCHEMA["ModelProto"](producer_name="irc")
     model.ir_version = max(version for first, version in _IR_VERSIONS.items() if first <= opset)
-    serializer = _Serializer(model.graph, {"", *module.input_names, *module.output_names}, Storage(model.graph))
+    unique = UniqueNames({"", *module.input_names, *module.output_names})
+    serializer = _Serializer(model.graph, unique, Storage(model.graph))
     serializer.write_main(module, graph, info)
     model.opset_import.add(domain="", version=opset)
     for domain in sorted(serializer.domains - {""}):
@@ -58,12 +59,11 @@ def _prune(graph: Graph, read: set[Tensor | None]) -> None:
 @attrs.define
 class _Serializer:
     main: Any
-    taken: set[str]
+    unique: UniqueNames
     storage: Storage
     domains: set[str] = attrs.Factory(set)
     names: dict[Tensor, str] = attrs.Factory(dict)
     read: set[Tensor | None] = attrs.Factory(set)
-    serials: Counter[str] = attrs.Factory(Counter)
 
     def write_main(self, module: Module, graph: Graph, info: ModelInfo) -> None:
         _prune(graph, self.read)
@@ -83,12 +83,12 @@ class _Serializer:
         self.write_nodes(self.main, graph, module.output_names)
 
     def write_subgraph(self, proto: Any, graph: Graph) -> None:
-        proto.name = self.fresh("g")
+        proto.name = self.unique.fresh("g")
         for tensor in graph.inputs:
             assert tensor.type
-            self.names[tensor] = self.fresh(tensor.hint)
+            self.names[tensor] = self.unique.fresh(tensor.hint)
             _declare(proto.input.add(name=self.names[tensor]), tensor.type)
-        names = [self.fresh(tensor.hint) for tensor, _ in graph.outputs]
+        names = [self.unique.fresh(tensor.hint) for tensor, _ in graph.outputs]
         for name, (_, type_) in zip(names, graph.outputs, strict=True):
             _declare(proto.output.add(name=name), type_)
         self.write_nodes(proto, graph, names)
@@ -123,7 +123,7 @@ class _Serializer:
             return self.names[tensor]
         known = local if tensor.constant.value.size <= SMALL else self.names
         if tensor not in known:
-            known[tensor] = self.fresh(tensor.hint)
+            known[tensor] = self.unique.fresh(tensor.hint)
             if known is local:
                 embed(proto.initializer.add(name=known[tensor]), tensor.constant)
             else:
@@ -132,7 +132,7 @@ class _Serializer:
 
     def write_call(self, proto: Any, call: Call, inputs: Sequence[str]) -> None:
         node = proto.node.add(op_type=call.op_type)
-        outputs = [self.names.get(t) or self.names.setdefault(t, self.fresh(t.hint)) for t in call.outputs]
+        outputs = [self.names.get(t) or self.names.setdefault(t, self.unique.fresh(t.hint)) for t in call.outputs]
         if call.template is not None:
             node.CopyFrom(call.template)
             del node.input[:], node.output[:]
@@ -161,14 +161,6 @@ class _Serializer:
                 proto.type, proto.floats[:] = AttributeType.FLOATS, value
             case _:
                 proto.type, proto.ints[:] = AttributeType.INTS, value
-
-    def fresh(self, hint: str) -> str:
-        name = hint
-        while name in self.taken:
-            self.serials[hint] += 1
-            name = f"{hint}_{self.serials[hint]}"
-        self.taken.add(name)
-        return name
 
 
 def _dim_names(type_: Type, declared: Sequence[str | None] | None) -> list[str | None]:

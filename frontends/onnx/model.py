@@ -17,7 +17,7 @@ from irc.frontends.onnx.functions import opsets_of
 from irc.frontends.onnx.graph import Plan, all_nodes, initializers_of, plan_graph, produced
 from irc.frontends.onnx.importer import Blocked, Frame, Importer
 from irc.frontends.onnx.storage import ModelFile, Proto
-from irc.frontends.options import LoadOptions, ShapeSpec, declare_input
+from irc.frontends.options import LoadOptions, ShapeSpec, declare_input, reserve_size_names
 from irc.ir import (
     Array,
     DType,
@@ -59,7 +59,7 @@ class _Loader:
     def load(self) -> Module:
         plan = self._plan()
         shapes = [*map(declarations.declared_shape, self.own_inputs.values()), *self.options.input_shapes.values()]
-        self.module.reserve_names(size for shape in shapes for size in shape or () if isinstance(size, str))
+        reserve_size_names(self.module, shapes)
         arguments = {}
         for name in plan.inputs:
             try:

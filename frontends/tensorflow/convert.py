@@ -11,7 +11,7 @@ import attrs
 
 from irc.formats.tensorflow import ForeignValueError
 from irc.frontends.lowering import Unsupported
-from irc.frontends.options import LoadOptions, declare_input
+from irc.frontends.options import LoadOptions, declare_input, reserve_size_names
 from irc.frontends.tensorflow.feeds import Feeds
 from irc.frontends.tensorflow.frames import structure
 from irc.frontends.tensorflow.graph import Graph, Tensor
@@ -54,8 +54,7 @@ class _Conversion:
         self.importer = Importer(self.b, graph, self._constant)
         self.exposed: dict[Variable, str] = {}
         self._arguments: dict[str, Item] = {}
-        shapes = request.options.input_shapes.values()
-        self.b.module.reserve_names(size for shape in shapes for size in shape if isinstance(size, str))
+        reserve_size_names(self.b.module, request.options.input_shapes.values())
         feeds = Feeds(graph, request, functools.partial(_compute, graph, values))
         for tensor, name in request.feeds.items():
             if graph.nodes[tensor.node].op in VARIABLES:
