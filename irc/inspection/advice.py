@@ -12,7 +12,7 @@ import attrs
 
 from irc import api
 from irc.inspection import training
-from irc.inspection.outline import Endpoint, Outline, Vertex, downstream
+from irc.inspection.outline import Outline, Vertex, downstream
 from irc.ir import Error, Gap, Module, UnsupportedError
 
 _SAMPLE_SHAPES = {"caffe": [1, 3, 224, 224], "onnx": [1, 3, 224, 224]}
@@ -49,20 +49,15 @@ def _switches(path: Path, outline: Outline, needed: Sequence[Vertex], options: M
     def load(freeze: Mapping[str, str]) -> Module:
         return api.load(path, **_past_pipeline(outline, needed, {**options, "freeze": freeze}))
 
-    return training.switches(_among(outline, [*outline.inputs, *outline.optional_inputs], needed), load)
+    return training.switches(outline.among([*outline.inputs, *outline.optional_inputs], needed), load)
 
 
 def _past_pipeline(outline: Outline, needed: Sequence[Vertex], options: Mapping[str, Any]) -> Mapping[str, Any]:
     """The options, with what an input queue or a dataset gives as inputs."""
     if not (batches := training.pipeline_ends(needed)):
         return options
-    others = [port.name for port in _among(outline, outline.inputs, needed) if port.name not in options["freeze"]]
+    others = [port.name for port in outline.among(outline.inputs, needed) if port.name not in options["freeze"]]
     return {**options, "inputs": [*batches, *others]}
-
-
-def _among(outline: Outline, ports: Sequence[Endpoint], vertices: Sequence[Vertex]) -> list[Endpoint]:
-    wanted = set(vertices)
-    return [port for port in ports if outline.writer(port.name) in wanted]
 
 
 def _attempt(path: Path, format: str, outline: Outline, options: Mapping[str, Any]) -> Attempt:

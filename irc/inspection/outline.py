@@ -67,6 +67,8 @@ class Outline:
     """Whether the file says what its outputs are. Otherwise they are a guess."""
     optional_inputs: Sequence[Endpoint] = ()
     """Those that have a default, and so are frozen unless a flag names them."""
+    spare_inputs: Sequence[Endpoint] = ()
+    """Those that no output needs, such as labels."""
     writers: Mapping[str, Vertex] = attrs.field(init=False)
 
     @writers.default
@@ -75,6 +77,11 @@ class Outline:
 
     def writer(self, name: str) -> Vertex | None:
         return self.writers.get(self.aliases.get(name, name))
+
+    def among(self, ports: Iterable[Endpoint], vertices: Iterable[Vertex]) -> list[Endpoint]:
+        """The ports that these vertices write."""
+        wanted = set(vertices)
+        return [port for port in ports if self.writer(port.name) in wanted]
 
     def upstream(self, tensors: Iterable[str], stop: Iterable[str] = ()) -> list[Vertex]:
         """What computes these tensors, back to those in `stop`. Cycles aside, each comes after all that it reads."""

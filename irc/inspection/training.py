@@ -17,9 +17,9 @@ SWITCHES = {r"train|learning_?phase": "false", r"keep": "1", r"drop": "0"}
 """The values that turn training off, by what people call such inputs."""
 
 _SETTINGS = {"bool": ("false", "true"), "float32": ("1", "0")}
-_MAX_TRIED_SWITCHES = 8  # each costs two imports
+_MAX_TRIED_SWITCHES = 8  # each costs three imports
 _PIPELINE_END = re.compile(r"QueueDequeue|IteratorGetNext")
-_LAYER = re.compile(r"Conv|MatMul")
+_READOUTS = ("Softmax", "LogSoftmax", "Sigmoid", "ArgMax", "Identity")
 _SIZE_OPS = ("Shape", "Slice", "ConcatV2")
 
 
@@ -31,14 +31,20 @@ def pipeline_ends(vertices: Sequence[Vertex]) -> list[str]:
 
 
 def predictions(outline: Outline) -> list[str]:
-    """What a training graph compares with its labels, or else what it ends in after that, such as a softmax."""
+    """What a training graph compares with its labels, or a softmax or the like that it computes from that.
+
+    The labels are taken to be the data that reaches the least.
+    """
     updates = [name for vertex in outline.vertices if vertex.leftover == "optimiser" for name in vertex.writes]
     sinks = [port.name for port in outline.outputs]
     forward = [v for v in outline.upstream([*sinks, *updates]) if v.leftover not in ("gradients", "optimiser")]
-    data = [port.name for port in outline.inputs if port.shape != () and not _by_name(port)] + pipeline_ends(forward)
+    ports = outline.among([*outline.inputs, *outline.spare_inputs], forward)
+    data = [port.name for port in ports if port.shape] + pipeline_ends(forward)
+    if len(data) < 2:  # an input of unknown rank may just as well be a scalar, so it counts only now
+        data += [port.name for port in ports if port.shape is None and not _by_name(port)]
     if not updates or len(data) < 2:
         return []
-    labelled = downstream(forward, _labels(forward, data))
+    labelled = min((downstream(forward, [name]) for name in data), key=len)
     predicted = downstream(forward, data) - labelled - set(data)
 
     def origin(name: str) -> str:
@@ -47,21 +53,11 @@ def predictions(outline: Outline) -> list[str]:
             name = writer.reads[0]
         return name
 
-    def without_sizes(names: Sequence[str]) -> list[str]:
-        return [name for name in dict.fromkeys(names) if outline.writers[name].op not in _SIZE_OPS]
-
     scorers = [vertex for vertex in forward if not labelled.isdisjoint(vertex.writes)]
-    compared = without_sizes([origin(name) for vertex in scorers for name in vertex.reads if name in predicted])
-    final = downstream(forward, compared) - labelled
-    return without_sizes([name for name in sinks if name in final]) or compared
-
-
-def _labels(forward: Sequence[Vertex], data: Sequence[str]) -> list[str]:
-    """The data that passes through no layer. Where that does not tell them apart, the one that reaches the least."""
-    layers = {name for vertex in forward if _LAYER.search(vertex.op) for name in vertex.writes}
-    reached = {name: downstream(forward, [name]) for name in data}
-    unlayered = [name for name in data if reached[name].isdisjoint(layers)]
-    return unlayered if 0 < len(unlayered) < len(data) else [min(data, key=lambda name: len(reached[name]))]
+    read = dict.fromkeys(origin(name) for vertex in scorers for name in vertex.reads if name in predicted)
+    compared = [name for name in read if outline.writers[name].op not in _SIZE_OPS]
+    readouts = downstream([vertex for vertex in forward if vertex.op in _READOUTS], compared)
+    return [name for name in sinks if name in readouts] or compared
 
 
 def switches(ports: Sequence[Endpoint], load: Callable[[Mapping[str, str]], Module]) -> dict[str, str]:
@@ -72,22 +68,24 @@ def switches(ports: Sequence[Endpoint], load: Callable[[Mapping[str, str]], Modu
     scalars = [port for port in ports if port.dtype in _SETTINGS and not port.shape]
     frozen: dict[str, str] = {}
 
-    def traces(name: str, setting: str) -> float:
+    def traces(freeze: Mapping[str, str]) -> float:
         try:
             with warnings.catch_warnings(action="ignore", category=CompileWarning):
-                return sum(map(_trains, api.optimize(load(frozen | {name: setting}), level=1).walk()))
+                return sum(map(_trains, api.optimize(load(freeze), level=1).walk()))
         except Error:
             return math.inf
 
+    def best_setting(port: Endpoint) -> str | None:
+        if not (unfrozen := traces(frozen)):
+            return None
+        counts = {setting: traces(frozen | {port.name: setting}) for setting in _SETTINGS[str(port.dtype)]}
+        better, worse = sorted(counts, key=counts.__getitem__)
+        return better if counts[better] < min(counts[worse], unfrozen) else None
+
     # Flags come first, since one may make a rate needless.
     for index, port in enumerate(sorted(scalars, key=lambda port: port.dtype != "bool")):
-        choice = _by_name(port)
-        if index < _MAX_TRIED_SWITCHES:
-            counts = {setting: traces(port.name, setting) for setting in _SETTINGS[str(port.dtype)]}
-            if len(set(counts.values())) > 1:
-                choice = min(counts, key=counts.__getitem__)
-        if choice:
-            frozen[port.name] = choice
+        if setting := (index < _MAX_TRIED_SWITCHES and best_setting(port)) or _by_name(port):
+            frozen[port.name] = setting
     return frozen
 
 

@@ -86,6 +86,13 @@ def test_a_training_graph_gives_its_prediction_not_its_loss(irc_command, inspect
     assert [port["name"] for port in (*found["inputs"], *found["outputs"])] == ["x", "guess"]
 
 
+def test_data_that_skips_the_layers_is_no_label(inspect):
+    layers = [node("detail", "Relu", "x"), node("guess", "Add", "detail", "blurred"), node("spread", "Sqrt", "guess")]
+    layers += [node("miss", "Sub", "guess", "labels"), node("step", "ApplyGradientDescent", "miss")]
+    found = inspect(models.write_graph(*map(placeholder, ("x", "blurred", "labels")), *layers))
+    assert found["command"].endswith("--outputs guess")
+
+
 @pytest.mark.parametrize("source", ["placeholders", "queue", "dataset"])
 def test_the_command_for_a_training_graph_gives_its_predictions(irc_command, inspect, source):
     images, expected = write_training_graph(source)
@@ -96,6 +103,11 @@ def test_the_command_for_a_training_graph_gives_its_predictions(irc_command, ins
     (port,) = report["inputs"]
     (actual,) = load_package(report["out"]).run({port["name"]: images}).values()
     np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+def test_a_scalar_that_switches_nothing_stays_an_input(inspect):
+    noisy = "g (float[3] x, float temperature) => (float[3] y) { n = RandomNormalLike(x) y = Div(n, temperature) }"
+    assert "--freeze" not in inspect(models.write_onnx(noisy))["command"]
 
 
 def test_trying_a_target_does_not_warn(irc_command):

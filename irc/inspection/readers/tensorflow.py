@@ -73,15 +73,16 @@ def _outline(graph: Graph, signature: Signature) -> Outline:
             vertices += _vertices(body, f"{name}/")
             pending += [callee for node in body.values() for callee in _callees(graph, node)]
 
-    needed = {vertex.name for vertex in used}
+    needed = {*signature.inputs, *(vertex.name for vertex in used)}
     defaulted = [name for name, node in nodes.items() if node.op == "PlaceholderWithDefault"]
     return Outline(
         vertices,
-        [_endpoint(key, tensor, nodes) for key, tensor in inputs.items() if signature.inputs or key in needed],
+        [_endpoint(key, tensor, nodes) for key, tensor in inputs.items() if key in needed],
         [_endpoint(key, tensor, nodes) for key, tensor in outputs.items()],
         aliases,
         is_marked=bool(signature.outputs),
         optional_inputs=[_endpoint(name, Tensor(name), nodes) for name in defaulted],
+        spare_inputs=[_endpoint(key, tensor, nodes) for key, tensor in inputs.items() if key not in needed],
     )
 
 
