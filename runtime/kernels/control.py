@@ -19,6 +19,8 @@ def random(sizes: Array, *, distribution: str, dtype: str) -> Array:
     generator, extent = np.random.default_rng(), sizes.tolist()
     if distribution == "normal":
         return np.asarray(generator.standard_normal(extent), dtype)
+    if dtype in ("float32", "float64"):
+        return np.asarray(generator.random(extent, np.dtype(dtype)))
     # Whole multiples of the type's spacing, since rounding a finer draw could give 1.
     steps = 2 ** (np.finfo(dtype).nmant + 1)
     return np.asarray(generator.integers(steps, size=extent) / steps, dtype)

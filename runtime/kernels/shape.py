@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -47,16 +48,21 @@ def concat(*parts: Array, axis: int, out: Array | None = None) -> Array:
 
 
 def split(x: Array, sizes: Array, *, axis: int) -> tuple[Array, ...]:
-    if sizes.sum() != x.shape[axis] or (sizes < 0).any():
-        raise ValueError(f"cannot split an axis of {x.shape[axis]} into {sizes.tolist()}")
-    return tuple(np.split(x, np.cumsum(sizes)[:-1], axis)) if sizes.size else ()
+    lengths = sizes.tolist()
+    if sum(lengths) != x.shape[axis] or min(lengths, default=0) < 0:
+        raise ValueError(f"cannot split an axis of {x.shape[axis]} into {lengths}")
+    leading, bounds = (slice(None),) * axis, itertools.pairwise(itertools.accumulate(lengths, initial=0))
+    return tuple(x[(*leading, slice(*span))] for span in bounds)
 
 
 def pad(x: Array, pads: Array, value: Array | None = None, *, mode: Any) -> Array:
+    pairs = pads.tolist()
     # A crop that exceeds its axis goes on into the padding of the other end.
-    excess = np.minimum(pads[:, ::-1] + np.array(x.shape, np.int64)[:, None], 0)
-    crops, amounts = np.maximum(-pads, 0).tolist(), np.maximum(np.maximum(pads, 0) + excess, 0).tolist()
-    x = x[tuple(slice(before, -after or None) for before, after in crops)]
+    amounts = [
+        [max(max(own, 0) + min(other + size, 0), 0) for own, other in (pair, pair[::-1])]
+        for size, pair in zip(x.shape, pairs, strict=True)
+    ]
+    x = x[tuple(slice(max(-before, 0), after if after < 0 else None) for before, after in pairs)]
     if mode != "constant":
         return np.pad(x, amounts, mode) if x.ndim else x
     spans = [(before, before + size, after) for size, (before, after) in zip(x.shape, amounts, strict=True)]

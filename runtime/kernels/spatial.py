@@ -163,15 +163,22 @@ def avg_pool(
 ) -> Array:  # fmt: skip
     data = widen(to_channels_last(x, layout))
     totals = reduce_windows(np.add, pool_windows(data, window, strides, dilations, pads, ceil_mode), len(window))
-    sizes, counted = data.shape[1:-1], []
-    for axis, (count, before, after, _) in enumerate(
-        window_geometry(sizes, window, strides, dilations, pads, ceil_mode)
-    ):
+    totals /= window_counts(data.shape[1:-1], window, strides, dilations, pads, ceil_mode, count_pads)
+    return from_channels_last(totals.astype(x.dtype, copy=False), layout)
+
+
+@functools.lru_cache(64)
+def window_counts(
+    sizes: Ints, window: Ints, strides: Ints, dilations: Ints, pads: Padding, ceil_mode: bool, count_pads: bool
+) -> Array:
+    """How many elements each window averages: one number if all agree, and otherwise `[*positions, 1]`."""
+    geometry, counted = window_geometry(sizes, window, strides, dilations, pads, ceil_mode), []
+    for axis, (count, before, after, _) in enumerate(geometry):
         taps = np.add.outer(np.arange(count) * strides[axis], np.arange(window[axis]) * dilations[axis]) - before
         start, stop = (-before, sizes[axis] + after) if count_pads else (0, sizes[axis])
         counted.append(((taps >= start) & (taps < stop)).sum(1))
-    totals /= functools.reduce(np.multiply.outer, counted).astype(totals.dtype)[..., None]
-    return from_channels_last(totals.astype(x.dtype, copy=False), layout)
+    counts = functools.reduce(np.multiply.outer, counted).astype(np.float32)
+    return np.asarray(counts.max()) if counts.size and counts.min() == counts.max() else counts[..., None]
 
 
 def depth_to_space(x: Array, *, layout: str, block: int) -> Array:
