@@ -1,4 +1,4 @@
-"""Chooses the fast float32 kernels for activations and norms."""
+"""Chooses the fast float32 kernels for activations, norms and attention."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import math
 from irc.backends.numpy.schedule import Argument
 from irc.backends.numpy.scheduler import Scheduler, lowering
 from irc.ir import DType, Node, Op, Value, ops
-from irc.runtime.kernels import blocked, epilogue
-from irc.runtime.kernels.workspace import BLOCK, in_blocks
+from irc.runtime.kernels import attention, blocked, rows
+from irc.runtime.kernels.blocks import BLOCK
 from irc.runtime.registry import Kernel, find_kernel
 
 
@@ -17,9 +17,8 @@ def activation_of(node: Node[Op]) -> ops.Activation | None:
     return "relu" if isinstance(node.op, ops.Relu) else "relu6" if node.op == ops.Clip(0, 6) else None
 
 
-def _in_blocks(s: Scheduler, node: Node[Op], kernel: Kernel | None, keywords: dict[str, Argument]) -> Argument:
-    x = s[node.operands[0]]
-    return s.compute(node.result, in_blocks, kernel, x, keywords=keywords, elementwise=True, strided_out=True)
+def _elementwise(s: Scheduler, node: Node[Op], kernel: Kernel, *arguments: Argument, **keywords: Argument) -> Argument:
+    return s.compute(node.result, kernel, *arguments, keywords=keywords, elementwise=True, strided_out=True)
 
 
 @lowering(ops.Relu, ops.Clip)
@@ -27,7 +26,7 @@ def clamp(s: Scheduler, node: Node[Op]) -> Argument | None:
     (x,), activation = node.operands, activation_of(node)
     if not activation or x.dtype != DType.FLOAT32 or x.rank < 2:
         return None
-    return _in_blocks(s, node, epilogue.clamp_block, {"activation": activation})
+    return _elementwise(s, node, blocked.clamp_blocks, s[x], activation=activation)
 
 
 @lowering(
@@ -38,7 +37,18 @@ def several_passes(s: Scheduler, node: Node[Op]) -> Argument | None:
     is_gelu, is_small = isinstance(node.op, ops.Gelu), x.static_shape and math.prod(x.static_shape) <= BLOCK
     if x.dtype != DType.FLOAT32 or not x.rank or (is_small and not is_gelu):
         return None
-    return _in_blocks(s, node, blocked.gelu_block if is_gelu else find_kernel(node.op), node.op.attributes())
+    if is_gelu:
+        return _elementwise(s, node, blocked.gelu_blocks, s[x], **node.op.attributes())
+    return _elementwise(s, node, blocked.in_blocks, find_kernel(node.op), s[x], **node.op.attributes())
+
+
+@lowering(ops.PRelu)
+def prelu(s: Scheduler, node: Node[ops.PRelu]) -> Argument | None:
+    x, slopes = node.operands
+    per_channel = slopes.shape[-1:] == x.shape[-1:] and all(size == 1 for size in slopes.shape[:-1])
+    if x.rank < 2 or x.type != node.result.type or not per_channel or not _runs_along_rows(x, (x.rank - 1,)):
+        return None
+    return _elementwise(s, node, blocked.prelu_blocks, s[x], s[slopes]) if s.is_fixed(slopes) else None
 
 
 def _runs_along_rows(x: Value, axes: tuple[int, ...]) -> bool:
@@ -50,11 +60,21 @@ def norm(s: Scheduler, node: Node[ops.Norm]) -> Argument | None:
     x, *parameters = node.operands
     if not _runs_along_rows(x, node.op.axes) or any(size != 1 for p in parameters for size in p.shape[:-1]):
         return None
-    keywords = {"centre": isinstance(node.op, ops.LayerNorm), "epsilon": node.op.epsilon}
-    return s.compute(node.result, blocked.norm_rows, *(s[operand] for operand in node.operands), keywords=keywords)
+    keywords = {"centre": isinstance(node.op, ops.LayerNorm), "epsilon": node.op.epsilon, "any_order": True}
+    return s.compute(node.result, rows.norm_rows, *(s[operand] for operand in node.operands), keywords=keywords)
 
 
 @lowering(ops.Softmax)
 def softmax(s: Scheduler, node: Node[ops.Softmax]) -> Argument | None:
     (x,) = node.operands
-    return s.compute(node.result, blocked.softmax_rows, s[x]) if _runs_along_rows(x, (node.op.axis,)) else None
+    return s.compute(node.result, rows.softmax_rows, s[x]) if _runs_along_rows(x, (node.op.axis,)) else None
+
+
+@lowering(ops.Attention)
+def attend(s: Scheduler, node: Node[ops.Attention]) -> Argument | None:
+    if node.result.dtype != DType.FLOAT32 or any(x.rank != 4 for x in (node.result, *node.operands[:3])):
+        return None
+    operands = [s[operand] for operand in node.operands]
+    return s.compute(
+        node.result, attention.attend_heads, *operands, keywords={"scale": node.op.scale, "any_order": True}
+    )

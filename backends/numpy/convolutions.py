@@ -13,7 +13,7 @@ from irc.backends.numpy.activations import activation_of
 from irc.backends.numpy.schedule import Argument, Weight, arrange
 from irc.backends.numpy.scheduler import Scheduler, lowering, name_hint
 from irc.ir import DType, Node, Op, TensorType, Value, ops
-from irc.runtime.kernels import convolution, winograd
+from irc.runtime.kernels import convolution, dense, depthwise, images, winograd
 from irc.runtime.registry import Kernel
 
 # Up to this many weights, a layer costs less than the Python around a blocked kernel.
@@ -52,7 +52,7 @@ def _follow(s: Scheduler, node: Node[ops.Conv] | Node[ops.Dense]) -> _Chain:
 
 
 @lowering(ops.Dense)
-def dense(s: Scheduler, node: Node[ops.Dense]) -> Argument | None:
+def dense_layer(s: Scheduler, node: Node[ops.Dense]) -> Argument | None:
     x, weights, *bias = node.operands
     if x.dtype != DType.FLOAT32:
         return None
@@ -60,7 +60,10 @@ def dense(s: Scheduler, node: Node[ops.Dense]) -> Argument | None:
         return _small_dense(s, node)
     chain = _follow(s, node)
     operands = [s[x], s.multiplier(s[weights]), *(s[vector] for vector in bias)]
-    s.absorb(chain.nodes, lambda: s.compute(chain.result, convolution.pointwise, *operands, keywords=chain.keywords(s)))
+    is_wide = s.is_fixed(weights) and min(weights.static_shape or [0]) >= 128 and x.rank > 1
+    is_tall = not x.static_shape or math.prod(x.static_shape[:-1]) >= dense.FEWEST_ROWS
+    kernel = dense.wide_dense if is_wide and is_tall else convolution.pointwise
+    s.absorb(chain.nodes, lambda: s.compute(chain.result, kernel, *operands, keywords=chain.keywords(s)))
     return None
 
 
@@ -111,13 +114,13 @@ class _Image:
         shape = (self.x.shape[0], *(size + sum(pair) for size, pair in zip(sizes, pads, strict=True)), self.x.shape[-1])
         interior = (slice(None), *(slice(before or None, -after or None) for before, after in pads))
         return self.s.call(
-            convolution.pad_image,
+            images.pad_image,
             image,
             type_=TensorType(self.x.dtype, shape),
             name="padded",
             keywords={"pads": pads} | ({"fill": fill} if fill else {}),
             parts=[(image, interior)],
-            complete=convolution.fill_border,
+            complete=images.fill_border,
         )
 
     def geometry(self) -> dict[str, Argument]:
@@ -140,11 +143,7 @@ def _as_image(s: Scheduler, op: ops.Windowed, x: Value) -> _Image | None:
 def conv(s: Scheduler, node: Node[ops.Conv]) -> None:
     x, weights, *rest = node.operands
     image = _as_image(s, node.op, x)
-    if (
-        image
-        and all(map(s.is_fixed, (weights, *rest)))
-        and (node.op.groups == 1 or weights.shape[-2:] == (1, node.op.groups))
-    ):
+    if image and all(map(s.is_fixed, (weights, *rest))):
         chain = _follow(s, node)
         s.absorb(chain.nodes, lambda: _emit_conv(image, chain, node))
 
@@ -155,10 +154,15 @@ def _emit_conv(image: _Image, chain: _Chain, node: Node[ops.Conv]) -> Argument:
     window, filters = image.pair(extents), s.multiplier(s[weights])
     bias = [arrange(f"{layer}_bias", np.asarray, s[vector]) for vector in node.operands[2:]]
     geometry, epilogue = image.geometry(), chain.keywords(s, image.lift)
+    if node.op.groups > 1 and (inputs, outputs) != (1, node.op.groups):
+        operands = image.padded(), arrange(layer, convolution.grouped_weights, filters, node.op.groups), *bias
+        keywords = {"window": window} | geometry | epilogue
+        return image.compute(chain.result, convolution.conv_grouped, *operands, keywords=keywords)
     if node.op.groups > 1:
         operands = image.padded(), arrange(layer, np.reshape, filters, (*window, outputs)), *bias
-        return image.compute(chain.result, convolution.conv_depthwise, *operands, keywords=geometry | epilogue)
-    if window == (1, 1) and "strides" not in geometry:
+        return image.compute(chain.result, depthwise.conv_depthwise, *operands, keywords=geometry | epilogue)
+    # Copying a narrow input, so that the bias meets a column of ones, is cheaper than adding it to the result.
+    if window == (1, 1) and "strides" not in geometry and not (bias and 4 * inputs <= outputs and inputs <= 128):
         operands = image.padded(), arrange(layer, np.reshape, filters, (inputs, outputs)), *bias
         return image.compute(chain.result, convolution.pointwise, *operands, keywords=epilogue)
     if s.reassociate and window == (3, 3) and not geometry and (tiling := _winograd_tiling(node, inputs, outputs)):
@@ -168,6 +172,10 @@ def _emit_conv(image: _Image, chain: _Chain, node: Node[ops.Conv]) -> Argument:
         return image.compute(chain.result, winograd.conv_winograd, *operands, keywords=keywords)
     operands = image.padded(), arrange(layer, convolution.im2col_weights, filters, *bias)
     keywords = {"window": window} | geometry | epilogue
+    stride, dilation = node.op.strides[-1], node.op.dilations[-1]
+    if s.reassociate and outputs <= 8 and dilation == 1 and extents[-1] > stride and node.result.shape[-2] != 1:
+        along_row, pixels = (1, *extents)[-2:], (32 if extents[-1] >= 16 * stride else 16) // outputs
+        keywords["merged"] = arrange(layer, convolution.merged_weights, operands[1], along_row, stride, pixels)
     return image.compute(chain.result, convolution.conv_im2col, *operands, keywords=keywords)
 
 
@@ -200,4 +208,4 @@ def max_pool(s: Scheduler, node: Node[ops.MaxPool]) -> Argument | None:
         overhang[axis] = max(missing, 0)
     keywords = {"window": image.pair(op.window), "strides": image.pair(op.strides)}
     padded = image.padded(image.pair(overhang), -math.inf)
-    return image.compute(node.result, convolution.max_pool_image, padded, keywords=keywords)
+    return image.compute(node.result, images.max_pool_image, padded, keywords=keywords)

@@ -1,115 +1,66 @@
-"""Fast float32 convolutions of channels-last images that are already padded.
+"""Dense layers, and convolutions of padded channels-last images, as float32 matrix products.
 
-Each works through the result in blocks that stay in cache, and computes `activation(conv + bias + residual)`.
-`out` may be strided, such as the interior of the next layer's padded input.
+Each works through the result in blocks that stay in cache, and computes `activation(product + bias + residual)`.
+An image's `out` may be strided, such as the interior of the next layer's padded input.
 """
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Iterator
-from typing import TypeAlias
 
 import numpy as np
 
+from irc.runtime.kernels.blocks import as_runs, image_blocks, spans
 from irc.runtime.kernels.common import Array
-from irc.runtime.kernels.epilogue import finish, staging, tile_bias
-from irc.runtime.kernels.threads import spread
-from irc.runtime.kernels.workspace import BLOCK, scratch, spans
-
-Pair: TypeAlias = tuple[int, int]
-
-
-def pad_image(x: Array, *, pads: tuple[Pair, Pair], fill: float = 0, out: Array | None = None) -> Array:
-    (top, bottom), (left, right) = pads
-    batch, height, width, channels = x.shape
-    if out is None:
-        out = np.empty((batch, top + height + bottom, left + width + right, channels), x.dtype)
-    out[:, top : top + height, left : left + width] = x
-    return fill_border(out, pads=pads, fill=fill)
+from irc.runtime.kernels.epilogue import Epilogue, finish, staging
+from irc.runtime.kernels.images import Pair, check_channels, image_windows
+from irc.runtime.kernels.plans import Plan, planned
+from irc.runtime.kernels.products import PANEL, expect_products, multiply, rows_per_product
 
 
-def fill_border(padded: Array, *, pads: tuple[Pair, Pair], fill: float = 0) -> Array:
-    """Complete a padded image whose interior is already in place."""
-    (top, bottom), (left, right) = pads
-    if top:
-        padded[:, :top] = fill
-    if bottom:
-        padded[:, -bottom:] = fill
-    if left:
-        padded[:, :, :left] = fill
-    if right:
-        padded[:, :, -right:] = fill
-    return padded
+def product_blocks(plan: Plan, weights: Array, out: Array, pixels: int = 1) -> list[tuple[slice, slice, slice]]:
+    """Subscripts of `out`, whose width is a multiple of the `pixels` that a row of the product yields."""
+    inner, outer = weights.shape[-2:]
+    expect_products(plan, out.size * (inner + 16))
+    # With few rows, threads rather take groups of columns, so that each reads only a part of the weights.
+    shares = plan.threads if out.size >= outer * outer // 2 else 1
+    rows, width = rows_per_product(plan, inner * math.prod(weights.shape[:-2]), outer), out.shape[2] // pixels
+    blocks = image_blocks(out[:, :, :width], rows, shares)
+    parts = spans(width, rows, shares if len(blocks) == 1 else 1)
+    return [(*block, slice(part.start * pixels, part.stop * pixels)) for block in blocks for part in parts]
 
 
-def image_windows(x: Array, window: Pair, strides: Pair, dilations: Pair) -> Array:
-    """A `[batch, height, width, *window, channels]` view."""
-    x = np.ascontiguousarray(x)
-    batch, height, width, channels = x.shape
-    rows = (height - (window[0] - 1) * dilations[0] - 1) // strides[0] + 1
-    columns = (width - (window[1] - 1) * dilations[1] - 1) // strides[1] + 1
-    if rows < 0 or columns < 0:
-        raise ValueError(f"a window of {list(window)} does not fit an image of {[height, width]}")
-    sizes, pixel = (batch, rows, columns, *window, channels), channels * x.itemsize
-    if 0 in sizes:
-        return np.empty(sizes, x.dtype)
-    line = width * pixel
-    hops = (height * line, line * strides[0], pixel * strides[1], line * dilations[0], pixel * dilations[1], x.itemsize)
-    return np.ndarray(sizes, x.dtype, x, 0, hops)
+def product_block(plan: Plan, x: Array, weights: Array, epilogue: Epilogue, out: Array) -> None:
+    count = -(-weights.shape[1] // PANEL)
+    for panels in plan.spread(spans(count, count, plan.threads)):
+        group = slice(panels.start * PANEL, panels.stop * PANEL)
+        block = staging(plan, out[..., group])
+        multiply(plan, x, weights, block.reshape(len(x), -1), columns=group)
+        finish(plan, block, epilogue.channels(group), out[..., group])
 
 
-def image_blocks(out: Array, pixels: int) -> Iterator[tuple[slice, slice]]:
-    """Subscripts of about `pixels` pixels each: bands of one image, or several whole images."""
-    batch, height, width, _ = out.shape
-    if not out.size:
-        return iter(())
-    if height * width <= pixels:
-        return ((images, slice(None)) for images in spans(batch, pixels // (height * width)))
-    return ((slice(image, image + 1), band) for image in range(batch) for band in spans(height, pixels // width))
-
-
-def rows_per_product(inner: int, outer: int) -> int:
-    """Enough rows to pay for the BLAS packing the weights, and otherwise few enough to stay in cache."""
-    cached, unpacked = 3 * BLOCK // max(inner + outer, 1), 10**6 // max(inner * outer, 1)
-    # OpenBLAS multiplies without packing up to a million multiplications, on processors where that is faster.
-    return min(cached, unpacked) if unpacked >= 128 else max(cached, 448)
-
-
+@planned
 def pointwise(
-    x: Array, weights: Array, bias: Array | None = None, *,
+    plan: Plan, x: Array, weights: Array, bias: Array | None = None, *,
     residual: Array | None = None, activation: str = "none", out: Array | None = None,
 ) -> Array:  # fmt: skip
-    """A dense layer or 1x1 convolution: `[..., in] @ [in, out]`. Only an image's `out` may be strided."""
+    """A dense layer or 1x1 convolution: `[..., in] @ [in, out]`."""
+    return plan_pointwise(plan, x, weights, Epilogue(bias, residual, activation), out)
+
+
+def plan_pointwise(plan: Plan, x: Array, weights: Array, epilogue: Epilogue, out: Array | None) -> Array:
     inner, outer = weights.shape
-    if x.shape[-1] != inner:
-        raise ValueError(f"the weights need {inner} input channels, got {x.shape[-1]}")
-    if out is None:
-        out = np.empty((*x.shape[:-1], outer), np.float32)
-    count, pixels = math.prod(x.shape[:-1]), rows_per_product(inner, outer)
-    bias = tile_bias(bias, out.size)
-    if count <= pixels:
-        block = staging(out)
-        np.matmul(x.reshape(count, inner), weights, block.reshape(count, outer))
-        finish(block, bias, residual, activation, out)
-        return out
-    images = out
+    check_channels(x, inner)
+    x = plan.contiguous(x, "operand")
+    out = images = plan.result(out, (*x.shape[:-1], outer))
     if out.flags.c_contiguous:
+        count = math.prod(x.shape[:-1])
         x, images = x.reshape(1, count, 1, inner), out.reshape(1, count, 1, outer)
-        residual = None if residual is None else residual.reshape(images.shape)
-    for index in image_blocks(images, pixels):
+        epilogue = epilogue.viewed(lambda residual: plan.contiguous(residual, "residual").reshape(images.shape))
+    for index in plan.spread(product_blocks(plan, weights, images)):
         target = images[index]
-        block = staging(target)
-        rows = block.size // outer
-        np.matmul(x[index].reshape(rows, inner), weights, block.reshape(rows, outer))
-        finish(block, bias, None if residual is None else residual[index], activation, target)
+        product_block(plan, x[index].reshape(target.size // outer, inner), weights, epilogue.at(index), target)
     return out
-
-
-def as_runs(x: Array) -> Array:
-    """The last axis as one item. NumPy copies items much faster than it starts short loops."""
-    return x.view(f"V{x.shape[-1] * x.itemsize}")
 
 
 def im2col_weights(filters: Array, bias: Array | None = None) -> Array:
@@ -117,100 +68,76 @@ def im2col_weights(filters: Array, bias: Array | None = None) -> Array:
     return np.vstack([filters.reshape(-1, outputs), np.zeros(outputs, np.float32) if bias is None else bias])
 
 
+def merged_weights(weights: Array, window: Pair, stride: int, pixels: int) -> Array:
+    """im2col weights that yield several neighbouring pixels at once, from the window that covers them all."""
+    filters = weights[:-1].reshape(*window, -1, weights.shape[1])
+    merged = np.zeros((window[0], window[1] + (pixels - 1) * stride, filters.shape[2], pixels, filters.shape[3]), "f")
+    for pixel in range(pixels):
+        merged[:, pixel * stride : pixel * stride + window[1], :, pixel] = filters
+    return im2col_weights(merged.reshape(*merged.shape[:3], -1), np.tile(weights[-1], pixels))
+
+
+@planned
 def conv_im2col(
-    x: Array, weights: Array, *, window: Pair, strides: Pair = (1, 1), dilations: Pair = (1, 1),
-    residual: Array | None = None, activation: str = "none", out: Array | None = None,
+    plan: Plan, x: Array, weights: Array, *, window: Pair, strides: Pair = (1, 1), dilations: Pair = (1, 1),
+    merged: Array | None = None, residual: Array | None = None, activation: str = "none", out: Array | None = None,
 ) -> Array:  # fmt: skip
-    """`weights` is `[window * in + 1, out]`: the last row is the bias, which meets a column of ones."""
+    """`weights` is `[window * in + 1, out]`: the last row is the bias, which meets a column of ones.
+
+    With few outputs, copying the windows takes most of the time. `merged_weights` share a copy among several pixels.
+    """
+    check_channels(x, (len(weights) - 1) // math.prod(window))
+    x, epilogue = plan.contiguous(x, "operand"), Epilogue(None, residual, activation)
+    out = image = plan.result(out, (*image_windows(x, window, strides, dilations).shape[:3], weights.shape[1]))
+    if x.shape[2] == window[1] == 1:
+        # A sequence, which is laid along a row so that each window is one run.
+        x, image, epilogue = x.swapaxes(1, 2), out.swapaxes(1, 2), epilogue.viewed(lambda a: a.swapaxes(1, 2))
+        window, strides, dilations = window[::-1], strides[::-1], dilations[::-1]
+    done = 0
+    if merged is not None and image.shape[2] >= (pixels := merged.shape[1] // weights.shape[1]):
+        wide = (window[0], window[1] + (pixels - 1) * strides[1])
+        covering = image_windows(x, wide, (strides[0], strides[1] * pixels), dilations)
+        done = covering.shape[2] * pixels
+        multiply_windows(plan, covering, merged, epilogue, image[:, :, :done])
+    rest = np.s_[:, :, done:]
+    multiply_windows(plan, image_windows(x, window, strides, dilations)[rest], weights, epilogue.at(rest), image[rest])
+    return out
+
+
+def multiply_windows(plan: Plan, windows: Array, weights: Array, epilogue: Epilogue, out: Array) -> None:
     inner, outer = weights.shape
-    windows = image_windows(x, window, strides, dilations)
-    if math.prod(windows.shape[3:]) != inner - 1:
-        raise ValueError(f"the weights need {(inner - 1) // math.prod(window)} input channels, got {x.shape[-1]}")
-    if out is None:
-        out = np.empty((*windows.shape[:3], outer), np.float32)
-    if dilations[1] == 1:
-        windows = windows.reshape(*windows.shape[:4], window[1] * x.shape[-1])
-    for index in image_blocks(out, rows_per_product(inner, outer)):
-        patches, target = windows[index], out[index]
-        block = staging(target)
-        columns = scratch("columns", (block.size // outer, inner))
-        as_runs(columns[:, :-1].reshape(patches.shape))[...] = as_runs(patches)
-        columns[:, -1] = 1
-        np.matmul(columns, weights, block.reshape(-1, outer))
-        finish(block, None, None if residual is None else residual[index], activation, target)
-    return out
+    pixels = outer // out.shape[3]
+    if windows.strides[4] == windows.shape[5] * windows.itemsize:
+        windows = windows.reshape(*windows.shape[:4], math.prod(windows.shape[4:]))
+    for index in plan.spread(product_blocks(plan, weights, out, pixels)):
+        patches, target = windows[(*index[:2], slice(index[2].start // pixels, index[2].stop // pixels))], out[index]
+        columns = plan.scratch("columns", (target.size // outer, inner))
+        plan.copy(as_runs(patches), as_runs(columns[:, :-1].reshape(patches.shape)))
+        plan.copy(1, columns[:, -1])
+        product_block(plan, columns, weights, epilogue.at(index), target)
 
 
-def conv_depthwise(
-    x: Array, weights: Array, bias: Array | None = None, *, strides: Pair = (1, 1), dilations: Pair = (1, 1),
-    residual: Array | None = None, activation: str = "none", out: Array | None = None,
+def grouped_weights(filters: Array, groups: int) -> Array:
+    return np.ascontiguousarray(filters.reshape(-1, groups, filters.shape[-1] // groups).swapaxes(0, 1))
+
+
+@planned
+def conv_grouped(
+    plan: Plan, x: Array, weights: Array, bias: Array | None = None, *, window: Pair, strides: Pair = (1, 1),
+    dilations: Pair = (1, 1), residual: Array | None = None, activation: str = "none", out: Array | None = None,
 ) -> Array:  # fmt: skip
-    """`weights` is `[*window, channels]`."""
-    windows = image_windows(x, (weights.shape[0], weights.shape[1]), strides, dilations)
-    batch, height, width, *window, channels = windows.shape
-    if channels != weights.shape[2]:
-        raise ValueError(f"the weights need {weights.shape[2]} input channels, got {channels}")
-    if out is None:
-        out = np.empty((batch, height, width, channels), np.float32)
-    group = pixels_per_loop(width, channels)
-    windows = windows.transpose(0, 1, 3, 4, 2, 5)
-    if group > 1:
-        tiled = scratch("taps", (*window, group, channels))
-        tiled[...] = weights[:, :, None]
-        weights = tiled.reshape(*window, group * channels)
-    bias = tile_bias(bias, out.size)
-
-    def convolve(index: tuple[slice, slice]) -> None:
-        taps, target = windows[index], out[index]
-        block = staging(target)
-        if group > 1 and strides[1] > 1:
-            taps = gather_columns(taps, strides[0], dilations[0])
-        runs = (width // group, group * channels)
-        np.einsum(
-            "nhijwc,ijc->nhwc", taps.reshape(taps.shape[:4] + runs), weights, out=block.reshape(block.shape[:2] + runs)
-        )
-        finish(block, bias, None if residual is None else residual[index], activation, target)
-
-    spread(convolve, image_blocks(out, 3 * BLOCK // max(channels, 1)))
-    return out
-
-
-@functools.lru_cache(1024)
-def pixels_per_loop(width: int, channels: int) -> int:
-    """einsum pays for each inner loop, so one loop covers several pixels: as many as keep its weights in cache."""
-    if channels >= 512 or not width:
-        return 1
-    group = max(count for count in range(1, min(width, 2048 // channels) + 1) if width % count == 0)
-    return group if group * channels >= 256 else width
-
-
-def gather_columns(taps: Array, stride: int, dilation: int) -> Array:
-    """`[batch, height, *window, width, channels]` taps with each row made contiguous. Rows are copied once."""
-    batch, height, tall, *rest = taps.shape
-    line = taps.strides[1] // stride
-    sizes = (batch, (height - 1) * stride + (tall - 1) * dilation + 1, *rest)
-    lines = scratch("columns", sizes)
-    source = np.lib.stride_tricks.as_strided(taps, sizes, (taps.strides[0], line, *taps.strides[3:]))
-    as_runs(lines)[...] = as_runs(source)
-    image, row, *inner = lines.strides
-    return np.ndarray(taps.shape, np.float32, lines, 0, (image, row * stride, row * dilation, *inner))
-
-
-def max_pool_image(x: Array, *, window: Pair, strides: Pair, out: Array | None = None) -> Array:
-    """The maximum down the window and then across it, which takes fewer passes than one per tap."""
-    batch, height, width, _, _, channels = image_windows(x, window, strides, (1, 1)).shape
-    if out is None:
-        out = np.empty((batch, height, width, channels), np.float32)
-    down, across = image_windows(x, (window[0], 1), (strides[0], 1), (1, 1)), (width - 1) * strides[1] + 1
-    for index in image_blocks(out, BLOCK // max(channels * strides[1], 1)):
-        taps = down[index]
-        tallest = running_maximum([taps[:, :, :, tap, 0] for tap in range(window[0])], None)
-        running_maximum([tallest[:, :, tap : tap + across : strides[1]] for tap in range(window[1])], out[index])
-    return out
-
-
-def running_maximum(taps: list[Array], out: Array | None) -> Array:
-    out = np.maximum(taps[0], taps[-1], out=scratch("block", taps[0].shape) if out is None else out)
-    for tap in taps[1:-1]:
-        np.maximum(out, tap, out=out)
+    """`weights` is `[groups, window * in / groups, out / groups]`."""
+    groups, inner, outer = weights.shape
+    depth = inner // math.prod(window)
+    check_channels(x, groups * depth)
+    windows = image_windows(plan.contiguous(x, "operand"), window, strides, dilations)
+    out = plan.result(out, (*windows.shape[:3], groups * outer))
+    for index in plan.spread(product_blocks(plan, weights, out)):
+        target, patches = out[index], windows[index]
+        patches, block = np.moveaxis(patches.reshape(*patches.shape[:5], groups, depth), 5, 0), staging(plan, target)
+        columns = plan.scratch("columns", patches.shape)
+        plan.copy(as_runs(patches), as_runs(columns))
+        products = block.reshape(-1, groups, outer).swapaxes(0, 1)
+        multiply(plan, columns.reshape(groups, -1, inner), weights, products)
+        finish(plan, block, Epilogue(bias, residual, activation).at(index), target)
     return out

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import mmap
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,12 +11,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from irc.runtime.kernels.arena import ARENA, Arena
 from irc.runtime.kernels.common import Array
 from irc.runtime.kernels.signature import check_sequence, check_tensor, complete_inputs
-from irc.runtime.kernels.threads import THREAD_COUNT
-from irc.runtime.kernels.workspace import aligned_bytes
-
-CACHED_SIZES = 32
 
 
 def open_weights(beside: str) -> SimpleNamespace:
@@ -33,28 +29,6 @@ def open_weights(beside: str) -> SimpleNamespace:
         array: Array = np.ndarray(stored, dtype, data, offset)
         setattr(weights, name, array if stored == sizes else np.broadcast_to(array, sizes))
     return weights
-
-
-class Arena:
-    """The memory of one run at a time. Buffers whose lives do not overlap are views of the same slot."""
-
-    def __init__(self) -> None:
-        self.slots: dict[int, Array] = {}
-        self.views: dict[tuple[int, ...], SimpleNamespace] = {}
-
-    def lay_out(self, key: tuple[int, ...], table: Mapping[str, tuple[int, str, tuple[int, ...]]]) -> SimpleNamespace:
-        # A branch that these sizes rule out may ask for negative ones.
-        buffers = [(name, slot, dtype, [max(n, 0) for n in sizes]) for name, (slot, dtype, sizes) in table.items()]
-        for _, slot, dtype, sizes in buffers:
-            needed = math.prod(sizes) * np.dtype(dtype).itemsize
-            if slot not in self.slots or self.slots[slot].size < needed:
-                self.slots[slot] = aligned_bytes(needed)
-                self.views.clear()
-        if len(self.views) >= CACHED_SIZES:
-            del self.views[next(iter(self.views))]
-        views = {name: np.ndarray(sizes, dtype, self.slots[slot]) for name, slot, dtype, sizes in buffers}
-        self.views[key] = SimpleNamespace(**views)
-        return self.views[key]
 
 
 class Executor:
@@ -91,13 +65,13 @@ class Executor:
         try:
             arena = self._idle.pop()
         except IndexError:
-            arena = Arena()
-        outer_count = THREAD_COUNT.set(self.threads)
+            arena = Arena(self.threads, vars(self._weights).values())
+        outer = ARENA.set(arena)
         try:
             key, model = tuple(sizes.values()), type(self)
             buffers = arena.views.get(key) or arena.lay_out(key, model._buffers(sizes))
             with np.errstate(all="ignore"):
                 return model._forward(self._weights, buffers, *arrays)
         finally:
-            THREAD_COUNT.reset(outer_count)
+            ARENA.reset(outer)
             self._idle.append(arena)

@@ -1,43 +1,61 @@
-"""Spreads blocks of work over threads."""
+"""Runs shares of a kernel's steps on several threads."""
 
 from __future__ import annotations
 
-import contextvars
 import functools
 import os
-from collections.abc import Callable, Iterable
-from typing import Any
+import queue
+import threading
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
-THREAD_COUNT = contextvars.ContextVar("threads", default=1)
+Steps: TypeAlias = Sequence[Callable[[], object]]
+
+
+class Share:
+    """Steps that run once, on the first thread that comes for them. Any other waits until they are done."""
+
+    def __init__(self, steps: Steps) -> None:
+        self.steps, self.lock = steps, threading.Lock()
+        self.error: Exception | None = None
+
+    def run(self) -> None:
+        with self.lock:
+            steps, self.steps = self.steps, ()
+            try:
+                for step in steps:
+                    step()
+            except Exception as error:
+                self.error = error
 
 
 @functools.cache
-def worker_pool(process_id: int) -> Any:
-    """One pool per process, since threads do not survive a fork."""
-    from concurrent.futures import ThreadPoolExecutor  # noqa: PLC0415  (slow to import, and rarely needed)
+def worker_inbox(process_id: int, index: int) -> queue.SimpleQueue[Share]:
+    """Starts a worker. Each process has its own, since threads do not survive a fork."""
+    inbox: queue.SimpleQueue[Share] = queue.SimpleQueue()
 
-    return ThreadPoolExecutor(thread_name_prefix="irc")
+    def serve() -> None:
+        np.seterr(all="ignore")
+        while True:
+            inbox.get().run()
+
+    threading.Thread(target=serve, name=f"irc-{index}", daemon=True).start()
+    return inbox
 
 
-def spread(work: Callable[[Any], object], blocks: Iterable[Any]) -> None:
-    """Call `work` on each block. The caller takes blocks too, so it never waits for a thread that has no core."""
-    queue = list(blocks)
-    helper_count, pending = min(THREAD_COUNT.get(), len(queue)) - 1, iter(queue)
-
-    def drain() -> None:
-        for block in pending:
-            work(block)
-
-    def help_out() -> None:
-        with np.errstate(all="ignore"):
-            drain()
-
-    helpers = [worker_pool(os.getpid()).submit(help_out) for _ in range(helper_count)]
+def run_together(own: Steps, *others: Steps) -> None:
+    """The caller takes every share that no worker has begun, so it never waits for a thread that has no core."""
+    shares, process_id = [Share(steps) for steps in others], os.getpid()
     try:
-        drain()
+        for index, share in enumerate(shares):
+            worker_inbox(process_id, index).put(share)
+        for step in own:
+            step()
     finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for share in shares:
+            share.run()
+    for share in shares:
+        if share.error:
+            raise share.error

@@ -8,9 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from irc.runtime.kernels.blocks import BLOCK, spans
 from irc.runtime.kernels.common import Array
-from irc.runtime.kernels.epilogue import finish, staging
-from irc.runtime.kernels.workspace import BLOCK, scratch, spans
+from irc.runtime.kernels.epilogue import Epilogue, finish, staging
+from irc.runtime.kernels.images import check_channels
+from irc.runtime.kernels.plans import Plan, planned
+from irc.runtime.kernels.products import expect_products, multiply
 
 # Each is keyed by the side of an input tile.
 WINOGRAD_INPUT = {
@@ -37,54 +40,64 @@ def winograd_weights(weights: Array, side: int) -> Array:
     return (both @ weights.reshape(9, -1)).astype(np.float32).reshape(side, side, *weights.shape[2:])
 
 
+@planned
 def conv_winograd(
-    x: Array, weights: Array, bias: Array | None = None, *, excess: tuple[int, int] = (0, 0),
+    plan: Plan, x: Array, weights: Array, bias: Array | None = None, *, excess: tuple[int, int] = (0, 0),
     residual: Array | None = None, activation: str = "none", out: Array | None = None,
 ) -> Array:  # fmt: skip
     """`x` is padded to whole tiles, which yields `excess` rows and columns that the result leaves out."""
     side, _, inputs, outputs = weights.shape
-    x, step = np.ascontiguousarray(x), side - 2
+    check_channels(x, inputs)
+    x, step = plan.contiguous(x, "operand"), side - 2
     batch, height, width = x.shape[0], x.shape[1] - 2 - excess[0], x.shape[2] - 2 - excess[1]
-    if x.shape[3] != inputs:
-        raise ValueError(f"the weights need {inputs} input channels, got {x.shape[3]}")
-    if out is None:
-        out = np.empty((batch, height, width, outputs), np.float32)
+    out = plan.result(out, (batch, height, width, outputs))
     down, across = -(-height // step), -(-width // step)
+    expect_products(plan, batch * down * across * weights.size)
     tiles = max(4 * BLOCK // (side * side * max(inputs, outputs)), 98)
-    bands = [slice(0, down)] if down * across <= tiles else list(spans(down, tiles // across))
-    for images in spans(batch, tiles // (down * across)):
-        for band in bands:
-            index = images, slice(band.start * step, band.stop * step)
-            target = out[index]
-            block = winograd_tiles(x[images, band.start * step : band.stop * step + 2], weights, bias, target)
-            finish(block, None, None if residual is None else residual[index], activation, target)
+    bands = spans(down, tiles // across, plan.threads if down * across > tiles else 1)
+    blocks = [(images, band) for images in spans(batch, tiles // (down * across)) for band in bands]
+    for images, band in plan.spread(blocks):
+        spectrum = winograd_spectrum(plan, x[images, band.start * step : band.stop * step + 2], side)
+        products = plan.scratch("products", (*spectrum.shape[:-1], outputs))
+        operand, result = (array.reshape(side, side, -1, array.shape[-1]) for array in (spectrum, products))
+        for span in plan.spread(spans(side, side, plan.threads)):
+            multiply(plan, operand[span], weights, result[span], stack=span)
+        if bias is not None:
+            plan.add(np.add, result[1, 1], bias, result[1, 1])  # every output takes this term once
+        index = images, slice(band.start * step, band.stop * step)
+        winograd_pixels(plan, products, Epilogue(None, residual, activation).at(index), out[index])
     return out
 
 
-def winograd_tiles(x: Array, weights: Array, bias: Array | None, target: Array) -> Array:
-    """The convolution of contiguous whole tiles, as a contiguous block with the shape of `target`."""
-    side, _, inputs, outputs = weights.shape
-    step, forward, back = side - 2, WINOGRAD_INPUT[side], WINOGRAD_OUTPUT[side]
-    batch, down, across = len(x), (x.shape[1] - 2) // step, (x.shape[2] - 2) // step
-    image, line, pixel = 4 * x[0].size, 4 * x[0, 0].size, 4 * inputs
+def winograd_spectrum(plan: Plan, x: Array, side: int) -> Array:
+    """The transforms of contiguous whole tiles, as `[side, side, batch, down, across, channels]`."""
+    batch, height, width, channels = x.shape
+    step, forward = side - 2, WINOGRAD_INPUT[side]
+    down, across = (height - 2) // step, (width - 2) // step
+    line, pixel = 4 * width * channels, 4 * channels
+    stacked = np.ndarray((batch, down, side, line // 4), np.float32, x, 0, (height * line, step * line, line, 4))
+    spectrum = plan.scratch("spectrum", (side, side, batch, down, across, channels))
+    for band in plan.spread(spans(down, BLOCK // stacked[:, 0].size, plan.threads)):
+        rows = plan.scratch("columns", stacked[:, band].shape)
+        plan.add(np.matmul, forward, stacked[:, band], rows)
+        sizes, hops = (*rows.shape[:3], across, side, channels), (*rows.strides[:3], step * pixel, pixel, 4)
+        tiles = np.ndarray(sizes, np.float32, rows, 0, hops)
+        plan.add(np.matmul, forward, tiles, spectrum[:, :, :, band].transpose(2, 3, 0, 4, 1, 5))
+    return spectrum
 
-    stacked = np.ndarray((batch, down, side, line // 4), np.float32, x, 0, (image, step * line, line, 4))
-    rows = np.matmul(forward, stacked, scratch("columns", stacked.shape))
-    sizes, hops = (batch * down, side, across, side, inputs), (side * line, line, step * pixel, pixel, 4)
-    spectrum = scratch("spectrum", (side, side, batch * down, across, inputs))
-    np.matmul(forward, np.ndarray(sizes, np.float32, rows, 0, hops), spectrum.transpose(2, 0, 3, 1, 4))
 
-    count = batch * down * across
-    products = scratch("columns", (side, side, count, outputs))
-    np.matmul(spectrum.reshape(side, side, count, inputs), weights, products)
-    if bias is not None:
-        products[1, 1] += bias  # every output takes this term once
-
-    rows = np.matmul(back, products.reshape(side, -1), scratch("spectrum", (step, side * count * outputs)))
-    block, whole = staging(target), (batch, down * step, across * step, outputs)
-    result = block if block.shape == whole else scratch("columns", whole)
-    tiled = result.reshape(batch * down, step, across, step, outputs)
-    np.matmul(back, rows.reshape(step, side, batch * down, across, outputs).transpose(2, 0, 3, 1, 4), tiled)
-    if result is not block:
-        block[...] = result[:, : block.shape[1], : block.shape[2]]
-    return block
+def winograd_pixels(plan: Plan, products: Array, epilogue: Epilogue, out: Array) -> None:
+    side, _, batch, down, across, channels = products.shape
+    step, back = side - 2, WINOGRAD_OUTPUT[side]
+    for band in plan.spread(spans(down, BLOCK // (step * side * batch * across * channels), plan.threads)):
+        index, count = (slice(None), slice(band.start * step, band.stop * step)), band.stop - band.start
+        rows = plan.scratch("columns", (batch, side, step, count * across * channels))
+        plan.add(np.matmul, back, products[:, :, :, band].reshape(side, side, batch, -1).transpose(2, 1, 0, 3), rows)
+        target, whole = out[index], (batch, count * step, across * step, channels)
+        block = staging(plan, target)
+        result = block if block.shape == whole else plan.scratch("spectrum", whole)
+        tiles = rows.reshape(batch, side, step, count, across, channels).transpose(0, 3, 2, 4, 1, 5)
+        plan.add(np.matmul, back, tiles, result.reshape(batch, count, step, across, step, channels))
+        if result is not block:
+            plan.copy(result[:, : block.shape[1], : block.shape[2]], block)
+        finish(plan, block, epilogue.at(index), target)

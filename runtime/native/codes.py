@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from irc.runtime.kernels.common import Array, deliver
+from irc.runtime.kernels.images import check_channels
 from irc.runtime.kernels.quantization import dynamic_quantize, matmul_centred
-from irc.runtime.native.layers import check_channels
 from irc.runtime.native.library import call_kernel, twin_of
 from irc.runtime.native.loops import contiguous
 from irc.runtime.native.operands import new_array, readable, writable

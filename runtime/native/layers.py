@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from irc.runtime.kernels.common import Array, deliver
-from irc.runtime.kernels.convolution import Pair, conv_depthwise, conv_im2col, max_pool_image, pointwise
+from irc.runtime.kernels.convolution import conv_im2col, pointwise
+from irc.runtime.kernels.depthwise import conv_depthwise
+from irc.runtime.kernels.images import Pair, check_channels, max_pool_image
 from irc.runtime.kernels.spatial import avg_pool, check_pool_fits
 from irc.runtime.kernels.winograd import conv_winograd
 from irc.runtime.native.library import NATIVE, call_kernel, twin_of
@@ -18,11 +20,6 @@ from irc.runtime.native.panels import Panels
 
 CLAMP_BOUNDS = {"none": (-math.inf, math.inf), "relu": (0.0, math.inf), "relu6": (0.0, 6.0)}
 SOLE_TAP = np.zeros(1, np.int64)
-
-
-def check_channels(x: Array, needed: int) -> None:
-    if x.shape[-1] != needed:
-        raise ValueError(f"the weights need {needed} input channels, got {x.shape[-1]}")
 
 
 def spread_to(x: Array, sizes: tuple[int, ...]) -> Array:

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from irc.runtime.kernels.arena import current_arena
 from irc.runtime.kernels.common import Array
-from irc.runtime.kernels.threads import THREAD_COUNT
 
 NATIVE = SimpleNamespace(library=None, lanes=0, addresses={})
 
@@ -73,7 +73,7 @@ def twin_of(twin: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable
 
 
 def run_steps(steps: bytes) -> None:
-    if not NATIVE.library.run_steps(steps, len(steps), min(THREAD_COUNT.get(), 2**16)):
+    if not NATIVE.library.run_steps(steps, len(steps), min(current_arena().threads, 2**16)):
         raise MemoryError("a native kernel could not allocate its scratch memory")
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from irc.runtime.kernels.arena import aligned_bytes
 from irc.runtime.kernels.common import Array
-from irc.runtime.kernels.workspace import aligned_bytes
 from irc.runtime.native.library import RECORDER
 
 

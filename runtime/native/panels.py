@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from irc.runtime.kernels.arena import aligned_bytes
 from irc.runtime.kernels.common import Array
 from irc.runtime.kernels.quantization import centre_codes
-from irc.runtime.kernels.workspace import aligned_bytes
 from irc.runtime.native.library import NATIVE
 from irc.runtime.native.operands import readable
 

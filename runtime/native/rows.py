@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from irc.runtime.kernels.attention import attention
-from irc.runtime.kernels.blocked import norm_rows, softmax_rows
 from irc.runtime.kernels.common import Array, deliver
 from irc.runtime.kernels.reduction import reduce_max, reduce_mean, reduce_sum
+from irc.runtime.kernels.rows import norm_rows, softmax_rows
 from irc.runtime.native.layers import channel_vector, spread_to
 from irc.runtime.native.library import NATIVE, call_kernel, twin_of
 from irc.runtime.native.loops import contiguous, native_copyto, native_reshape, with_adjacent_channels

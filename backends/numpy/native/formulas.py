@@ -11,8 +11,7 @@ import numpy as np
 
 from irc.backends.numpy.schedule import Argument, Body, Call, Step, Variable, Weight, variables_in
 from irc.ir import DType, TensorType
-from irc.runtime.kernels import activation, blocked, cast, elementwise, epilogue
-from irc.runtime.kernels.workspace import in_blocks
+from irc.runtime.kernels import activation, blocked, cast, elementwise
 from irc.runtime.native.loops import native_loop
 from irc.runtime.registry import Kernel
 
@@ -27,6 +26,7 @@ _EXPRESSIONS: dict[Kernel, str] = {
     np.reciprocal: "(1 / {})", np.sqrt: "square_root({})", elementwise.rsqrt: "(1 / square_root({}))",
     np.exp: "exponential({})", np.tanh: "hyperbolic_tangent({})", elementwise.erf: "error_function({})",
     activation.relu: "relu({})", activation.clip: "clamp({}, {low}, {high})", activation.prelu: "prelu({}, {})",
+    blocked.prelu_blocks: "prelu({}, {})",
     activation.leaky_relu: "leaky_relu({}, {alpha})", activation.elu: "elu({}, {alpha})",
     activation.sigmoid: "sigmoid({})", activation.silu: "silu({})", activation.softplus: "softplus({})",
     activation.hard_sigmoid: "hard_sigmoid({}, {alpha}, {beta})", activation.hard_swish: "hard_swish({})",
@@ -70,14 +70,14 @@ def _c_float(number: float) -> str:
 def _template(call: Call) -> str | None:
     if isinstance(call.function, str) or len(call.results) != 1 or not has_dtype(call.results[0]):
         return None
-    kernel, *operands = call.arguments if call.function is in_blocks else (call.function, *call.arguments)
+    kernel, *operands = call.arguments if call.function is blocked.in_blocks else (call.function, *call.arguments)
     if kernel is cast.cast:
         return "from_int32({})" if has_dtype(operands[0], DType.INT32) else None
     if not all(has_dtype(x) for x in variables_in(operands)) or any(x != x for x in call.keywords.values()):
         return None
-    if kernel is blocked.gelu_block or kernel is activation.gelu:
+    if kernel is blocked.gelu_blocks or kernel is activation.gelu:
         return "approximate_gelu({})" if call.keywords["approximate"] else "gelu({})"
-    if kernel is epilogue.clamp_block:
+    if kernel is blocked.clamp_blocks:
         return "relu({})" if call.keywords["activation"] == "relu" else "clamp({}, 0, 6)"
     if kernel is elementwise.pow_ and isinstance(operands[1], Weight):
         exponent = operands[1].make()

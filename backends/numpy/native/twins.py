@@ -13,8 +13,10 @@ from irc.backends.numpy.schedule import Argument, Call, Derived, Variable, Weigh
 from irc.ir import Dim, DType
 from irc.runtime.kernels import (
     attention,
-    blocked,
     convolution,
+    dense,
+    depthwise,
+    images,
     linear,
     quantization,
     recurrent,
@@ -22,6 +24,7 @@ from irc.runtime.kernels import (
     spatial,
     winograd,
 )
+from irc.runtime.kernels.rows import norm_rows, softmax_rows
 from irc.runtime.native import cells, codes, layers, loops, panels, rows
 from irc.runtime.registry import Kernel
 
@@ -48,11 +51,11 @@ C_FILES: dict[Kernel, tuple[str, ...]] = {
 """Every wrapper that a schedule may call, with the files that it needs beyond those that all do."""
 
 _SAME_OPERANDS: dict[Any, Kernel] = {
-    convolution.conv_depthwise: layers.native_conv_depthwise,
-    convolution.max_pool_image: layers.native_max_pool_image,
-    convolution.pad_image: loops.native_pad_image,
-    blocked.norm_rows: rows.native_norm_rows,
-    blocked.softmax_rows: rows.native_softmax_rows,
+    depthwise.conv_depthwise: layers.native_conv_depthwise,
+    images.max_pool_image: layers.native_max_pool_image,
+    images.pad_image: loops.native_pad_image,
+    norm_rows: rows.native_norm_rows,
+    softmax_rows: rows.native_softmax_rows,
     shape.concat: loops.native_concat,
 }
 _PACKED_WEIGHTS: dict[Any, Kernel] = {
@@ -89,6 +92,11 @@ class Twins:
 
     def adopt(self, call: Call) -> None:
         """Make the call use its twin, if it has one that covers these operands."""
+        # Chains count on results that fill their buffers in order.
+        call.keywords.pop("any_order", None)
+        call.keywords.pop("merged", None)
+        if call.function is dense.wide_dense:
+            call.function = convolution.pointwise
         if call.function is quantization.matmul_centred:
             self._integer_product(call)
         elif call.function is quantization.dynamic_quantize and has_dtype(call.arguments[0]):
@@ -116,7 +124,11 @@ class Twins:
             axes = call.keywords["axes"]
             if axes and axes == tuple(range(axes[0], axes[-1] + 1)):
                 _switch(call, rows.native_reduce, kind=_REDUCTIONS[kernel])
-        elif kernel is attention.attention and len(_shape(result)) <= 4 and _columns(call.arguments[0]):
+        elif (
+            kernel in (attention.attention, attention.attend_heads)
+            and len(_shape(result)) <= 4
+            and _columns(call.arguments[0])
+        ):
             _switch(call, rows.native_attention)
         elif kernel is recurrent.lstm and len(call.arguments) == 6 and call.keywords["cell_clip"] == math.inf:
             self._recurrent(call, cells.native_lstm, ["sigmoid", "tanh", "tanh"], gates=4)

@@ -1,4 +1,5 @@
 import itertools
+import sys
 
 import pytest
 
@@ -18,3 +19,16 @@ def build(tmp_path):
         return package
 
     return compile_
+
+
+@pytest.fixture(params=["tiled", "whole"])
+def start(request):
+    """Gives a package's `Model`, with products cut for one kind of BLAS, and with threads for even the least work."""
+
+    def model(package, threads):
+        kernels = sys.modules[f"{package.__name__}.kernels"]
+        kernels.has_small_products, kernels.blas_threads = lambda: request.param == "tiled", lambda: 1
+        kernels.WORK_PER_THREAD = 1
+        return package.Model(threads)
+
+    return model

@@ -20,6 +20,7 @@ FORMULAS = {
     "silu(%t)": lambda x: x / (1 + np.exp(-x)),
     "hard_swish(%t)": lambda x: x * (x + 3).clip(0, 6) / 6,
     "leaky_relu(%t, alpha=0.25)": lambda x: np.where(x < 0, x / 4, x),
+    "prelu(%t, %slopes)": lambda x: np.where(x < 0, x * -3, x),
     "clip(%t, low=0, high=6)": lambda x: x.clip(0, 6),
     "softmax(%t, axis=2)": lambda x: np.exp(x) / np.exp(x).sum(-1, keepdims=True),
     "rms_norm(%t, %two, axes=[2], epsilon=0.01)": lambda x: normalised(x) * 2,
@@ -29,15 +30,22 @@ FORMULAS = {
 
 @pytest.mark.parametrize("perm", [[0, 1, 2], [0, 2, 1]])
 @pytest.mark.parametrize("call", FORMULAS)
-def test_formula(build, call, perm):
+def test_formula(build, start, call, perm):
     package = build(
         f"""graph(%x: float32[n,211,130]) {{
-          %two = constant float32[] 2 %t = transpose(%x, perm={perm}) %y = {call} return %y }}""",
+          %two = constant float32[] 2 %slopes = constant float32[{x.shape[perm[2]]}] -3
+          %t = transpose(%x, perm={perm}) %y = {call} return %y }}""",
         level=0,
     )
     expected = FORMULAS[call](x.transpose(perm).astype(np.float64))
-    np.testing.assert_allclose(package.run({"x": x})["y"], expected, rtol=1e-6, atol=2e-6)
+    np.testing.assert_allclose(start(package, 2).run({"x": x})["y"], expected, rtol=1e-6, atol=2e-6)
     assert package.run({"x": x[:0]})["y"].shape == expected[:0].shape
+
+
+def test_softmax_over_few_classes(build):
+    package, logits = build("graph(%x: float32[n,3]) { %y = softmax(%x, axis=1) return %y }"), x.reshape(-1, 3)
+    expected = FORMULAS["softmax(%t, axis=2)"](logits.astype(np.float64))
+    np.testing.assert_allclose(package.run({"x": logits})["y"], expected, rtol=1e-6, atol=2e-6)
 
 
 def test_gelu_far_from_zero(build):

@@ -50,7 +50,7 @@ def test_windows_on_which_frameworks_agree(tmp_path, shape, window):
 @pytest.mark.parametrize(
     ("op", "native"),
     [
-        pytest.param("MaxPool", False, marks=pytest.mark.xfail(reason="max_pool_image lacks the check")),
+        ("MaxPool", False),
         ("MaxPool", True),
         ("AveragePool", False),
         ("AveragePool", True),

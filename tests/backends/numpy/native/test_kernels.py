@@ -11,8 +11,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from irc.backends.numpy.native.build import find_toolchain
-from irc.runtime.kernels import attention, blocked, convolution, quantization, recurrent, spatial, winograd
-from irc.runtime.kernels.threads import THREAD_COUNT
+from irc.runtime.kernels import (
+    attention,
+    convolution,
+    depthwise,
+    images,
+    quantization,
+    recurrent,
+    spatial,
+    winograd,
+)
+from irc.runtime.kernels.arena import ARENA, Arena
+from irc.runtime.kernels.rows import norm_rows, softmax_rows
 from irc.runtime.native import cells, codes, layers, loops, panels, rows
 from irc.runtime.native.library import NATIVE
 from tests.backends.numpy.native.libraries import load_kernels, toolchain_for
@@ -63,10 +73,10 @@ def examples(test):
     @settings(max_examples=60, deadline=None, derandomize=True, database=None)
     @given(seed=st.integers(0, 2**32), threads=st.sampled_from([1, 3]))
     def run(seed, threads):
-        outer = THREAD_COUNT.set(threads)
+        outer = ARENA.set(Arena(threads))
         with np.errstate(all="ignore"):
             test(Draw(seed))
-        THREAD_COUNT.reset(outer)
+        ARENA.reset(outer)
 
     return run
 
@@ -139,10 +149,10 @@ def test_depthwise_and_pooling(d):
     x = d.data(d.one(0, 1, 2), d.one(5, 19), d.one(5, 9, 10, 31), channels)
     operands = x, d.weights(*window, channels), d.one(None, d.data(channels))
     keywords = {"strides": strides, "dilations": d.pair(1, 2)}
-    keywords |= d.epilogue(convolution.conv_depthwise(*operands, **keywords).shape)
-    expected = convolution.conv_depthwise(*operands, **keywords)
+    keywords |= d.epilogue(depthwise.conv_depthwise(*operands, **keywords).shape)
+    expected = depthwise.conv_depthwise(*operands, **keywords)
     assert_fills_interior(layers.native_conv_depthwise, expected, *operands, **keywords)
-    expected = convolution.max_pool_image(x, window=window, strides=strides)
+    expected = images.max_pool_image(x, window=window, strides=strides)
     assert_fills_interior(layers.native_max_pool_image, expected, x, window=window, strides=strides, atol=0)
     keywords = {"window": window, "strides": strides, "dilations": d.pair(1, 2), "pads": ((0, 0), (0, 0))}
     keywords |= {"layout": "channels_last", "ceil_mode": False, "count_pads": False}
@@ -155,9 +165,9 @@ def test_norm_and_softmax(d):
     x = d.data(*d.one((), (0,), (3, 70)), columns)
     operands = x, d.one(None, d.data(1, columns), d.data(1)), d.one(None, d.data(columns))
     keywords = {"centre": d.one(False, True), "epsilon": 1e-2}
-    assert_close(rows.native_norm_rows(*operands, **keywords), blocked.norm_rows(*operands, **keywords))
+    assert_close(rows.native_norm_rows(*operands, **keywords), norm_rows(*operands, **keywords))
     x *= d.one(1, 40)
-    assert_close(rows.native_softmax_rows(x), blocked.softmax_rows(x), atol=1e-37)
+    assert_close(rows.native_softmax_rows(x), softmax_rows(x), atol=1e-37)
 
 
 @examples

@@ -1,0 +1,77 @@
+"""Wide float32 dense layers, whose results may lie feature-major."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from irc.runtime.kernels.arena import aligned_floats
+from irc.runtime.kernels.blocks import as_runs, spans
+from irc.runtime.kernels.common import Array
+from irc.runtime.kernels.convolution import plan_pointwise
+from irc.runtime.kernels.epilogue import Epilogue, finish, staging
+from irc.runtime.kernels.order import feature_major, is_feature_major
+from irc.runtime.kernels.plans import Plan, planned
+from irc.runtime.kernels.products import DEPTH, PANEL, STRIP, expect_products, is_tiled, packed
+
+FEWEST_ROWS = 48
+
+
+def pack_strips(weights: Array, bias: Array | None) -> list[Array]:
+    """For each span of the inputs, `[strips, in + 1, STRIP]`. The first span's extra row is the bias."""
+    inner, outer = weights.shape
+    stacks, strips = list[Array](), -(-outer // STRIP)
+    for depth in spans(inner, DEPTH):
+        matrix = np.zeros((depth.stop - depth.start + 1, strips * STRIP), np.float32)
+        matrix[:-1, :outer] = weights[depth]
+        if bias is not None and not stacks:
+            matrix[-1, :outer] = bias
+        stacks.append(aligned_floats((strips, len(matrix), STRIP)))
+        as_runs(stacks[-1])[...] = as_runs(matrix.reshape(-1, strips, STRIP).swapaxes(0, 1))
+    return stacks
+
+
+@planned
+def wide_dense(
+    plan: Plan, x: Array, weights: Array, bias: Array | None = None, *,
+    residual: Array | None = None, activation: str = "none", out: Array | None = None,
+) -> Array:  # fmt: skip
+    """`pointwise`, in any order."""
+    (inner, outer), rows = weights.shape, math.prod(x.shape[:-1])
+    # Changing the order costs a slow pass over the input, and later one over the result.
+    pays = is_feature_major(x) or inner * outer >= 256 * (inner + outer)
+    suits = pays and is_tiled(plan) and rows >= FEWEST_ROWS and x.shape[-1] == inner
+    if out is None or not suits or (stacks := packed(plan, pack_strips, weights, bias)) is None:
+        return plan_pointwise(plan, x, weights, Epilogue(bias, residual, activation), out)
+
+    def by_feature(array: Array, lane: str) -> Array:
+        array = array if is_feature_major(array) else plan.contiguous(array, lane)
+        return np.moveaxis(array, -1, 0).reshape(-1, rows)
+
+    source, target = by_feature(x, "operand"), out.reshape(outer, rows)
+    epilogue = Epilogue(None, residual, activation).viewed(lambda array: by_feature(array, "residual"))
+    expect_products(plan, rows * weights.size)
+    bands = spans(-(-rows // PANEL), 3)
+    groups = spans(len(stacks[0]), len(stacks[0]), plan.threads if len(bands) % plan.threads else 1)
+    for group, band in plan.spread([(group, band) for group in groups for band in bands]):
+        index = slice(group.start * STRIP, group.stop * STRIP), slice(band.start * PANEL, band.stop * PANEL)
+        block = staging(plan, target[index])
+        multiply_strips(plan, [stack[group] for stack in stacks], source[:, index[1]], block)
+        finish(plan, block, epilogue.at(index), target[index])
+    return feature_major(out)
+
+
+def multiply_strips(plan: Plan, stacks: list[Array], x: Array, out: Array) -> None:
+    """`[out, rows]` from `[in, rows]`. Each span of that is first copied to whole cache lines, above a row of ones."""
+    (whole, rest), rows = divmod(len(out), STRIP), x.shape[1]
+    for index, (depth, stack) in enumerate(zip(spans(len(x), DEPTH), stacks, strict=True)):
+        staged = plan.scratch("columns", (stack.shape[1], rows + -rows % 16))[:, :rows]
+        plan.copy(x[depth], staged[:-1])
+        plan.copy(1, staged[-1])
+        partial = plan.scratch("partial", out.shape) if index else out
+        plan.add(np.matmul, stack[:whole].swapaxes(1, 2), staged, partial[: whole * STRIP].reshape(whole, STRIP, rows))
+        if rest:
+            plan.add(np.matmul, stack[whole, :, :rest].T, staged, partial[-rest:])
+        if index:
+            plan.add(np.add, out, partial, out)
