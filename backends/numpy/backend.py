@@ -11,9 +11,11 @@ from irc.backends.numpy.native.build import find_toolchain
 from irc.backends.numpy.native.writer import write_native_package
 from irc.backends.numpy.package import write_package
 from irc.backends.numpy.printer import Printer
+from irc.backends.numpy.rules import SuitNumpy
 from irc.backends.numpy.scheduler import build_schedule
-from irc.ir import Gap, Module, Node, Op, ops
+from irc.ir import Module, Node, Op, ops
 from irc.runtime.registry import find_kernel
+from irc.transforms import Pass
 
 _MAX_LOOP_DEPTH = 18  # Python compiles no more than 20 nested loops
 
@@ -31,12 +33,10 @@ class NumpyBackend(Backend):
     def refusal(self, node: Node[Op]) -> str | None:
         if isinstance(node.op, ops.While):
             return f"loops may nest at most {_MAX_LOOP_DEPTH} deep" if _loop_depth(node) > _MAX_LOOP_DEPTH else None
-        if isinstance(node.op, ops.BatchNorm) and self.level == 2:
-            return "a scale and a shift are faster"
         return None if isinstance(node.op, ops.Constant | ops.If) or find_kernel(node.op) else ""
 
-    def gaps(self, module: Module) -> list[Gap]:
-        return [gap for gap in super().gaps(module) if gap.op != ops.BatchNorm.name]
+    def preparation(self) -> list[Pass]:
+        return [*super().preparation(), *([SuitNumpy()] if self.level == 2 else [])]
 
     def write(self, module: Module, path: Path) -> None:
         schedule = build_schedule(module, reassociate=self.level == 2)
