@@ -79,12 +79,12 @@ class Builder:
                 region.clear()
             raise InferenceError(f"{op.name}: {error}") from None
         node = Node(op, values, map(self.module.name_unknowns, inferred), regions, self.sources)
+        node.update_contents(inferred)
         return self.insert(node)
 
     def insert(self, node: Node[Op]) -> list[Value]:
-        """Place a typed node and return its results. Subclasses see every new node here."""
+        """Place a finished node and return its results. Subclasses see every new node here."""
         node.move_before(self._anchor)
-        node.update_contents()
         return list(node.results)
 
     def _values(self, operands: Sequence[Operand]) -> list[Value]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar, cast
 
@@ -49,7 +48,7 @@ class Value:
     def shape(self) -> Shape:
         if not isinstance(self.type, TensorType):
             raise InferenceError(f"expected a tensor, got {self.type}")
-        return cast("Shape", self.type.shape)
+        return self.type.shape  # type: ignore[return-value]  # no value keeps a size of None
 
     @property
     def rank(self) -> int:
@@ -70,8 +69,12 @@ class Value:
     def can_have_contents(self) -> bool:
         if self.type.dtype not in _CONTENT_DTYPES:
             return False
-        shape = self.static_shape
-        return shape is not None and max((*shape, math.prod(shape))) <= MAX_CONTENTS
+        count = 1
+        for size in self.type.shape or ():
+            if not isinstance(size, int) or size > MAX_CONTENTS:
+                return False
+            count *= size
+        return count <= MAX_CONTENTS and isinstance(self.type, TensorType)
 
     @property
     def contents(self) -> Array | None:
@@ -177,13 +180,13 @@ class Node(Generic[OpT_co]):
         """Operands and captures: all that the node depends on."""
         return self.operands + self.captures() if self.regions else self.operands
 
-    def update_contents(self) -> None:
-        """Recompute the result's symbolic contents from the operands."""
+    def update_contents(self, inferred: Sequence[Type] | None = None) -> None:
+        """Recompute the result's symbolic contents from the operands. A caller that has just `inferred` may say so."""
         if len(self.results) != 1 or self.regions or isinstance(self.op, Constant):
             return
         if self.result.can_have_contents:
             # Ops count on a static result, which a declared type alone does not give them.
-            inferable = self.op.result_types(self.operands)[0] == self.result.type
+            inferable = (inferred or self.op.result_types(self.operands))[0] == self.result.type
             contents = self.op.contents(*self.operands) if inferable else None
             self.result._contents = None if contents is None else np.asarray(contents, object)
 

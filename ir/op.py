@@ -114,7 +114,9 @@ def define_op(name: str) -> Callable[[type[OpT]], type[OpT]]:
     def register(cls: type[OpT]) -> type[OpT]:
         if name in _OPS:
             raise OptionError(f"an op named {name!r} is already defined")
-        record = attrs.frozen(cls, field_transformer=_normalise_fields)
+        # Half of all ops have no attributes, and `Op` is all the record they need. Making one slows every start-up.
+        has_attributes = attrs.fields(cls) or inspect.get_annotations(cls)
+        record = attrs.frozen(cls, field_transformer=_normalise_fields) if has_attributes else cls
         _, *parameters = inspect.signature(record.infer).parameters.values()
         named = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
         variadic = any(p.kind is p.VAR_POSITIONAL for p in parameters)

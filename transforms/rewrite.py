@@ -16,6 +16,7 @@ from irc.transforms.edit import erase_dead, merge_sources, sharpest
 Replacement: TypeAlias = Value | Sequence[Value] | None
 RuleFunction: TypeAlias = Callable[[Node[Any], Builder], Replacement]
 NodeIndex: TypeAlias = dict[str, list[tuple[int, Node[Op]]]]
+NodeFilter: TypeAlias = Callable[[Node[Op]], bool]
 RuleFunctionT = TypeVar("RuleFunctionT", bound=RuleFunction)
 
 _REWRITES_PER_NODE = 50
@@ -72,9 +73,12 @@ class RewritePass(Pass):
         return outside_irc([type(self), *(rule.function for rule in self.rules)])
 
 
-def apply_rules(module: Module, rules: Sequence[Rule]) -> bool:
-    """Apply rules until none fires, and tell whether any did. Earlier rules get the first offer."""
-    return _Driver(module, rules, nodes_by_op.compute(module)).run()
+def apply_rules(module: Module, rules: Sequence[Rule], *, where: NodeFilter | None = None) -> bool:
+    """Apply rules until none fires, and tell whether any did.
+
+    Earlier rules get the first offer. With `where`, they are offered only the nodes that it accepts.
+    """
+    return _Driver(module, rules, nodes_by_op.compute(module)).run(where)
 
 
 class _RecordingBuilder(Builder):
@@ -103,13 +107,17 @@ class _Driver:
             self.index[op.name] = [rule for rule in self.rules if isinstance(op, rule.roots)]
         return self.index[op.name]
 
-    def run(self) -> bool:
+    def run(self, where: NodeFilter | None = None) -> bool:
         rewrites = 0
         while self.worklist:
             node = self.worklist.popleft()
             self.queued.remove(node)
-            if node.block and not node.is_dead and any(self.offer(rule, node) for rule in self.rules_for(node.op)):
-                rewrites += 1
+            if not node.block or node.is_dead or (where and not where(node)):
+                continue
+            for rule in self.rules_for(node.op):
+                if self.offer(rule, node):
+                    rewrites += 1
+                    break
             if rewrites > self.limit:
                 looping = [name for name, count in self.fired.most_common(4) if count > self.limit // 10]
                 raise PassError(f"these rules keep undoing each other near {node}: {', '.join(looping)}")
@@ -127,7 +135,8 @@ class _Driver:
             raise PassError(f"rule {rule.name} failed on {node}: {type(error).__name__}: {error}") from error
         values = [replacement] if isinstance(replacement, Value) else replacement
         if values is None or tuple(values) == node.results:
-            erase_dead(b.created)
+            if b.created:
+                erase_dead(b.created)
             return False
         self.check(rule, node, values)
         self.replace(node, values)

@@ -35,6 +35,11 @@ def _map_contents(function: Callable[..., Any] | None, *operands: Value) -> Arra
     return np.asarray(np.frompyfunc(apply, len(arrays), 1)(*arrays), object)
 
 
+def _tensor_type(x: Value) -> TensorType:
+    """Most results have an operand's type. Sharing it saves making it, and later comparing it."""
+    return x.type if isinstance(x.type, TensorType) else TensorType(x.dtype, x.shape)
+
+
 class Unary(Op):
     """The base of ops with one operand and a result of its type."""
 
@@ -45,7 +50,8 @@ class Unary(Op):
     """The op on one element of symbolic contents."""
 
     def infer(self, x: Value) -> TensorType:
-        return TensorType(common_dtype(x, kinds=self.kinds), x.shape)
+        common_dtype(x, kinds=self.kinds)
+        return _tensor_type(x)
 
     def contents(self, x: Value) -> Array | None:
         return _map_contents(type(self).symbolic, x)
@@ -61,7 +67,10 @@ class Binary(Op):
     """The op on one pair of elements of symbolic contents."""
 
     def infer(self, a: Value, b: Value) -> TensorType:
-        return TensorType(common_dtype(a, b, kinds=self.kinds), broadcast_shapes(a.shape, b.shape))
+        dtype = common_dtype(a, b, kinds=self.kinds)
+        if b.shape in (a.shape, ()):
+            return _tensor_type(a)
+        return TensorType(dtype, broadcast_shapes(a.shape, b.shape))
 
     def contents(self, a: Value, b: Value) -> Array | None:
         return _map_contents(type(self).symbolic, a, b)

@@ -120,7 +120,7 @@ class _Parser:
             tokens.fail(f"{op.name} gives {list(inferred)}, not {len(labels)} results typed {declared}", start)
         node = Node(op, operands, declared, regions, sources)
         node.move_before(block.terminator)
-        node.update_contents()
+        node.update_contents(inferred)
         for label, result in zip(labels, node.results, strict=True):
             self.define(label, result)
 

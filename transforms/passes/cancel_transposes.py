@@ -52,7 +52,7 @@ def _rank(node: Node[Op]) -> int:
 
 
 def _islands(block: Block) -> list[_Island]:
-    ranks = {node: rank for node in block if (rank := _rank(node)) > 1}
+    ranks = {node: rank for node in block if node.operands and (rank := _rank(node)) > 1}
     island_of: dict[Node[Op], _Island] = {}
     crossed: set[Value] = set()
     islands = []

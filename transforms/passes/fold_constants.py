@@ -32,7 +32,7 @@ class FoldConstants(Pass):
     def run(self, module: Module, analyses: Analyses) -> bool:
         b, changed = Builder(module), False
         for node in module.walk():
-            if Trait.KEEP_UNFOLDED in node.op.traits and not self.dequantize:
+            if isinstance(node.op, ops.Constant) or (Trait.KEEP_UNFOLDED in node.op.traits and not self.dequantize):
                 continue
             if not _copies_shared_weights(node, self.budget) and (arrays := fold(node, self.budget)) is not None:
                 with b.before(node), b.from_source(*node.sources):

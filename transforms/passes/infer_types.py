@@ -11,7 +11,7 @@ def _is_settled(node: Node[Op]) -> bool:
     """Whether inference plainly has nothing to add, which is so for most nodes and far quicker to tell."""
     if isinstance(node.op, ops.Constant):
         return True
-    if not isinstance(node.op, ops.Unary | ops.Binary) or not node.result.dtype.is_float:
+    if not isinstance(node.op, (ops.Unary, ops.Binary)) or not node.result.dtype.is_float:
         return False
     shape = node.result.type.shape
     return node.operands[0].type.shape == shape and node.operands[-1].type.shape in (shape, ())
@@ -41,5 +41,5 @@ class InferTypes(Pass):
                     refined = sharpest(result.type, type_)
                     changed |= refined != result.type
                     result.type = refined
-            node.update_contents()
+            node.update_contents(inferred)
         return changed

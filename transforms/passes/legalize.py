@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import attrs
 
-from irc.ir import Builder, Module, Node, Op
+from irc.ir import Module, Node, Op
 from irc.transforms.base import Analyses, Numerics, Pass, define_pass
 from irc.transforms.decompositions.registry import DECOMPOSITIONS
-from irc.transforms.rewrite import Replacement, Rule, apply_rules
+from irc.transforms.rewrite import Rule, apply_rules
 
 
 def _refuse_all(node: Node[Op]) -> str:
@@ -34,12 +34,7 @@ class Legalize(Pass):
     """The target's own decompositions, which are tried first."""
 
     def run(self, module: Module, analyses: Analyses) -> bool:
-        return apply_rules(module, [self._where_refused(rule) for rule in (*self.extra_rules, *DECOMPOSITIONS)])
+        return apply_rules(module, (*self.extra_rules, *DECOMPOSITIONS), where=self._is_refused)
 
-    def _where_refused(self, rule: Rule) -> Rule:
-        def decompose(node: Node[Op], b: Builder) -> Replacement:
-            wanted = self.only in ("", node.op.name) and self.refusal(node) is not None
-            return rule.function(node, b) if wanted else None
-
-        decompose.__name__, decompose.__module__ = rule.function.__name__, rule.function.__module__
-        return Rule(rule.roots, decompose)
+    def _is_refused(self, node: Node[Op]) -> bool:
+        return self.only in ("", node.op.name) and self.refusal(node) is not None
