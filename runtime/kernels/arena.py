@@ -25,10 +25,6 @@ def aligned_bytes(count: int) -> Array:
     return raw[start : start + count]
 
 
-def aligned_floats(sizes: Sequence[int]) -> Array:
-    return np.ndarray(sizes, np.float32, aligned_bytes(4 * math.prod(sizes)))
-
-
 class Arena:
     """Serves one run at a time. Buffers whose lives do not overlap are views of the same slot."""
 

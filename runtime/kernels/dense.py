@@ -6,14 +6,14 @@ import math
 
 import numpy as np
 
-from irc.runtime.kernels.arena import aligned_floats
-from irc.runtime.kernels.blocks import as_runs, spans
+from irc.runtime.kernels.blocks import spans
 from irc.runtime.kernels.common import Array
 from irc.runtime.kernels.convolution import plan_pointwise
 from irc.runtime.kernels.epilogue import Epilogue, finish, staging
 from irc.runtime.kernels.order import feature_major, is_feature_major
+from irc.runtime.kernels.packing import lasting_copy, packed
 from irc.runtime.kernels.plans import Plan, planned
-from irc.runtime.kernels.products import DEPTH, PANEL, STRIP, expect_products, is_tiled, packed
+from irc.runtime.kernels.products import DEPTH, PANEL, STRIP, expect_products, is_tiled
 
 FEWEST_ROWS = 48
 
@@ -27,8 +27,7 @@ def pack_strips(weights: Array, bias: Array | None) -> list[Array]:
         matrix[:-1, :outer] = weights[depth]
         if bias is not None and not stacks:
             matrix[-1, :outer] = bias
-        stacks.append(aligned_floats((strips, len(matrix), STRIP)))
-        as_runs(stacks[-1])[...] = as_runs(matrix.reshape(-1, strips, STRIP).swapaxes(0, 1))
+        stacks.append(lasting_copy(matrix.reshape(-1, strips, STRIP).swapaxes(0, 1)))
     return stacks
 
 
@@ -42,7 +41,7 @@ def wide_dense(
     # Changing the order costs a slow pass over the input, and later one over the result.
     pays = is_feature_major(x) or inner * outer >= 256 * (inner + outer)
     suits = pays and is_tiled(plan) and rows >= FEWEST_ROWS and x.shape[-1] == inner
-    if out is None or not suits or (stacks := packed(plan, pack_strips, weights, bias)) is None:
+    if out is None or not suits or (stacks := packed(plan.arena, pack_strips, weights, bias)) is None:
         return plan_pointwise(plan, x, weights, Epilogue(bias, residual, activation), out)
 
     def by_feature(array: Array, lane: str) -> Array:

@@ -8,24 +8,18 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
 
 import numpy as np
 
-from irc.runtime.kernels.arena import aligned_floats
-from irc.runtime.kernels.blocks import BLOCK, as_runs, spans
+from irc.runtime.kernels.blocks import BLOCK, spans
 from irc.runtime.kernels.common import Array
+from irc.runtime.kernels.packing import lasting_copy, packed
 from irc.runtime.kernels.plans import Plan
 
 SMALL_PRODUCT = 10**6  # multiplications, as in OpenBLAS's sgemm_small_kernel_permit_skylakex.c
 PANEL = 64  # the columns, and
 STRIP = 6  # the rows, that its kernel keeps in registers
 DEPTH = 513  # a power of two, and a bias
-MOST_PACKED_BYTES = 2**29
-PACKED: dict[Hashable, tuple[Array, Any]] = {}
-
-Packed = TypeVar("Packed")
 
 
 @functools.cache
@@ -60,24 +54,10 @@ def rows_per_product(plan: Plan, inner: int, outer: int) -> int:
     return cached if inner * outer < 2**13 else max(cached, 448)
 
 
-def packed(plan: Plan, pack: Callable[..., Packed], weights: Array, *others: Array | None) -> Packed | None:
-    """`pack(weights, *others)`, computed once for the process. None unless all are constants, and there is room."""
-    key = (pack, id(weights), *map(id, others))
-    if key not in PACKED:
-        are_constants = all(id(array) in plan.arena.weights for array in (weights, *others) if array is not None)
-        if not are_constants or weights.nbytes + sum(w.nbytes for w, _ in list(PACKED.values())) > MOST_PACKED_BYTES:
-            return None
-        PACKED[key] = weights, pack(weights, *others)
-    return PACKED[key][1]
-
-
 def pack_columns(weights: Array) -> Array:
     """The whole panels of `[..., in, out]` weights, as `[..., panels, in, PANEL]`."""
     columns = np.ascontiguousarray(weights)[..., : weights.shape[-1] // PANEL * PANEL]
-    source = columns.reshape(*weights.shape[:-1], -1, PANEL).swapaxes(-2, -3)
-    panels = aligned_floats(source.shape)
-    as_runs(panels)[...] = as_runs(source)
-    return panels
+    return lasting_copy(columns.reshape(*weights.shape[:-1], -1, PANEL).swapaxes(-2, -3))
 
 
 def multiply(
@@ -87,7 +67,7 @@ def multiply(
     chosen = weights[stack][..., columns]
     rows, inner = x.shape[-2:]
     is_wide = weights.shape[-1] > PANEL and inner * weights.shape[-1] > BLOCK // 4
-    panels = packed(plan, pack_columns, weights) if is_tiled(plan) and is_wide and rows >= STRIP else None
+    panels = packed(plan.arena, pack_columns, weights) if is_tiled(plan) and is_wide and rows >= STRIP else None
     if not is_tiled(plan) or not chosen.size or (panels is None and chosen.size > 64 * BLOCK):
         plan.add(np.matmul, x, chosen, out)
         return
