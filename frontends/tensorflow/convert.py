@@ -15,11 +15,11 @@ from irc.frontends.options import LoadOptions, declare_input, reserve_size_names
 from irc.frontends.tensorflow.feeds import Feeds
 from irc.frontends.tensorflow.frames import structure
 from irc.frontends.tensorflow.graph import Graph, Tensor
-from irc.frontends.tensorflow.graph_ops import VARIABLES, variable_of
 from irc.frontends.tensorflow.importer import Importer
 from irc.frontends.tensorflow.items import Item, Missing, Variable, explain, missing_among
 from irc.frontends.tensorflow.request import Request, Signature, next_name, parameter, resolve
 from irc.frontends.tensorflow.restore import SavedVariables
+from irc.frontends.tensorflow.variable_ops import VARIABLES, variable_of
 from irc.frontends.tensorflow.variables import InitialValues
 from irc.ir import Error, Gap, ModelError, Module, OptionError, UnsupportedError, Value, ops
 from irc.runtime.folding import FoldingBuilder

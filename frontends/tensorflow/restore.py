@@ -9,10 +9,10 @@ import attrs
 
 from irc.formats.tensorflow.checkpoint import Checkpoint
 from irc.frontends.tensorflow.graph import Attributes, Graph, GraphNode, Tensor
-from irc.frontends.tensorflow.graph_ops import ASSIGNMENTS, VARIABLES, variable_of
 from irc.frontends.tensorflow.items import Variable
 from irc.frontends.tensorflow.ordering import ancestors
 from irc.frontends.tensorflow.structure import original
+from irc.frontends.tensorflow.variable_ops import ASSIGNMENTS, VARIABLES, variable_of
 from irc.ir import Array, ModelError
 
 _RESTORES = ("Restore", "RestoreSlice", "RestoreV2")

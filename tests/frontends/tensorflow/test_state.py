@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from irc.frontends.tensorflow import graph_ops
+from irc.frontends.tensorflow import graph_ops, variable_ops
 from irc.frontends.tensorflow.importer import GRAPH_OPS
 from irc.ir import ModelError, UnsupportedError
 from irc.ir.errors import CompileWarning
@@ -160,4 +160,4 @@ def test_every_graph_op_is_tested():
         "DisableCopyOnRead",
         "TensorArrayCloseV3",
     }
-    assert ops_of(GRAPH_OPS, graph_ops) - aliases <= tested
+    assert (ops_of(GRAPH_OPS, graph_ops) | ops_of(GRAPH_OPS, variable_ops)) - aliases <= tested
