@@ -27,8 +27,9 @@ format: .venv/dev.stamp
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
-docs: .venv/base.stamp  ## Rewrite the generated op reference
+docs: .venv/base.stamp  ## Rewrite the op reference and the chart
 	$(BIN)/python docs/make_ops.py > docs/ops.md
+	$(BIN)/python docs/make_chart.py > docs/performance.svg
 
 bench: cases  ## Time irc beside its peers
 	$(BIN)/pip install -q -e ".[bench]"

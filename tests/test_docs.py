@@ -9,6 +9,7 @@ import click
 import numpy as np
 import pytest
 
+from docs.make_chart import chart
 from docs.make_ops import page
 from irc.cli.main import COMMANDS, main
 from irc.graph_transforms.plan import TRANSFORMS
@@ -99,6 +100,10 @@ def test_ir_examples_parse():
 
 def test_the_op_reference_is_current():
     assert text("ops.md") == page(), "run make docs"
+
+
+def test_the_chart_shows_the_table():
+    assert (ROOT / "docs/performance.svg").read_text("utf-8") == chart(), "run make docs"
 
 
 @pytest.mark.parametrize("command", COMMANDS)
