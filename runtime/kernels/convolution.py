@@ -21,7 +21,7 @@ from irc.runtime.kernels.products import PANEL, expect_products, multiply, rows_
 def product_blocks(plan: Plan, weights: Array, out: Array, pixels: int = 1) -> list[tuple[slice, slice, slice]]:
     """Subscripts of `out`, whose width is a multiple of the `pixels` that a row of the product yields."""
     inner, outer = weights.shape[-2:]
-    expect_products(plan, out.size * (inner + 16))
+    expect_products(plan, out.size * (inner + 16) + 8 * weights.size)
     # With few rows, threads rather take groups of columns, so that each reads only a part of the weights.
     shares = plan.threads if out.size >= outer * outer // 2 else 1
     rows, width = rows_per_product(plan, inner * math.prod(weights.shape[:-2]), outer), out.shape[2] // pixels

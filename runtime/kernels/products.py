@@ -76,9 +76,10 @@ def multiply(
     if panels is not None:
         first = (columns.start or 0) // PANEL
         pieces.append((panels[stack][..., first : first + whole, :, :], slice(whole * PANEL)))
-    # A few rows make one tile, at the price of a shallower one.
-    deepest = SMALL_PRODUCT // (rows * PANEL) if rows <= 64 else DEPTH
-    for index, depth in enumerate(spans(inner, min(deepest, DEPTH))):
+    # Up to 64 rows make one tile, at the price of a shallower one. A lone row wakes the BLAS's threads sooner.
+    height = max(rows, 3) if rows <= 64 else 4 * STRIP
+    deepest = SMALL_PRODUCT // (height * (PANEL if whole else chosen.shape[-1]))
+    for index, depth in enumerate(spans(inner, min(max(deepest, 32), DEPTH))):
         partial = plan.scratch("partial", out.shape) if index else out
         for piece, span in pieces:
             if piece.size:
