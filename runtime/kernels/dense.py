@@ -51,7 +51,7 @@ def wide_dense(
     source, target = by_feature(x, "operand"), out.reshape(outer, rows)
     epilogue = Epilogue(None, residual, activation).viewed(lambda array: by_feature(array, "residual"))
     expect_products(plan, rows * weights.size)
-    bands = spans(-(-rows // PANEL), 3)
+    bands = spans(-(-rows // PANEL), 4)
     groups = spans(len(stacks[0]), len(stacks[0]), plan.threads if len(bands) % plan.threads else 1)
     for group, band in plan.spread([(group, band) for group in groups for band in bands]):
         index = slice(group.start * STRIP, group.stop * STRIP), slice(band.start * PANEL, band.stop * PANEL)
@@ -62,15 +62,20 @@ def wide_dense(
 
 
 def multiply_strips(plan: Plan, stacks: list[Array], x: Array, out: Array) -> None:
-    """`[out, rows]` from `[in, rows]`. Each span of that is first copied to whole cache lines, above a row of ones."""
+    """`[out, rows]` from `[in, rows]`. Each span of that is first copied to whole vectors, above a row of ones."""
     (whole, rest), rows = divmod(len(out), STRIP), x.shape[1]
+    # OpenBLAS takes longer over a ragged end than over the next one, two or four vectors.
+    width = rows // PANEL * PANEL + next(end for end in (0, 16, 32, PANEL) if end >= rows % PANEL)
+    total = out if width == rows else plan.scratch("spectrum", (len(out), width))
     for index, (depth, stack) in enumerate(zip(spans(len(x), DEPTH), stacks, strict=True)):
-        staged = plan.scratch("columns", (stack.shape[1], rows + -rows % 16))[:, :rows]
-        plan.copy(x[depth], staged[:-1])
-        plan.copy(1, staged[-1])
-        partial = plan.scratch("partial", out.shape) if index else out
-        plan.add(np.matmul, stack[:whole].swapaxes(1, 2), staged, partial[: whole * STRIP].reshape(whole, STRIP, rows))
+        staged = plan.scratch("columns", (stack.shape[1], width))
+        plan.copy(1, staged[-1] if width == rows else staged)
+        plan.copy(x[depth], staged[:-1, :rows])
+        partial = plan.scratch("partial", total.shape) if index else total
+        plan.add(np.matmul, stack[:whole].swapaxes(1, 2), staged, partial[: whole * STRIP].reshape(whole, STRIP, width))
         if rest:
             plan.add(np.matmul, stack[whole, :, :rest].T, staged, partial[-rest:])
         if index:
-            plan.add(np.add, out, partial, out)
+            plan.add(np.add, total, partial, total)
+    if total is not out:
+        plan.copy(total[:, :rows], out)
