@@ -162,7 +162,7 @@ def _emit_conv(image: _Image, chain: _Chain, node: Node[ops.Conv]) -> Argument:
         operands = image.padded(), arrange(layer, np.reshape, filters, (*window, outputs)), *bias
         return image.compute(chain.result, depthwise.conv_depthwise, *operands, keywords=geometry | epilogue)
     # Copying a narrow input, so that the bias meets a column of ones, is cheaper than adding it to the result.
-    if window == (1, 1) and "strides" not in geometry and not (bias and 4 * inputs <= outputs and inputs <= 128):
+    if window == (1, 1) and "strides" not in geometry and not (bias and 4 * inputs <= outputs):
         operands = image.padded(), arrange(layer, np.reshape, filters, (inputs, outputs)), *bias
         return image.compute(chain.result, convolution.pointwise, *operands, keywords=epilogue)
     if s.reassociate and window == (3, 3) and not geometry and (tiling := _winograd_tiling(node, inputs, outputs)):
