@@ -11,11 +11,11 @@ from irc.backends.numpy.native.build import find_toolchain
 from irc.backends.numpy.native.writer import write_native_package
 from irc.backends.numpy.package import write_package
 from irc.backends.numpy.printer import Printer
-from irc.backends.numpy.rules import SuitNumpy
 from irc.backends.numpy.scheduler import build_schedule
 from irc.ir import Module, Node, Op, ops
 from irc.runtime.registry import find_kernel
 from irc.transforms import Pass
+from irc.transforms.passes.suit_numpy import SuitNumpy
 
 _MAX_LOOP_DEPTH = 18  # Python compiles no more than 20 nested loops
 

@@ -1,4 +1,4 @@
-"""Rewrites that bring ops onto the fast kernels."""
+"""Rewrites that bring ops onto the fast kernels of the `numpy` target."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ import math
 import numpy as np
 
 from irc.ir import Array, Builder, Dim, DType, Node, Value, ops
-from irc.transforms import Numerics, RewritePass, define_pass
+from irc.transforms.base import Numerics, define_pass
 from irc.transforms.decompositions.normalization import batch_norm
+from irc.transforms.rewrite import RewritePass
 
 _VECTOR = 16  # float32 lanes: a product with fewer columns takes just as long
 

@@ -1,4 +1,3 @@
-from irc.backends.numpy.rules import SuitNumpy
 from irc.testing import check_pass, check_unchanged
 from tests.transforms.passes.cases import near_misses, rewrites
 
@@ -24,7 +23,7 @@ from tests.transforms.passes.cases import near_misses, rewrites
     ),
 )
 def test_rewrites(before, after):
-    check_pass(SuitNumpy(), before, after)
+    check_pass("suit-numpy", before, after)
 
 
 @near_misses(
@@ -35,4 +34,4 @@ def test_rewrites(before, after):
     dilated_transposed=("%x: float32[1, 5, 1]", "%y = conv_transpose(%x, w'3, 1, 1', strides=[2], dilations=[2])"),
 )
 def test_near_misses_stay(text):
-    check_unchanged(SuitNumpy(), text)
+    check_unchanged("suit-numpy", text)
