@@ -174,8 +174,10 @@ def _emit_conv(image: _Image, chain: _Chain, node: Node[ops.Conv]) -> Argument:
     keywords = {"window": window} | geometry | epilogue
     stride, dilation = node.op.strides[-1], node.op.dilations[-1]
     if s.reassociate and outputs <= 8 and dilation == 1 and extents[-1] > stride and node.result.shape[-2] != 1:
-        along_row, pixels = (1, *extents)[-2:], (32 if extents[-1] >= 16 * stride else 16) // outputs
-        keywords["merged"] = arrange(layer, convolution.merged_weights, operands[1], along_row, stride, pixels)
+        # Enough pixels to fill one vector of the product, or two where the window is long.
+        pixels = (32 if extents[-1] >= 16 * stride else 16) // outputs
+        arguments = operands[1], (1, *extents)[-2:], stride, pixels
+        keywords["merged"] = arrange(f"{layer}_merged", convolution.merged_weights, *arguments)
     return image.compute(chain.result, convolution.conv_im2col, *operands, keywords=keywords)
 
 

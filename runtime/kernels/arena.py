@@ -13,7 +13,7 @@ import numpy as np
 from irc.runtime.kernels.common import Array
 
 CACHED_SIZES = 64
-SMALL_ARRAY = 2**16
+SMALL_ARRAY = 2**17
 """Copying this many elements costs less than planning a kernel."""
 UNSETTLED = object()
 

@@ -44,22 +44,23 @@ def attend_heads(
     if mask is not None:
         mask = np.broadcast_to(mask, (batch, heads, queries, keys))
     expect_products(plan, batch * heads * queries * keys * (2 * depth + 64))
-    groups = spans(heads, 3 * BLOCK // (queries * keys), plan.threads)
-    bands = spans(queries, max(3 * BLOCK // keys, 128))
-    for item, group, band in plan.spread(list(itertools.product(range(batch), groups, bands))):
-        asked, target = query[item, group, band].swapaxes(1, 2), out[item, group, band]
+    most = 3 * BLOCK // (queries * max(keys, depth))
+    items = spans(batch, most // heads, plan.threads)
+    groups = spans(heads, most, 1 if len(items) >= plan.threads else plan.threads)
+    for index in plan.spread(list(itertools.product(items, groups, spans(queries, max(3 * BLOCK // keys, 128))))):
+        asked, target = query[index].swapaxes(2, 3), out[index]
         scaled = plan.scratch("columns", asked.shape)
         plan.add(np.multiply, asked, np.array(scale, np.float32), scaled)
         # A row holds one key's scores for all of these heads, which makes every loop long.
-        scores = plan.scratch("block", (keys, *target.shape[:2]))
+        scores = plan.scratch("block", (keys, *target.shape[:3]))
         rows, totals = scores.reshape(keys, -1), plan.scratch("column", (scores[0].size,))
-        multiply(plan, key[item, group], scaled, scores.swapaxes(0, 1))
+        multiply(plan, key[index[:2]], scaled, scores.transpose(1, 2, 0, 3))
         if mask is not None:
-            plan.add(np.add, scores, mask[item, group, band].transpose(2, 0, 1), scores)
+            plan.add(np.add, scores, mask[index].transpose(3, 0, 1, 2), scores)
         plan.add(np.maximum.reduce, rows, 0, out=totals)
         plan.add(np.subtract, rows, totals, rows)
         plan.add(np.exp, rows, rows)
         plan.add(np.dot, filled(1)[:keys], rows, totals)
-        multiply(plan, scores.transpose(1, 2, 0), value[item, group], target)
-        plan.add(np.divide, target, totals.reshape(*target.shape[:2], 1), target)
+        multiply(plan, scores.transpose(1, 2, 3, 0), value[index[:2]], target)
+        plan.add(np.divide, target, totals.reshape(*target.shape[:3], 1), target)
     return out

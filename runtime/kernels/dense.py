@@ -13,16 +13,17 @@ from irc.runtime.kernels.epilogue import Epilogue, finish, staging
 from irc.runtime.kernels.order import feature_major, is_feature_major
 from irc.runtime.kernels.packing import lasting_copy, packed
 from irc.runtime.kernels.plans import Plan, planned
-from irc.runtime.kernels.products import DEPTH, PANEL, STRIP, expect_products, is_tiled
+from irc.runtime.kernels.products import PANEL, STRIP, expect_products, is_tiled
 
-FEWEST_ROWS = 48
+FEWEST_ROWS, MOST_ROWS = 48, 1024
+STRIP_DEPTH = 1024
 
 
 def pack_strips(weights: Array, bias: Array | None) -> list[Array]:
     """For each span of the inputs, `[strips, in + 1, STRIP]`. The first span's extra row is the bias."""
     inner, outer = weights.shape
     stacks, strips = list[Array](), -(-outer // STRIP)
-    for depth in spans(inner, DEPTH):
+    for depth in spans(inner, STRIP_DEPTH):
         matrix = np.zeros((depth.stop - depth.start + 1, strips * STRIP), np.float32)
         matrix[:-1, :outer] = weights[depth]
         if bias is not None and not stacks:
@@ -40,7 +41,7 @@ def wide_dense(
     (inner, outer), rows = weights.shape, math.prod(x.shape[:-1])
     # Changing the order costs a slow pass over the input, and later one over the result.
     pays = is_feature_major(x) or inner * outer >= 256 * (inner + outer)
-    suits = pays and is_tiled(plan) and rows >= FEWEST_ROWS and x.shape[-1] == inner
+    suits = pays and is_tiled(plan) and FEWEST_ROWS <= rows <= MOST_ROWS and x.shape[-1] == inner
     if out is None or not suits or (stacks := packed(plan.arena, pack_strips, weights, bias)) is None:
         return plan_pointwise(plan, x, weights, Epilogue(bias, residual, activation), out)
 
@@ -51,7 +52,7 @@ def wide_dense(
     source, target = by_feature(x, "operand"), out.reshape(outer, rows)
     epilogue = Epilogue(None, residual, activation).viewed(lambda array: by_feature(array, "residual"))
     expect_products(plan, rows * weights.size)
-    bands = spans(-(-rows // PANEL), 4)
+    bands = spans(-(-rows // PANEL), 2)
     groups = spans(len(stacks[0]), len(stacks[0]), plan.threads if len(bands) % plan.threads else 1)
     for group, band in plan.spread([(group, band) for group in groups for band in bands]):
         index = slice(group.start * STRIP, group.stop * STRIP), slice(band.start * PANEL, band.stop * PANEL)
@@ -67,7 +68,7 @@ def multiply_strips(plan: Plan, stacks: list[Array], x: Array, out: Array) -> No
     # OpenBLAS takes longer over a ragged end than over the next one, two or four vectors.
     width = rows // PANEL * PANEL + next(end for end in (0, 16, 32, PANEL) if end >= rows % PANEL)
     total = out if width == rows else plan.scratch("spectrum", (len(out), width))
-    for index, (depth, stack) in enumerate(zip(spans(len(x), DEPTH), stacks, strict=True)):
+    for index, (depth, stack) in enumerate(zip(spans(len(x), STRIP_DEPTH), stacks, strict=True)):
         staged = plan.scratch("columns", (stack.shape[1], width))
         plan.copy(1, staged[-1] if width == rows else staged)
         plan.copy(x[depth], staged[:-1, :rows])

@@ -12,12 +12,13 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from irc.runtime.kernels.arena import SMALL_ARRAY, UNSETTLED, Arena, current_arena
+from irc.runtime.kernels.arena import UNSETTLED, Arena, current_arena
 from irc.runtime.kernels.blocks import spans
 from irc.runtime.kernels.common import Array
 from irc.runtime.kernels.threads import run_together
 
 CACHED_PLANS = 2**13
+LARGEST_COPIED_RESULT = 2**22
 # Waking a thread pays from about this many elementwise operations.
 WORK_PER_THREAD = 2**18
 
@@ -32,7 +33,8 @@ class Plan:
     such as a reshape that copies, must be a step.
     """
 
-    def __init__(self, arena: Arena) -> None:
+    def __init__(self, arena: Arena, is_reusable: bool) -> None:
+        self.is_reusable = is_reusable
         self.arena, self.threads, self.share = arena, arena.threads, 0
         self.steps: list[Callable[[], object]] = []
 
@@ -51,7 +53,8 @@ class Plan:
         """Where the steps should leave the result. Without `out`, the caller gets an array of its own."""
         if out is not None:
             return out
-        return self.scratch("result", sizes) if math.prod(sizes) <= SMALL_ARRAY else np.empty(sizes, np.float32)
+        self.is_reusable &= math.prod(sizes) <= LARGEST_COPIED_RESULT
+        return self.scratch("result", sizes) if self.is_reusable else np.empty(sizes, np.float32)
 
     def contiguous(self, x: Array, lane: str) -> Array:
         return x if x.flags.c_contiguous else self.copy(x, self.scratch(lane, x.shape))
@@ -81,16 +84,16 @@ def planned(kernel: Callable[Concatenate[Plan, Operands], Array]) -> Callable[Op
     def run(*operands: Any, **keywords: Any) -> Array:
         arena = current_arena()
         key = (kernel, *keywords, *map(arena.place, (*operands, *keywords.values())))
-        if UNSETTLED in key:
+        if UNSETTLED in key and arena.place(keywords.get("out")) is not UNSETTLED:
             operands = tuple(arena.settle(*pair) for pair in enumerate(operands))
-            keywords = {name: x if name == "out" else arena.settle(name, x) for name, x in keywords.items()}
+            keywords = {name: arena.settle(name, x) for name, x in keywords.items()}
             key = (kernel, *keywords, *map(arena.place, (*operands, *keywords.values())))
         if known := arena.plans.get(key):
             steps, result = known
         else:
-            plan = Plan(arena)
+            plan = Plan(arena, UNSETTLED not in key)
             result, steps = kernel(plan, *operands, **keywords), plan.steps
-            if UNSETTLED not in key and arena.place(result) is not UNSETTLED:
+            if plan.is_reusable:
                 if len(arena.plans) == CACHED_PLANS:
                     arena.plans.clear()
                 arena.plans[key] = steps, result

@@ -25,7 +25,7 @@ DEPTH = 513  # a power of two, and a bias
 @functools.cache
 def has_small_products() -> bool:
     config = np.show_config("dicts")
-    has_avx512 = {"AVX512_SKX", "X86_V4"}.intersection(config["SIMD Extensions"].get("found", ()))
+    has_avx512 = {"AVX512_SKX", "X86_V4"}.intersection(config.get("SIMD Extensions", {}).get("found", ()))
     return bool(has_avx512) and "openblas" in config["Build Dependencies"]["blas"]["name"]
 
 
@@ -36,9 +36,11 @@ def blas_threads() -> int:
     return min(int(asked) or cores, cores) if asked.isdecimal() else cores
 
 
-def is_tiled(plan: Plan) -> bool:
-    """A BLAS with more threads than the model makes better use of whole products."""
-    return has_small_products() and blas_threads() <= plan.arena.threads
+def is_tiled(plan: Plan, rows: int = 0, weight_count: int = 0) -> bool:
+    """Whole products are faster on a BLAS with more threads than the model, and so are vast ones on any."""
+    # A BLAS with several threads is still left asleep, as they would spin on the cores of ours.
+    is_vast = rows >= 192 and weight_count >= 2**19 and blas_threads() == 1
+    return has_small_products() and blas_threads() <= plan.arena.threads and not is_vast
 
 
 def expect_products(plan: Plan, multiplications: int) -> None:
@@ -49,7 +51,7 @@ def expect_products(plan: Plan, multiplications: int) -> None:
 def rows_per_product(plan: Plan, inner: int, outer: int) -> int:
     """Enough rows to pay for reading the weights, and otherwise few enough to stay in cache."""
     cached = 3 * BLOCK // max(inner + outer, 1)
-    if is_tiled(plan):
+    if is_tiled(plan, 448, inner * outer):
         return max(cached, 48 if inner * outer <= 2 * BLOCK else 224)
     return cached if inner * outer < 2**13 else max(cached, 448)
 
@@ -66,9 +68,10 @@ def multiply(
     """`out = x @ weights`, or with a part of those: a span of a `stack` of matrices, or whole panels of `columns`."""
     chosen = weights[stack][..., columns]
     rows, inner = x.shape[-2:]
+    tiled = is_tiled(plan, rows, inner * weights.shape[-1])
     is_wide = weights.shape[-1] > PANEL and inner * weights.shape[-1] > BLOCK // 4
-    panels = packed(plan.arena, pack_columns, weights) if is_tiled(plan) and is_wide and rows >= STRIP else None
-    if not is_tiled(plan) or not chosen.size or (panels is None and chosen.size > 64 * BLOCK):
+    panels = packed(plan.arena, pack_columns, weights) if tiled and is_wide and rows >= STRIP else None
+    if not tiled or not chosen.size or (panels is None and chosen.size > 64 * BLOCK):
         plan.add(np.matmul, x, chosen, out)
         return
     whole = 0 if panels is None else chosen.shape[-1] // PANEL
