@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import textwrap
 from pathlib import Path
 
 import click
@@ -79,7 +80,7 @@ def test_the_transcript_is_true(irc):
 def test_the_readme_shows_real_code(irc):
     irc("compile", "model.pb")
     (sample,) = blocks("README.md", "py")
-    assert set(sample.splitlines()) <= set(map(str.strip, Path("model_numpy/graph.py").read_text().splitlines()))
+    assert textwrap.indent(sample, "    ") in Path("model_numpy/graph.py").read_text()
 
     irc("compile", "model.pb", "--target", "ir")
     (sample,) = blocks("README.md", "text")
