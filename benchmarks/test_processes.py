@@ -57,7 +57,7 @@ def test_start_to_first_result(benchmark, record, open_case, tmp_path, name):
     case = open_case(f"onnx-{name}")
     irc.compile(case.model, out=tmp_path / "model")
     np.savez(inputs := tmp_path / "inputs.npz", **case.feeds)
-    ours, theirs = process.compare(["-c", OURS, inputs, tmp_path], ["-c", ONNX_RUNTIME, inputs, case.model], rounds=5)
+    ours, theirs = process.compare(["-c", OURS, inputs, tmp_path], ["-c", ONNX_RUNTIME, inputs, case.model], rounds=15)
     record(time=ours.seconds / theirs.seconds, memory=ours.megabytes / theirs.megabytes)
     benchmark.pedantic(process.python, ["-c", OURS, inputs, tmp_path])
 
