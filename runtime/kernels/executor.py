@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import json
 import mmap
 from collections.abc import Callable, Mapping
@@ -14,6 +15,9 @@ import numpy as np
 from irc.runtime.kernels.arena import ARENA, Arena
 from irc.runtime.kernels.common import Array
 from irc.runtime.kernels.signature import check_sequence, check_tensor, complete_inputs
+
+# From NumPy 2, a context holds the floating-point error settings, so that a run need not make them anew.
+ERRORS_FOLLOW_CONTEXT = not np.__version__.startswith("1.")
 
 
 def open_weights(beside: str) -> SimpleNamespace:
@@ -29,6 +33,14 @@ def open_weights(beside: str) -> SimpleNamespace:
         array: Array = np.ndarray(stored, dtype, data, offset)
         setattr(weights, name, array if stored == sizes else np.broadcast_to(array, sizes))
     return weights
+
+
+def context_for(arena: Arena) -> contextvars.Context:
+    context = contextvars.Context()
+    context.run(ARENA.set, arena)
+    if ERRORS_FOLLOW_CONTEXT:
+        context.run(np.seterr, all="ignore")
+    return context
 
 
 class Executor:
@@ -47,7 +59,7 @@ class Executor:
         if threads < 1:
             raise ValueError(f"threads must be at least 1, got {threads}")
         self.threads = threads
-        self._idle: list[Arena] = []
+        self._idle: list[contextvars.Context] = []
         self._checks = [
             (name, check_sequence if name in self._sequences else check_tensor, np.dtype(dtype), sizes)
             for name, (dtype, sizes) in self.inputs.items()
@@ -63,15 +75,15 @@ class Executor:
         sizes: dict[str, int] = {}
         arrays = [check(name, inputs[name], dtype, declared, sizes) for name, check, dtype, declared in self._checks]
         try:
-            arena = self._idle.pop()
+            context = self._idle.pop()
         except IndexError:
-            arena = Arena(self.threads, vars(self._weights).values())
-        outer = ARENA.set(arena)
+            context = context_for(Arena(self.threads, vars(self._weights).values()))
         try:
-            key, model = tuple(sizes.values()), type(self)
+            arena, key, model = context[ARENA], tuple(sizes.values()), type(self)
             buffers = arena.views.get(key) or arena.lay_out(key, model._buffers(sizes))
+            if ERRORS_FOLLOW_CONTEXT:
+                return context.run(model._forward, self._weights, buffers, *arrays)
             with np.errstate(all="ignore"):
-                return model._forward(self._weights, buffers, *arrays)
+                return context.run(model._forward, self._weights, buffers, *arrays)
         finally:
-            ARENA.reset(outer)
-            self._idle.append(arena)
+            self._idle.append(context)

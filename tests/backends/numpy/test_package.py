@@ -42,6 +42,13 @@ def test_defaults_lists_and_strided_inputs(build):
     assert package.run({"x": [[1, 1, 2]], "y": np.ones((3, 2), np.float32).T[:1], "gain": 3})["z"].tolist() == [15]
 
 
+def test_a_run_neither_obeys_nor_changes_the_callers_error_settings(build):
+    package = build("graph(%x: float32[1]) { %y = exp(%x) return %y }")
+    with np.errstate(all="raise"):
+        assert [package.run({"x": [1000]})["y"][0] for _ in range(2)] == [np.inf, np.inf]
+        assert set(np.geterr().values()) == {"raise"}
+
+
 def test_many_sizes_from_many_threads(build):
     package = build(TEXT)
 
