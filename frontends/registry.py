@@ -19,7 +19,7 @@ FORMATS = {
     "graphdef": "irc.frontends.tensorflow:load_graphdef",
     "savedmodel": "irc.frontends.tensorflow:load_saved_model",
     "checkpoint": "irc.frontends.tensorflow:load_checkpoint",
-    "keras": "irc.frontends.tensorflow:load_keras",
+    "keras": "irc.frontends.keras:load",
     "onnx": "irc.frontends.onnx:load",
     "caffe": "irc.frontends.caffe:load",
     "ir": "irc.frontends.ir_text:load",

@@ -3,10 +3,9 @@
 from irc.frontends.tensorflow import control, list_ops, ops  # noqa: F401  (they register their ops)
 from irc.frontends.tensorflow.containers import load_checkpoint, load_graphdef, load_saved_model
 from irc.frontends.tensorflow.importer import CONTROL_OPS, GRAPH_OPS
-from irc.frontends.tensorflow.keras import load_keras
 from irc.frontends.tensorflow.lowering import LOWERINGS
 
-__all__ = ["load_checkpoint", "load_graphdef", "load_keras", "load_saved_model", "supported_ops"]
+__all__ = ["load_checkpoint", "load_graphdef", "load_saved_model", "supported_ops"]
 
 
 def supported_ops() -> set[str]:

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from irc.frontends import LoadOptions
-from irc.frontends.tensorflow.keras import importing_tensorflow
+from irc.frontends.keras import importing_tensorflow
 from irc.inspection.outline import Endpoint, Outline, Vertex
 
 
 def outline(path: Path, options: LoadOptions) -> Outline:
     with importing_tensorflow():
-        from irc.frontends.tensorflow.keras.archive import open_archive  # noqa: PLC0415
-        from irc.frontends.tensorflow.keras.assembly import blaming  # noqa: PLC0415
-        from irc.frontends.tensorflow.keras.graph import Graph, declared_shape, ports_in  # noqa: PLC0415
+        from irc.frontends.keras.archive import open_archive  # noqa: PLC0415
+        from irc.frontends.keras.assembly import blaming  # noqa: PLC0415
+        from irc.frontends.keras.graph import Graph, declared_shape, ports_in  # noqa: PLC0415
 
     with blaming(f"{path} is damaged, or is no Keras model"):
         archive = open_archive(path)

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from irc.frontends.tensorflow.keras.archive import open_archive
-from irc.frontends.tensorflow.keras.cut import STATE_MARK
+from irc.frontends.keras.archive import open_archive
+from irc.frontends.keras.cut import STATE_MARK
 from irc.verification.child import UnavailableError
 from irc.verification.oracles import Feeds, Source, Tap
 

@@ -11,10 +11,10 @@ from typing import Any
 import keras
 import numpy as np
 
+from irc.frontends.keras.graph import MODELS, Graph, Port, declared_shape, layer_name, members, ports_in
+from irc.frontends.keras.stand_ins import STAND_INS, TimeDistributed, keras_2_hard_sigmoid, scope_name
+from irc.frontends.keras.upgrade import NEUTRAL, upgrade
 from irc.frontends.lowering import Unsupported
-from irc.frontends.tensorflow.keras.graph import MODELS, Graph, Port, declared_shape, layer_name, members, ports_in
-from irc.frontends.tensorflow.keras.stand_ins import STAND_INS, TimeDistributed, keras_2_hard_sigmoid, scope_name
-from irc.frontends.tensorflow.keras.upgrade import NEUTRAL, upgrade
 from irc.ir import Error, Gap, ModelError, UnsupportedError
 
 _RUNS_CODE = ("Lambda", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")

@@ -248,7 +248,7 @@ def test_damaged_container(tmp_path):
 
 
 def test_without_tensorflow_the_message_says_how_to_get_it(tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "irc.frontends.tensorflow.keras.tracing", raising=False)
+    monkeypatch.delitem(sys.modules, "irc.frontends.keras.tracing", raising=False)
     monkeypatch.setitem(sys.modules, "tensorflow", None)
     with pytest.raises(ModelError, match=r'pip install "\.\[tensorflow\]"'):
         load(write_h5(tmp_path, FC, DENSE))

@@ -15,7 +15,7 @@ from pathlib import Path
 from irc.frontends.options import LoadOptions
 from irc.ir import ModelError, Module
 
-__all__ = ["load_keras"]
+__all__ = ["load"]
 
 
 @contextlib.contextmanager
@@ -31,9 +31,9 @@ def importing_tensorflow() -> Iterator[None]:
         raise ModelError(f"Keras files need {error.name}, which is not installed; {remedy}") from None
 
 
-def load_keras(path: Path, options: LoadOptions) -> Module:
+def load(path: Path, options: LoadOptions) -> Module:
     """Import a `.keras` archive or an HDF5 file of any version of Keras."""
     with importing_tensorflow():
-        from irc.frontends.tensorflow.keras.tracing import load  # noqa: PLC0415  (imports TensorFlow)
+        from irc.frontends.keras.tracing import trace_file  # noqa: PLC0415  (imports TensorFlow)
 
-        return load(path, options)
+        return trace_file(path, options)

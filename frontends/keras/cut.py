@@ -6,9 +6,9 @@ from typing import Any
 
 import keras
 
+from irc.frontends.keras.assembly import Assembler
+from irc.frontends.keras.graph import Graph, Port, declared_shape, ports_in
 from irc.frontends.options import LoadOptions
-from irc.frontends.tensorflow.keras.assembly import Assembler
-from irc.frontends.tensorflow.keras.graph import Graph, Port, declared_shape, ports_in
 from irc.ir import Error, OptionError
 
 STATE_MARK = "/state_"

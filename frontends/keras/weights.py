@@ -10,9 +10,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from irc.frontends.tensorflow.keras.archive import Archive, weight_names
-from irc.frontends.tensorflow.keras.assembly import blaming
-from irc.frontends.tensorflow.keras.graph import MODELS, layer_name, members
+from irc.frontends.keras.archive import Archive, weight_names
+from irc.frontends.keras.assembly import blaming
+from irc.frontends.keras.graph import MODELS, layer_name, members
 from irc.ir import Array, Gap, ModelError, UnsupportedError
 
 _GATE = re.compile(r"(.*)_([WUb])_([icfozrh])(?::0)?")

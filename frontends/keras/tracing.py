@@ -10,20 +10,20 @@ import attrs
 import keras
 import tensorflow as tf
 
+from irc.frontends.keras.archive import open_archive
+from irc.frontends.keras.assembly import Assembler, blaming
+from irc.frontends.keras.cut import STATE_MARK, Cut, named_inputs
+from irc.frontends.keras.graph import MODELS, Graph, members
+from irc.frontends.keras.stand_ins import keras_2_hard_sigmoid
+from irc.frontends.keras.weights import load_weights
 from irc.frontends.options import LoadOptions
 from irc.frontends.tensorflow.containers import import_graphdef
 from irc.frontends.tensorflow.graph import Tensor
-from irc.frontends.tensorflow.keras.archive import open_archive
-from irc.frontends.tensorflow.keras.assembly import Assembler, blaming
-from irc.frontends.tensorflow.keras.cut import STATE_MARK, Cut, named_inputs
-from irc.frontends.tensorflow.keras.graph import MODELS, Graph, members
-from irc.frontends.tensorflow.keras.stand_ins import keras_2_hard_sigmoid
-from irc.frontends.tensorflow.keras.weights import load_weights
 from irc.frontends.tensorflow.request import Signature, next_name
 from irc.ir import ModelError, Module, OptionError
 
 
-def load(path: Path, options: LoadOptions) -> Module:
+def trace_file(path: Path, options: LoadOptions) -> Module:
     if keras.backend.backend() != "tensorflow":
         raise OptionError(f"Keras is set to run on {keras.backend.backend()}; set KERAS_BACKEND=tensorflow")
     if options.weights is not None:
