@@ -10,7 +10,7 @@ import numpy as np
 
 from irc.ir import Array, Block, ExecutionError, Module, Node, Op, TensorType, Type, Value, dims, ops
 from irc.ir.constant import is_huge_broadcast
-from irc.runtime.kernels.signature import check_sequence, check_tensor, complete_inputs
+from irc.runtime.reference.signature import check_sequence, check_tensor, complete_inputs
 from irc.runtime.registry import find_kernel
 
 Data: TypeAlias = Any

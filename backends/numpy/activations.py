@@ -7,8 +7,8 @@ import math
 from irc.backends.numpy.schedule import Argument
 from irc.backends.numpy.scheduler import Scheduler, lowering
 from irc.ir import DType, Node, Op, Value, ops
-from irc.runtime.kernels import attention, blocked, rows
-from irc.runtime.kernels.blocks import BLOCK
+from irc.runtime.numpy import attention, blocked, rows
+from irc.runtime.numpy.blocks import BLOCK
 from irc.runtime.registry import Kernel, find_kernel
 
 

@@ -13,7 +13,7 @@ from irc.backends.numpy.activations import activation_of
 from irc.backends.numpy.schedule import Argument, Weight, arrange
 from irc.backends.numpy.scheduler import Scheduler, lowering, name_hint
 from irc.ir import DType, Node, Op, TensorType, Value, ops
-from irc.runtime.kernels import convolution, dense, depthwise, images, winograd
+from irc.runtime.numpy import convolution, dense, depthwise, images, winograd
 from irc.runtime.registry import Kernel
 
 # Up to this many weights, a layer costs less than the Python around a blocked kernel.

@@ -7,7 +7,7 @@ import itertools
 from irc.backends.numpy.schedule import Argument, Derived
 from irc.backends.numpy.scheduler import Scheduler, is_accumulator, lowering, name_hint
 from irc.ir import Node, Op, ops
-from irc.runtime.kernels import indexing, quantization, shape
+from irc.runtime.reference import indexing, quantization, shape
 
 
 @lowering(ops.Identity)

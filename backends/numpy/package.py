@@ -11,7 +11,7 @@ from irc.backends.numpy.schedule import Argument, Call, Schedule, Step, Variable
 from irc.backends.numpy.weights import write_weights
 from irc.ir import Module, SequenceType, Value
 from irc.runtime.interpreter import declared_shape
-from irc.runtime.kernels.executor import Executor, open_weights
+from irc.runtime.numpy.executor import Executor, open_weights
 
 # Python compiles one long function in far more memory than the same lines in several modules.
 _STEPS_PER_MODULE = 2000

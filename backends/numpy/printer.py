@@ -26,7 +26,7 @@ from irc.backends.numpy.schedule import (
     Weight,
 )
 from irc.ir import Dim, dims
-from irc.runtime.kernels.signature import broadcast_size
+from irc.runtime.reference.signature import broadcast_size
 from irc.runtime.registry import Kernel
 
 WIDTH = 120

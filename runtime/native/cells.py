@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from irc.runtime.kernels.common import Array
-from irc.runtime.kernels.recurrent import gru, lstm
 from irc.runtime.native.layers import channel_vector, native_pointwise
 from irc.runtime.native.library import call_kernel, twin_of
 from irc.runtime.native.loops import native_copy
 from irc.runtime.native.operands import new_array
 from irc.runtime.native.panels import Panels
+from irc.runtime.reference.common import Array
+from irc.runtime.reference.recurrent import gru, lstm
 
 
 def run_cells(

@@ -11,9 +11,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from irc.runtime.kernels.common import Array
 from irc.runtime.native.library import NATIVE, RECORDER, Tape, run_steps
 from irc.runtime.native.operands import new_array
+from irc.runtime.reference.common import Array
 
 RECORDED_BYTES = 2**24
 """The most memory, beyond the planned buffers, that the records for one set of sizes may hold on to."""

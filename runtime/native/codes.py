@@ -6,13 +6,13 @@ import math
 
 import numpy as np
 
-from irc.runtime.kernels.common import Array, deliver
-from irc.runtime.kernels.images import check_channels
-from irc.runtime.kernels.quantization import dynamic_quantize, matmul_centred
 from irc.runtime.native.library import call_kernel, twin_of
 from irc.runtime.native.loops import contiguous
 from irc.runtime.native.operands import new_array, readable, writable
 from irc.runtime.native.panels import Panels
+from irc.runtime.numpy.images import check_channels
+from irc.runtime.reference.common import Array, deliver
+from irc.runtime.reference.quantization import dynamic_quantize, matmul_centred
 
 
 @twin_of(dynamic_quantize)

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from irc.runtime.kernels.common import Array, deliver
-from irc.runtime.kernels.convolution import conv_im2col, pointwise
-from irc.runtime.kernels.depthwise import conv_depthwise
-from irc.runtime.kernels.images import Pair, check_channels, max_pool_image
-from irc.runtime.kernels.spatial import avg_pool, check_pool_fits
-from irc.runtime.kernels.winograd import conv_winograd
 from irc.runtime.native.library import NATIVE, call_kernel, twin_of
 from irc.runtime.native.loops import contiguous, native_reshape, with_adjacent_channels
 from irc.runtime.native.operands import image_fields, new_array, writable
 from irc.runtime.native.panels import Panels
+from irc.runtime.numpy.convolution import conv_im2col, pointwise
+from irc.runtime.numpy.depthwise import conv_depthwise
+from irc.runtime.numpy.images import Pair, check_channels, max_pool_image
+from irc.runtime.numpy.winograd import conv_winograd
+from irc.runtime.reference.common import Array, deliver
+from irc.runtime.reference.spatial import avg_pool, check_pool_fits
 
 CLAMP_BOUNDS = {"none": (-math.inf, math.inf), "relu": (0.0, math.inf), "relu6": (0.0, 6.0)}
 SOLE_TAP = np.zeros(1, np.int64)

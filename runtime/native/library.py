@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from irc.runtime.kernels.arena import current_arena
-from irc.runtime.kernels.common import Array
+from irc.runtime.numpy.arena import current_arena
+from irc.runtime.reference.common import Array
 
 NATIVE = SimpleNamespace(library=None, lanes=0, addresses={})
 

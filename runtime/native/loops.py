@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from irc.runtime.kernels.common import Array, deliver
-from irc.runtime.kernels.images import Pair, fill_border, pad_image
-from irc.runtime.kernels.shape import concat
 from irc.runtime.native.library import NATIVE, RECORDER, call_kernel, twin_of
 from irc.runtime.native.operands import has_adjacent_channels, new_array, readable, writable
+from irc.runtime.numpy.images import Pair, fill_border, pad_image
+from irc.runtime.reference.common import Array, deliver
+from irc.runtime.reference.shape import concat
 
 LOOP_RANK = 6
 SMALL_LOOP = 2**15

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from irc.runtime.kernels.arena import aligned_bytes
-from irc.runtime.kernels.common import Array
 from irc.runtime.native.library import RECORDER
+from irc.runtime.numpy.arena import aligned_bytes
+from irc.runtime.reference.common import Array
 
 
 def readable(x: Any, dtype: Any = np.float32) -> Array:

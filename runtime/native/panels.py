@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irc.runtime.kernels.arena import aligned_bytes
-from irc.runtime.kernels.common import Array
-from irc.runtime.kernels.quantization import centre_codes
 from irc.runtime.native.library import NATIVE
 from irc.runtime.native.operands import readable
+from irc.runtime.numpy.arena import aligned_bytes
+from irc.runtime.reference.common import Array
+from irc.runtime.reference.quantization import centre_codes
 
 
 class Panels(NamedTuple):

@@ -6,14 +6,14 @@ import math
 
 import numpy as np
 
-from irc.runtime.kernels.attention import attention
-from irc.runtime.kernels.common import Array, deliver
-from irc.runtime.kernels.reduction import reduce_max, reduce_mean, reduce_sum
-from irc.runtime.kernels.rows import norm_rows, softmax_rows
 from irc.runtime.native.layers import channel_vector, spread_to
 from irc.runtime.native.library import NATIVE, call_kernel, twin_of
 from irc.runtime.native.loops import contiguous, native_copyto, native_reshape, with_adjacent_channels
 from irc.runtime.native.operands import image_fields, writable
+from irc.runtime.numpy.rows import norm_rows, softmax_rows
+from irc.runtime.reference.attention import attention
+from irc.runtime.reference.common import Array, deliver
+from irc.runtime.reference.reduction import reduce_max, reduce_mean, reduce_sum
 
 REDUCTION_TWINS = {"sum": reduce_sum, "mean": reduce_mean, "max": reduce_max}
 

@@ -7,7 +7,7 @@ import functools
 import numpy as np
 
 from irc.ir import Builder, DType, Node, Value, dims, ops
-from irc.runtime.kernels.quantization import EXACT_IN_FLOAT32
+from irc.runtime.reference.quantization import EXACT_IN_FLOAT32
 from irc.transforms.decompositions.registry import decomposition
 
 _EXACT_TERMS = EXACT_IN_FLOAT32 // 255**2

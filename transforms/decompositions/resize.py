@@ -12,7 +12,7 @@ import numpy as np
 
 from irc.ir import Builder, DType, Node, Value, ops
 from irc.runtime.folding import known_array
-from irc.runtime.kernels.sampling import TIE_SLACK
+from irc.runtime.reference.sampling import TIE_SLACK
 from irc.transforms.decompositions.registry import decomposition
 
 Tap: TypeAlias = tuple[Value, Value | None]

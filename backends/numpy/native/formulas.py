@@ -11,8 +11,9 @@ import numpy as np
 
 from irc.backends.numpy.schedule import Argument, Body, Call, Step, Variable, Weight, variables_in
 from irc.ir import DType, TensorType
-from irc.runtime.kernels import activation, blocked, cast, elementwise
 from irc.runtime.native.loops import native_loop
+from irc.runtime.numpy import blocked
+from irc.runtime.reference import activation, cast, elementwise
 from irc.runtime.registry import Kernel
 
 _MOST_OPERANDS = 8  # as in loop.h

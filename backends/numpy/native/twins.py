@@ -11,21 +11,11 @@ import numpy as np
 from irc.backends.numpy.native.formulas import has_dtype
 from irc.backends.numpy.schedule import Argument, Call, Derived, Variable, Weight, arrange
 from irc.ir import Dim, DType
-from irc.runtime.kernels import (
-    attention,
-    convolution,
-    dense,
-    depthwise,
-    images,
-    linear,
-    quantization,
-    recurrent,
-    shape,
-    spatial,
-    winograd,
-)
-from irc.runtime.kernels.rows import norm_rows, softmax_rows
 from irc.runtime.native import cells, codes, layers, loops, panels, rows
+from irc.runtime.numpy import convolution, dense, depthwise, images, winograd
+from irc.runtime.numpy.attention import attend_heads
+from irc.runtime.numpy.rows import norm_rows, softmax_rows
+from irc.runtime.reference import attention, linear, quantization, recurrent, shape, spatial
 from irc.runtime.registry import Kernel
 
 C_FILES: dict[Kernel, tuple[str, ...]] = {
@@ -124,11 +114,7 @@ class Twins:
             axes = call.keywords["axes"]
             if axes and axes == tuple(range(axes[0], axes[-1] + 1)):
                 _switch(call, rows.native_reduce, kind=_REDUCTIONS[kernel])
-        elif (
-            kernel in (attention.attention, attention.attend_heads)
-            and len(_shape(result)) <= 4
-            and _columns(call.arguments[0])
-        ):
+        elif kernel in (attention.attention, attend_heads) and len(_shape(result)) <= 4 and _columns(call.arguments[0]):
             _switch(call, rows.native_attention)
         elif kernel is recurrent.lstm and len(call.arguments) == 6 and call.keywords["cell_clip"] == math.inf:
             self._recurrent(call, cells.native_lstm, ["sigmoid", "tanh", "tanh"], gates=4)

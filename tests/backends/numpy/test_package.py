@@ -12,7 +12,6 @@ import pytest
 from irc.backends.numpy import package as package_writer
 from irc.backends.numpy.bundle import bundle
 from irc.ir import Builder, DType, Module, TensorType, UnsupportedError, dims, ops
-from irc.runtime import kernels
 
 TEXT = """graph(%x: float32[n,3], %y: float32[n,3], %gain: float32[] = float32[] 2) {
     %w = constant float32[3] [1, 2, 3] %a = mul(%x, %w) %b = sub(%a, %y) %c = mul(%b, %gain)
@@ -83,9 +82,13 @@ def test_only_the_kernels_in_use_are_copied(build):
 
 
 def test_all_kernels_can_share_one_module():
-    modules = [pkgutil.resolve_name(m.name) for m in pkgutil.iter_modules(kernels.__path__, f"{kernels.__name__}.")]
+    packages = ("irc.runtime.reference", "irc.runtime.numpy")
+    found = [
+        info for name in packages for info in pkgutil.iter_modules(pkgutil.resolve_name(name).__path__, f"{name}.")
+    ]
+    modules = [pkgutil.resolve_name(info.name) for info in found]
     members = [member for module in modules for member in vars(module).values() if inspect.isfunction(member)]
-    source = bundle(member for member in members if member.__module__.startswith(kernels.__name__))
+    source = bundle(member for member in members if member.__module__.startswith(packages))
     defined = [node.name for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)]
     assert max(collections.Counter(defined).values()) == 1
     undefined = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F821,F811", "-"]

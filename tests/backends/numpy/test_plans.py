@@ -7,8 +7,8 @@ import threading
 import numpy as np
 import pytest
 
-from irc.runtime.kernels import plans, threads
-from irc.runtime.kernels.arena import ARENA, SMALL_ARRAY, Arena
+from irc.runtime.numpy import plans, threads
+from irc.runtime.numpy.arena import ARENA, SMALL_ARRAY, Arena
 
 PLANNED = []
 

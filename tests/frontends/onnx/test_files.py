@@ -17,7 +17,7 @@ from irc.formats.onnx.schema import _MESSAGES
 from irc.formats.onnx.tensors import bit_width
 from irc.ir import ModelError
 from irc.runtime import run
-from irc.runtime.kernels.cast import cast
+from irc.runtime.reference.cast import cast
 from tests.frontends.onnx.models import floats, load, parse, save
 from tests.frontends.onnx.test_control_flow import FUNCTIONS, SQUEEZE_IF_ONE
 from tests.frontends.onnx.test_dynamic_shapes import FULLY_CONVOLUTIONAL

@@ -11,20 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from irc.backends.numpy.native.build import find_toolchain
-from irc.runtime.kernels import (
-    attention,
-    convolution,
-    depthwise,
-    images,
-    quantization,
-    recurrent,
-    spatial,
-    winograd,
-)
-from irc.runtime.kernels.arena import ARENA, Arena
-from irc.runtime.kernels.rows import norm_rows, softmax_rows
 from irc.runtime.native import cells, codes, layers, loops, panels, rows
 from irc.runtime.native.library import NATIVE
+from irc.runtime.numpy import convolution, depthwise, images, winograd
+from irc.runtime.numpy.arena import ARENA, Arena
+from irc.runtime.numpy.rows import norm_rows, softmax_rows
+from irc.runtime.reference import attention, quantization, recurrent, spatial
 from tests.backends.numpy.native.libraries import load_kernels, toolchain_for
 
 SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")

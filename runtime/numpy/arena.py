@@ -1,0 +1,92 @@
+"""The memory of a run. A pass over fresh pages costs many times one over memory that is already mapped."""
+
+from __future__ import annotations
+
+import contextvars
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from irc.runtime.reference.common import Array
+
+CACHED_SIZES = 64
+SMALL_ARRAY = 2**17
+"""Copying this many elements costs less than planning a kernel."""
+UNSETTLED = object()
+
+
+def aligned_bytes(count: int) -> Array:
+    """Uninitialised bytes that start on a cache line."""
+    raw = np.empty(count + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + count]
+
+
+class Arena:
+    """Serves one run at a time. Buffers whose lives do not overlap are views of the same slot."""
+
+    def __init__(self, threads: int = 1, weights: Iterable[Any] = ()) -> None:
+        self.threads = threads
+        self.weights = frozenset(id(array) for array in weights if isinstance(array, np.ndarray))
+        self.slots: dict[int, Array] = {}
+        self.lanes: dict[Hashable, Array] = {}
+        self.forget_sizes()
+
+    def forget_sizes(self) -> None:
+        self.views: dict[tuple[int, ...], SimpleNamespace] = {}
+        self.plans: dict[Hashable, Any] = {}
+        self.settled = {*self.weights, *(id(lane.base) for lane in self.lanes.values())}
+
+    def lay_out(self, key: tuple[int, ...], table: Mapping[str, tuple[int, str, tuple[int, ...]]]) -> SimpleNamespace:
+        # A branch that these sizes rule out may ask for negative ones.
+        buffers = [(name, slot, dtype, [max(n, 0) for n in sizes]) for name, (slot, dtype, sizes) in table.items()]
+        for _, slot, dtype, sizes in buffers:
+            needed = math.prod(sizes) * np.dtype(dtype).itemsize
+            if slot not in self.slots or self.slots[slot].size < needed:
+                self.slots[slot] = aligned_bytes(needed)
+                self.views.clear()
+        if not 0 < len(self.views) < CACHED_SIZES:
+            self.forget_sizes()
+        views = {name: np.ndarray(sizes, dtype, self.slots[slot]) for name, slot, dtype, sizes in buffers}
+        self.settled.update(id(array) for view in views.values() for array in (view, view.base))
+        self.views[key] = SimpleNamespace(**views)
+        return self.views[key]
+
+    def scratch(self, lane: Hashable, sizes: Sequence[int]) -> Array:
+        """An uninitialised float32 array, which shares its memory with all others of its lane."""
+        needed = 4 * math.prod(sizes)
+        if lane not in self.lanes or self.lanes[lane].size < needed:
+            if lane in self.lanes:
+                self.settled.discard(id(self.lanes[lane].base))
+            # Plans keep the lanes that they were made with, so growth must be rare. Untouched pages cost nothing.
+            self.lanes[lane] = aligned_bytes(max(2 * needed, 2**20))
+            self.settled.add(id(self.lanes[lane].base))
+        return np.ndarray(sizes, np.float32, self.lanes[lane])
+
+    def place(self, argument: Any) -> Hashable:
+        """What identifies an argument from run to run, or `UNSETTLED` for an array outside the weights and buffers."""
+        if id(argument) in self.settled:
+            return id(argument)
+        if not isinstance(argument, np.ndarray | np.generic):
+            return argument
+        if id(argument.base) in self.settled:
+            return argument.__array_interface__["data"], argument.shape, argument.strides
+        return UNSETTLED
+
+    def settle(self, lane: Hashable, argument: Any) -> Any:
+        """The argument or, for a small float32 array that is unsettled, a copy that is not."""
+        if self.place(argument) is not UNSETTLED or argument.size > SMALL_ARRAY or argument.dtype != np.float32:
+            return argument
+        copy = self.scratch(("settled", lane), argument.shape)
+        copy[...] = argument
+        return copy
+
+
+ARENA: contextvars.ContextVar[Arena] = contextvars.ContextVar("arena")
+
+
+def current_arena() -> Arena:
+    return ARENA.get(None) or Arena()

@@ -1,0 +1,106 @@
+"""Plans float32 matrix products to suit NumPy's BLAS.
+
+A BLAS packs both operands anew for every product. OpenBLAS on AVX-512 skips that for small ones, and runs them on
+the calling thread. There, a product is cut into such tiles, over weights that are packed only once.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+
+import numpy as np
+
+from irc.runtime.numpy.blocks import BLOCK, spans
+from irc.runtime.numpy.packing import lasting_copy, packed
+from irc.runtime.numpy.plans import Plan
+from irc.runtime.reference.common import Array
+
+SMALL_PRODUCT = 10**6  # multiplications, as in OpenBLAS's sgemm_small_kernel_permit_skylakex.c
+PANEL = 64  # the columns, and
+STRIP = 6  # the rows, that its kernel keeps in registers
+DEPTH = 513  # a power of two, and a bias
+
+
+@functools.cache
+def has_small_products() -> bool:
+    config = np.show_config("dicts")
+    has_avx512 = {"AVX512_SKX", "X86_V4"}.intersection(config.get("SIMD Extensions", {}).get("found", ()))
+    return bool(has_avx512) and "openblas" in config["Build Dependencies"]["blas"]["name"]
+
+
+@functools.cache
+def blas_threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    asked = os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
+    return min(int(asked) or cores, cores) if asked.isdecimal() else cores
+
+
+def is_tiled(plan: Plan, rows: int = 0, weight_count: int = 0) -> bool:
+    """Whole products are faster on a BLAS with more threads than the model, and so are vast ones on any."""
+    # A BLAS with several threads is still left asleep, as they would spin on the cores of ours.
+    is_vast = rows >= 192 and weight_count >= 2**19 and blas_threads() == 1
+    return has_small_products() and blas_threads() <= plan.arena.threads and not is_vast
+
+
+def expect_products(plan: Plan, multiplications: int) -> None:
+    """The threads of a BLAS spin between its products, so ours stay out of their way."""
+    plan.expect(multiplications // 8 if is_tiled(plan) or blas_threads() == 1 else 0)
+
+
+def rows_per_product(plan: Plan, inner: int, outer: int) -> int:
+    """Enough rows to pay for reading the weights, and otherwise few enough to stay in cache."""
+    cached = 3 * BLOCK // max(inner + outer, 1)
+    if is_tiled(plan, 448, inner * outer):
+        return max(cached, 48 if inner * outer <= 2 * BLOCK else 224)
+    return cached if inner * outer < 2**13 else max(cached, 448)
+
+
+def pack_columns(weights: Array) -> Array:
+    """The whole panels of `[..., in, out]` weights, as `[..., panels, in, PANEL]`."""
+    columns = np.ascontiguousarray(weights)[..., : weights.shape[-1] // PANEL * PANEL]
+    return lasting_copy(columns.reshape(*weights.shape[:-1], -1, PANEL).swapaxes(-2, -3))
+
+
+def multiply(
+    plan: Plan, x: Array, weights: Array, out: Array, *, stack: slice = slice(None), columns: slice = slice(None)
+) -> None:
+    """`out = x @ weights`, or with a part of those: a span of a `stack` of matrices, or whole panels of `columns`."""
+    chosen = weights[stack][..., columns]
+    rows, inner = x.shape[-2:]
+    tiled = is_tiled(plan, rows, inner * weights.shape[-1])
+    is_wide = weights.shape[-1] > PANEL and inner * weights.shape[-1] > BLOCK // 4
+    panels = packed(plan.arena, pack_columns, weights) if tiled and is_wide and rows >= STRIP else None
+    if not tiled or not chosen.size or (panels is None and chosen.size > 64 * BLOCK):
+        plan.add(np.matmul, x, chosen, out)
+        return
+    whole = 0 if panels is None else chosen.shape[-1] // PANEL
+    pieces = [(chosen[..., None, :, whole * PANEL :], slice(whole * PANEL, None))]
+    if panels is not None:
+        first = (columns.start or 0) // PANEL
+        pieces.append((panels[stack][..., first : first + whole, :, :], slice(whole * PANEL)))
+    # Up to 64 rows make one tile, at the price of a shallower one. A lone row wakes the BLAS's threads sooner.
+    height = max(rows, 3) if rows <= 64 else 4 * STRIP
+    deepest = SMALL_PRODUCT // (height * (PANEL if whole else chosen.shape[-1]))
+    for index, depth in enumerate(spans(inner, min(max(deepest, 32), DEPTH))):
+        partial = plan.scratch("partial", out.shape) if index else out
+        for piece, span in pieces:
+            if piece.size:
+                multiply_tiles(plan, x[..., depth], piece[..., depth, :], partial[..., span])
+        if index:
+            plan.add(np.add, out, partial, out)
+
+
+def multiply_tiles(plan: Plan, x: Array, panels: Array, out: Array) -> None:
+    """One call runs every tile of one height: each panel in turn, down all the rows."""
+    *stack, rows, inner = x.shape
+    count, _, width = panels.shape[-3:]
+    most = SMALL_PRODUCT // (inner * width)
+    even = (height for height in range(most - most % 2, max(most // 2, 22), -2) if rows % height == 0)
+    height = rows if rows <= most or most < STRIP else next(even, most - most % STRIP)
+    whole = rows - rows % height
+    for span, tall in (slice(whole), height), (slice(whole, None), rows - whole):
+        if tall:
+            strips = x[..., span, :].reshape(*stack, 1, -1, tall, inner)
+            tiles = out[..., span, :].reshape(*stack, -1, tall, count, width).swapaxes(-2, -3).swapaxes(-3, -4)
+            plan.add(np.matmul, strips, panels[..., None, :, :], tiles)
