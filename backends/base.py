@@ -39,6 +39,8 @@ class Backend:
     name: ClassVar[str]
     suffix: ClassVar[str] = ""
     """The ending of the file that it writes. Without one it writes a folder."""
+    disposable: ClassVar[Sequence[str]] = ()
+    """What using the folder leaves in it and compiling again may delete, as in `("build", "*.o")`."""
     layout: ClassVar[ops.Layout | None] = None
     """The layout that every spatial op must have, if only one will do."""
     fuses_activations: ClassVar[bool] = False

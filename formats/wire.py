@@ -25,9 +25,14 @@ def files_read() -> Iterator[list[Path]]:
             outer += files
 
 
+def note_read(path: Path) -> None:
+    """Count a file among `files_read`."""
+    _files_read.get([]).append(path)
+
+
 def map_file(path: Path) -> memoryview:
     """The file's bytes, read only as they are touched."""
-    _files_read.get([]).append(path)
+    note_read(path)
     with path.open("rb") as file:
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b"")
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from irc.formats.wire import note_read
 from irc.frontends.options import LoadOptions, declare_input, reserve_size_names
 from irc.ir import Module, OptionError, TensorType, Value, dims, read, types
 from irc.runtime.folding import FoldingBuilder
@@ -11,7 +12,7 @@ from irc.runtime.folding import FoldingBuilder
 
 def load(path: Path, options: LoadOptions) -> Module:
     """Options name the module's inputs and outputs; to cut it elsewhere, edit the text."""
-    source = read(path)
+    source = read(path, on_weights=note_read)
     options.check_names([*source.input_names, *source.output_names])
     if options.outputs is not None:
         outputs = source.outputs | {name: value for name, value in source.inputs.items() if name not in source.outputs}

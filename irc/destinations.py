@@ -3,16 +3,46 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import json
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import attrs
 
 from irc.backends import Backend, Written
-from irc.backends.staging import check_destination, staged
+from irc.backends.staging import check_destination, real_path, staged
 from irc.ir import Module, OptionError
+from irc.plugins import plugin_files
+
+_input_data = contextvars.ContextVar[tuple[Path, ...]]("input_data", default=())
+
+
+@contextlib.contextmanager
+def protecting(files: Iterable[Path]) -> Iterator[None]:
+    """Within the block, no result may replace these files."""
+    token = _input_data.set(tuple(files))
+    try:
+        yield
+    finally:
+        _input_data.reset(token)
+
+
+def _protected(sources: Sequence[Path]) -> list[Path]:
+    return [*sources, *_input_data.get(), *plugin_files()]
+
+
+def check_file(out: Path, sources: Sequence[Path]) -> None:
+    """Refuse a file that would replace any of the `sources`, or anything else that must not be lost."""
+    check_destination(out, False, _protected(sources))
+
+
+def writing(out: Path, sources: Sequence[Path]) -> contextlib.AbstractContextManager[Path]:
+    """A path to write a file at, which becomes `out` when the block succeeds."""
+    check_file(out, sources)
+    return staged(out, _protected(sources))
 
 
 @attrs.frozen
@@ -25,24 +55,30 @@ class Destinations:
 
     def check(self, sources: Sequence[Path]) -> None:
         """Refuse to replace any of the `sources`, or anything else that must not be lost."""
-        check_destination(self.out, not self.backend.suffix, sources)
+        check_destination(self.out, not self.backend.suffix, _protected(sources))
         if self.name_map:
-            if self.name_map.resolve().is_relative_to(self.out.resolve()):
+            if real_path(self.name_map).is_relative_to(real_path(self.out)):
                 raise OptionError("--name-map must lie outside the result, or it would ship with it")
-            check_destination(self.name_map, False, sources)
+            check_file(self.name_map, sources)
 
     def write(self, module: Module, names: Mapping[str, object], sources: Sequence[Path]) -> Written:
         with contextlib.ExitStack() as drafts:
             if self.name_map:
-                drafts.enter_context(staged(self.name_map, sources)).write_text(json.dumps(names, indent=1) + "\n")
-            return self.backend.write(module, drafts.enter_context(staged(self.out, sources))) or Written()
+                drafts.enter_context(writing(self.name_map, sources)).write_text(json.dumps(names, indent=1) + "\n")
+            draft = drafts.enter_context(staged(self.out, _protected(sources), self.backend.disposable))
+            written = self.backend.write(module, draft) or Written()
+            if self.name_map and real_path(self.name_map) in (
+                real_path(self.out.parent / part.name) for part in draft.parent.iterdir()
+            ):
+                raise OptionError(f"--name-map would replace {self.name_map}, which is part of the result")
+            return written
 
 
 def default_destination(sources: Sequence[Path], backend: Backend) -> Path:
     """A name in the current folder. A package's is importable."""
-    source = sources[0].resolve() if sources else Path("model")
-    stem = (source.parent.name if source.stem == "saved_model" and source.is_file() else source.stem) or "model"
+    source = real_path(sources[0]) if sources else Path("model")
+    stem = (source.parent.name if source.stem == "saved_model" and os.path.isfile(source) else source.stem) or "model"
     if not backend.suffix:
         return Path(re.sub(r"^(?=\d)", "model_", re.sub(r"\W", "_", f"{stem}_{backend.name}")))
     destination = Path(stem + backend.suffix)
-    return Path(f"{stem}_compiled{backend.suffix}") if destination.resolve() == source else destination
+    return Path(f"{stem}_compiled{backend.suffix}") if real_path(destination) == source else destination

@@ -2,24 +2,61 @@
 
 from __future__ import annotations
 
+import copyreg
 import importlib.util
-import itertools
 import os
 import sys
+import uuid
+import zlib
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
+from irc.backends.manifest import Manifest
 from irc.ir import ModelError
 
-_serial = itertools.count()
+_loaded: dict[tuple[Path, int], ModuleType] = {}
+"""By folder and fingerprint, so that a worker imports a package once however many tasks bring its model."""
 
 
 def load_package(folder: str | os.PathLike[str]) -> ModuleType:
-    """The package that the `numpy` target wrote at `folder`, imported afresh. This runs its code."""
-    entry = Path(folder, "__init__.py")
-    if not entry.is_file():
-        raise ModelError(f"{folder} is not a package that irc generated")
-    return import_file(f"_irc_model_{next(_serial)}", entry)
+    """The package that the `numpy` target wrote at `folder`, imported afresh. This runs its code.
+
+    Its models pickle as a reference to the folder.
+    """
+    home = Path(os.path.realpath(folder))
+    if not os.path.isfile(home / "__init__.py"):
+        raise ModelError(f"{folder} is not a package that irc generated: it has no __init__.py")
+    try:
+        for name in Manifest.read(home).edited(home):
+            if name.endswith(".py"):
+                raise ValueError(
+                    f"{name} has changed since irc wrote it. Delete the folder and compile the model again, "
+                    "or, to run your own edits, delete its .irc-files.json"
+                )
+        key = home, _fingerprint(home)
+        # No other process may know the name, or a pickle that holds it could find another model there.
+        package = import_file(f"_irc_model_{uuid.uuid4().hex}", home / "__init__.py")
+        copyreg.pickle(package.Model, lambda model: (_restore_model, (*key, model.threads)))
+    except MemoryError:
+        raise
+    except Exception as error:  # damaged Python can raise anything
+        raise ModelError(f"cannot load the package {folder}: {error}") from error
+    _loaded[key] = package
+    return package
+
+
+def _fingerprint(folder: Path) -> int:
+    """A checksum of a package's code, which includes that of its weights."""
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+
+
+def _restore_model(folder: Path, fingerprint: int, threads: int) -> Any:
+    if (folder, fingerprint) not in _loaded:
+        load_package(folder)
+    if (folder, fingerprint) not in _loaded:
+        raise ModelError(f"{folder} no longer holds the model that was pickled")
+    return _loaded[folder, fingerprint].Model(threads)
 
 
 def import_file(name: str, path: Path) -> ModuleType:

@@ -16,6 +16,8 @@ from irc.packages import import_file
 
 ENTRY_POINT_GROUP = "irc.plugins"
 
+_files: set[Path] = set()
+
 
 def load_plugins(plugins: Iterable[str | os.PathLike[str]] = ()) -> None:
     """Load the installed plugins, then these files or modules. Each is loaded once per process."""
@@ -28,12 +30,20 @@ def load_plugins(plugins: Iterable[str | os.PathLike[str]] = ()) -> None:
                 importlib.import_module(plugin)
 
 
+def plugin_files() -> list[Path]:
+    """The files of the plugins that were named so far, and of the modules that loading any plugin imported."""
+    return sorted(_files)
+
+
 @contextlib.contextmanager
 def _loading(name: str) -> Iterator[None]:
+    known = set(sys.modules) - {name}
     try:
         yield
     except Exception as error:
         raise PluginError(f"plugin {name!r} failed to load: {type(error).__name__}: {error}") from error
+    modules = (sys.modules[new] for new in set(sys.modules) - known)
+    _files.update(Path(file) for module in modules if (file := getattr(module, "__dict__", {}).get("__file__")))
 
 
 @functools.cache
@@ -45,6 +55,7 @@ def _load_installed() -> None:
 
 @functools.cache
 def _load_file(path: Path) -> None:
+    _files.add(path)
     name = path.stem
     while name in sys.modules or name in sys.stdlib_module_names:
         if getattr(sys.modules.get(name), "__file__", None) == str(path):

@@ -46,13 +46,12 @@ _GRAPH_DOC = (
 def write_package(module: Module, schedule: Schedule, printer: Printer, folder: Path) -> None:
     files = _graph_modules(module, schedule, printer)
     files["buffers.py"] = _buffers_module(schedule, printer)
-    files["weights.py"] = _weights_module(printer)
     files["__init__.py"] = _INIT.format(attributes="\n".join(_model_attributes(module, schedule, printer)))
     files["kernels.py"] = bundle([*printer.kernels, Executor, open_weights])
     folder.mkdir()
+    files["weights.py"] = _weights_module(printer, write_weights(printer.weight_names, folder))
     for name, text in files.items():
         (folder / name).write_text(text, "utf-8", newline="\n")
-    write_weights(printer.weight_names, folder)
 
 
 def _source(docstring: str, lines: Sequence[str], imports: Sequence[str] = ()) -> str:
@@ -81,8 +80,8 @@ def _model_attributes(module: Module, schedule: Schedule, printer: Printer) -> l
     return [*lines, f"{INDENT}_buffers = buffers", f"{INDENT}_forward = forward"]
 
 
-def _weights_module(printer: Printer) -> str:
-    lines = ["def load_weights():", f"{INDENT}w = k.open_weights(__file__)"]
+def _weights_module(printer: Printer, checksum: int) -> str:
+    lines = ["def load_weights():", f"{INDENT}w = k.open_weights(__file__, checksum={checksum:#010x})"]
     for derived, name in printer.derived_names.items():
         function, arguments = printer.derivation(derived)
         lines += wrap(INDENT, f"w.{name} = {function}(", arguments, ")")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -50,14 +50,16 @@ def _write_weights(arrays: Iterable[Array], path: Path) -> int:
     return checksum
 
 
-def read(path: str | os.PathLike[str]) -> Module:
-    """Open what `write` wrote. The weights are memory-mapped."""
+def read(path: str | os.PathLike[str], *, on_weights: Callable[[Path], None] | None = None) -> Module:
+    """Open what `write` wrote. The weights are memory-mapped, and `on_weights` is told their file."""
     path = Path(path)
 
     def open_weights(name: str, checksum: int) -> Array:
         weights = path.parent / name
-        if Path(name).name != name or not name.isprintable() or not os.path.isfile(weights):
+        if Path(name).name != name or not os.path.isfile(weights):
             raise ParseError(f"its weights file {name!r} must lie beside it")
+        if on_weights:
+            on_weights(weights)
         data = np.asarray(np.memmap(weights, np.uint8, "r")) if weights.stat().st_size else np.zeros(0, np.uint8)
         if zlib.crc32(data.data) != checksum:
             raise ParseError(f"{name!r} is damaged, or belongs to another module: its checksum differs")

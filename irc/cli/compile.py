@@ -12,6 +12,7 @@ import click
 
 from irc import api
 from irc.backends.base import find_backend
+from irc.cli.files import input_files
 from irc.cli.options import (
     check_options,
     common_options,
@@ -24,6 +25,7 @@ from irc.cli.options import (
 from irc.cli.terminal import print_labelled, progress
 from irc.cli.tracing import traced
 from irc.cli.verify import check
+from irc.destinations import protecting
 from irc.inspection.units import amount
 from irc.report import Report
 
@@ -76,7 +78,8 @@ def command(
     with traced(steps, print_pipeline, print_after, time_passes) as observers, progress(not print_after) as show:
         show(f"reading {model.name}")
         observers.append(lambda run: show(f"compiling, after {run.pass_.name}"))
-        report = api.compile(model, target, out, observers=observers, **options)
+        with protecting(input_files(checking["given"])):
+            report = api.compile(model, target, out, observers=observers, **options)
     if not as_json:
         print_labelled(summary(report))
     if verify:

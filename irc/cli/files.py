@@ -1,8 +1,7 @@
-"""The files that commands read and write beside a model: arrays, and pages."""
+"""The arrays that commands read and write."""
 
 from __future__ import annotations
 
-import contextlib
 import os
 import zipfile
 import zlib
@@ -12,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from irc.backends.staging import check_destination, staged
 from irc.ir import Array, OptionError
 
 
@@ -22,6 +20,10 @@ def split_input(text: str) -> tuple[str, Path]:
     readings = [(name.strip(), os.path.expanduser(file.strip())) for name, file in [("", text), *splits]]
     name, file = next((reading for reading in readings if os.path.exists(reading[1])), readings[-1])
     return name, Path(file)
+
+
+def input_files(texts: Sequence[str]) -> list[Path]:
+    return [split_input(text)[1] for text in texts]
 
 
 def read_inputs(texts: Sequence[str], needed: Sequence[str]) -> dict[str, Array]:
@@ -64,9 +66,3 @@ def write_arrays(arrays: Mapping[str, Any], path: Path) -> None:
             for key, array in parts.items():
                 with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
-
-
-def writing(out: Path, sources: Sequence[Path]) -> contextlib.AbstractContextManager[Path]:
-    """A path to write at, which becomes `out` when the block succeeds. `out` may be none of the `sources`."""
-    check_destination(out, False, sources)
-    return staged(out, sources)

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from irc.cli.files import writing
 from irc.cli.options import common_options, source_options, split_names
 from irc.cli.terminal import print_labelled, progress
+from irc.destinations import writing
 from irc.formats.wire import files_read
 from irc.inspection.findings import examine
 from irc.inspection.page import render_page

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,10 +12,12 @@ import click
 import numpy as np
 
 from irc import api
-from irc.cli.files import read_inputs, split_input, write_arrays, writing
+from irc.backends.staging import real_path
+from irc.cli.files import input_files, read_inputs, write_arrays
 from irc.cli.options import common_options, input_option, pipeline_options, source_options
 from irc.cli.terminal import print_labelled, progress
 from irc.cli.timings import print_profile
+from irc.destinations import check_file, writing
 from irc.formats.wire import files_read
 from irc.ir import DType, ExecutionError, Module, OptionError, SequenceType, TensorType, dims
 from irc.packages import load_package
@@ -46,9 +49,10 @@ def command(
       irc run model_numpy --input batch.npz
       irc run model.pb --seed 0 --profile
     """
-    out = out or Path(f"{model.resolve().stem}_outputs.npz")
-    sources = [model, *(split_input(text)[1] for text in given)]
+    out = out or Path(f"{real_path(model).stem}_outputs.npz")
     target, timings = _compiled_for(model), None
+    sources = [model, *input_files(given), *([*model.glob("*.py"), *model.glob("weights.*")] if target else [])]
+    check_file(out, sources)
     if target and any(value for key, value in options.items() if key != "level"):
         raise OptionError(f"{model} is compiled already; give the flags that shape a model to `irc compile`")
     with progress() as show, tempfile.TemporaryDirectory() as folder, files_read() as read:
@@ -76,9 +80,10 @@ def command(
 
 def _compiled_for(model: Path) -> str | None:
     """The target of a result that is no source model too."""
-    if model.is_dir():
-        return "numpy" if all((model / name).is_file() for name in ("__init__.py", "weights.json")) else None
-    if not model.is_file():
+    # Any two of a package's files tell it, so that one that lacks a file is reported as such.
+    if sum(os.path.isfile(model / name) for name in ("graph.py", "kernels.py", "weights.json", "weights.bin")) > 1:
+        return "numpy"
+    if not os.path.isfile(model):
         return None
     with model.open("rb") as file:
         return "tflite" if file.read(8)[4:] == b"TFL3" else "mnn" if model.suffix.lower() == ".mnn" else None

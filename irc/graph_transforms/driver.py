@@ -10,7 +10,7 @@ from google.protobuf import text_format
 
 from irc import api
 from irc.backends.base import find_backend
-from irc.backends.staging import check_destination, staged
+from irc.destinations import check_file, writing
 from irc.formats.tensorflow import GraphDef
 from irc.graph_transforms.defaults import add_default_attributes
 from irc.graph_transforms.plan import make_plan
@@ -23,11 +23,11 @@ def transform_graph(
     source: Path, out: Path, inputs: Sequence[str], outputs: Sequence[str], transforms: str, as_text: bool = False
 ) -> Report:
     plan = make_plan(parse_transforms(transforms))
-    check_destination(out, False, [source])
+    check_file(out, [source])
     module = load(source, inputs, outputs, plan)
     # Legalising folds constants, so it comes before the weights are rounded.
     module = api.optimize(module, passes=api.plan(find_backend("graphdef", level=0), 0, plan.passes))
-    with staged(out, [source]) as draft:
+    with writing(out, [source]) as draft:
         report = api.compile(module, "graphdef", draft, level=0, passes=plan.rounding, obfuscate=plan.obfuscate)
         if plan.default_attributes or as_text:
             graph = GraphDef.FromString(draft.read_bytes())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import json
 import mmap
+import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,16 +21,19 @@ from irc.runtime.reference.signature import check_sequence, check_tensor, comple
 ERRORS_FOLLOW_CONTEXT = not np.__version__.startswith("1.")
 
 
-def open_weights(beside: str) -> SimpleNamespace:
+def open_weights(beside: str, checksum: int) -> SimpleNamespace:
     """The weights as read-only views of the mapped file, which processes share."""
     folder = Path(beside).parent
-    index = json.loads((folder / "weights.json").read_bytes())
+    index, found = (folder / "weights.json").read_bytes(), 0
     with (folder / "weights.bin").open("rb") as file:
-        if file.seek(0, 2) != index["bytes"]:
-            raise ValueError(f"{file.name} is damaged or from another model; compile the model again")
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if index["bytes"] else b""
+        # Read rather than mapped, so that rows which no run touches take no memory; in pieces that stay in cache.
+        while piece := file.read(2**18):
+            found = zlib.crc32(piece, found)
+        if zlib.crc32(b"".join(index.split()), found) != checksum:
+            raise ValueError(f"{file.name} or its index is damaged or from another model; compile the model again")
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.tell() else b""
     weights = SimpleNamespace()
-    for name, (offset, dtype, stored, sizes) in index["arrays"].items():
+    for name, (offset, dtype, stored, sizes) in json.loads(index)["arrays"].items():
         array: Array = np.ndarray(stored, dtype, data, offset)
         setattr(weights, name, array if stored == sizes else np.broadcast_to(array, sizes))
     return weights

@@ -86,8 +86,8 @@ def test_tracing_goes_to_standard_error(irc_command):
         (["--print-after", "prun"], "did you mean 'prune'"),
         (["--opset", "17"], "the numpy target has no option --opset"),
         (["--plugin", "absent.py"], "plugin 'absent.py' failed to load"),
-        (["--target", "ir", "-o", "model.pb"], "would replace the model"),
-        (["-o", "."], "would replace the model"),
+        (["--target", "ir", "-o", "model.pb"], "would replace model.pb"),
+        (["-o", "."], "would replace model.pb"),
     ],
 )
 def test_requests_that_cannot_be_served(irc_command, flags, message):
