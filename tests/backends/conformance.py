@@ -1,6 +1,6 @@
 """The checks that every backend makes with `op_cases`."""
 
-import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,13 +23,21 @@ def parameters(every=1):
         yield pytest.param(case, id=case.name, marks=() if is_quick else pytest.mark.slow)
 
 
-def check_case(case, target, load, out, refused, **options):
-    """The case is refused if the pattern `refused` matches its name, and else runs as on the interpreter."""
-    if re.match(refused, case.name):
+def refused_names(file):
+    """The cases that a target must refuse. The file names each in full, so that a new refusal cannot go unnoticed."""
+    names = frozenset((Path(__file__).parent / file).read_text("utf-8").splitlines())
+    unknown = names - {case.name for case in CASES}
+    assert not unknown, f"{file} names no case in {sorted(unknown)}"
+    return names
+
+
+def check_case(case, target, load, out, refused, level=0, **options):
+    """The case is refused if `refused` holds its name, and else runs as on the interpreter."""
+    if case.name in refused:
         with pytest.raises(UnsupportedError):
-            irc.compile(case.module(), target, out, level=0, **options)
+            irc.compile(case.module(), target, out, level=level, **options)
         return
-    compiled = load(irc.compile(case.module(), target, out, level=0, **options))
+    compiled = load(irc.compile(case.module(), target, out, level=level, **options))
     for seed in (0, 1):
         feeds = case.feeds(seed)
         case.check(compiled(feeds), feeds)
@@ -39,7 +47,7 @@ def never_written(legal_ops, target, refused, **options):
     """The names of those of the ops that no case which runs still holds once it is legal."""
     missing, steps = set(legal_ops), plan(find_backend(target, level=0, **options), 0)
     for case in CASES:
-        if not re.match(refused, case.name) and case.op_names & {kind.name for kind in missing}:
+        if case.name not in refused and case.op_names & {kind.name for kind in missing}:
             missing -= {type(node.op) for node in irc.optimize(case.module(), passes=steps).walk()}
     return sorted(kind.name for kind in missing)
 

@@ -3,10 +3,10 @@ from tensorflow.python.framework import dtypes, op_def_registry
 
 from irc.backends.graphdef.graph import EMITTERS
 from irc.backends.graphdef.signatures import SIGNATURES
-from tests.backends.conformance import check_case, check_compression, never_written, parameters
+from tests.backends.conformance import check_case, check_compression, never_written, parameters, refused_names
 from tests.backends.graphdef.runtime import load
 
-REFUSED = r"scatter_.*reduction=mul|unique-axis=1|roi_|sequence-ports"
+REFUSED = refused_names("graphdef/refused.txt")
 
 
 @pytest.mark.parametrize("case", list(parameters(every=30)))

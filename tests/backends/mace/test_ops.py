@@ -1,5 +1,4 @@
 import itertools
-import re
 
 import numpy as np
 import pytest
@@ -10,19 +9,13 @@ from irc.backends.base import find_backend
 from irc.backends.mace.graph import EMITTERS
 from irc.ir import UnsupportedError
 from tests.backends.case_builder import Case, fed, ints, op, weights
-from tests.backends.conformance import parameters
+from tests.backends.conformance import parameters, refused_names
 from tests.backends.mace.runtime import MACE_RUN, forward, needs_mace, read
 from tests.backends.op_cases import CASES
 from tests.backends.tflite.models import with_static_inputs
 
 # Of the cases whose inputs and outputs are all float32 tensors with elements.
-REFUSED = "|".join(
-    [
-        r"(sign|floor|ceil|round|mod|rem|erf|log|log1p|expm1|sin|cos|tan|a(sin|cos|tan)h?|atan2|gelu)--",
-        r"(range|random|det|grid_sample|size-arithmetic|bfloat16|while|sequence)",
-        r"(pad|conv)-.*\]-float32\[[^]]*\]$|resize-.*crop",
-    ]
-)
+REFUSED = refused_names("mace/refused.txt")
 
 
 def static(case):
@@ -30,7 +23,7 @@ def static(case):
 
 
 def is_accepted(case):
-    if re.match(REFUSED, case.name):
+    if case.name in REFUSED:
         return False
     if not all(getattr(x, "dtype", None) == np.float32 and x.size for x in case.feeds().values()):
         return False

@@ -7,19 +7,12 @@ import irc
 from irc.backends.mnn.net import EMITTERS
 from irc.ir import UnsupportedError
 from tests.backends.case_builder import fed, op
-from tests.backends.conformance import never_written, parameters
+from tests.backends.conformance import never_written, parameters, refused_names
 from tests.backends.mnn.runtime import check, load
 from tests.backends.op_cases import CASES, SPECIAL
 from tests.backends.tflite.models import with_static_inputs
 
-REFUSED = "|".join(
-    [
-        r".*uint(32|64)|matmul-.*int|scatter_\w+-.*reduction=(min|max)",
-        r".*complex|rfft|bitcast|unique|det|roi_|\w*non_max_suppression|random",
-        r"slice-.*steps=\[-1\].*=\[2\]-=\[9223",  # shown to be empty only once it is decomposed
-        r"bfloat16|sequence-",
-    ]
-)
+REFUSED = refused_names("mnn/refused.txt")
 
 
 def has_empty_output(module):
@@ -34,7 +27,7 @@ def is_defined(case):
 
 @pytest.mark.parametrize("case", [item for item in parameters(every=3) if is_defined(*item.values)])
 def test_case_runs_on_mnn(case, tmp_path):
-    if re.match(REFUSED, case.name) or has_empty_output(case.module()):
+    if case.name in REFUSED:
         with pytest.raises(UnsupportedError):
             irc.compile(case.module(), "mnn", tmp_path / "m.mnn", level=0)
         return
@@ -46,7 +39,7 @@ def test_case_runs_on_mnn(case, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "case",
-    [case for case in CASES if is_defined(case) and not re.match(REFUSED, case.name)],
+    [case for case in CASES if is_defined(case) and case.name not in REFUSED],
     ids=lambda case: case.name,
 )
 def test_case_runs_static_and_optimised(case, tmp_path):

@@ -1,5 +1,4 @@
 import functools
-import re
 
 import numpy as np
 import pytest
@@ -7,20 +6,13 @@ import pytest
 import irc
 from irc.backends.tflite.model import EMITTERS
 from tests.backends.case_builder import fed, ints, op
-from tests.backends.conformance import check_case, never_written, parameters
+from tests.backends.conformance import check_case, never_written, parameters, refused_names
 from tests.backends.op_cases import CASES
 from tests.backends.tflite.models import with_static_inputs
 from tests.backends.tflite.runtime import load
 
-REFUSED = "|".join(
-    [
-        r"(?!identity|cast|nonzero-|relu-.*uint).*float64|nonzero-.*float64",
-        r"(add|sub|mul|min|max|equal|not_equal|less|greater|floor_div|trunc_div|mod|rem|where)\w*-.*uint64",
-        r"(and|or)-.*int|shift_left|shift_right-.*uint32|pow-.*int64|matmul-.*int|scatter_nd--int64",
-        r".*complex|rfft|bitcast|unique|det|roi_|soft_non_max_suppression|bfloat16|sequence-",
-    ]
-)
-RUNNABLE = [case for case in CASES if not re.match(REFUSED, case.name)]
+REFUSED = refused_names("tflite/refused.txt")
+RUNNABLE = [case for case in CASES if case.name not in REFUSED]
 
 
 @pytest.mark.parametrize("case", list(parameters(every=3)))
@@ -65,4 +57,4 @@ EDGES = [
 @pytest.mark.parametrize("case", EDGES, ids=lambda case: case.name)
 @pytest.mark.parametrize("delegate", [True, False])
 def test_edge_of_a_kernel(case, delegate, tmp_path):
-    check_case(case, "tflite", functools.partial(load, delegate=delegate), tmp_path / "m.tflite", "$")
+    check_case(case, "tflite", functools.partial(load, delegate=delegate), tmp_path / "m.tflite", ())

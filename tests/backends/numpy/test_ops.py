@@ -1,0 +1,15 @@
+import pytest
+
+import irc
+from tests.backends.conformance import check_case, parameters
+
+
+def load(report):
+    package = irc.load_package(report.out)
+    return lambda feeds: list(package.run(feeds).values())
+
+
+@pytest.mark.parametrize("case", list(parameters(every=10)))
+@pytest.mark.parametrize("level", [2, pytest.param(0, marks=pytest.mark.slow)])
+def test_case_runs_in_a_package(case, level, tmp_path):
+    check_case(case, "numpy", load, tmp_path / "model", refused=(), level=level)
