@@ -67,8 +67,14 @@ _CONTAINERS = {
     "SavedModel": "int64 saved_model_schema_version = 1; repeated MetaGraphDef meta_graphs = 2",
     "MetaGraphDef": """
         MetaInfoDef meta_info_def = 1; GraphDef graph_def = 2; SaverDef saver_def = 3
-        map<string, SignatureDef> signature_def = 5
+        map<string, CollectionDef> collection_def = 4; map<string, SignatureDef> signature_def = 5
+        repeated AssetFileDef asset_file_def = 6
     """,
+    "CollectionDef": "oneof NodeList node_list = 1; oneof AnyList any_list = 5",
+    "NodeList": "repeated string value = 1",
+    "AnyList": "repeated Any value = 1",
+    "Any": "string type_url = 1; bytes value = 2",
+    "AssetFileDef": "TensorInfo tensor_info = 1; string filename = 2",
     "MetaInfoDef": "repeated string tags = 4",
     "SaverDef": "string restore_op_name = 3",
     "SignatureDef": "map<string, TensorInfo> inputs = 1; map<string, TensorInfo> outputs = 2",

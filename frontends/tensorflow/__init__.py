@@ -1,6 +1,6 @@
 """The TensorFlow frontend: frozen graphs, SavedModels and checkpoints, all read without TensorFlow."""
 
-from irc.frontends.tensorflow import control, list_ops, ops  # noqa: F401  (they register their ops)
+from irc.frontends.tensorflow import control, list_ops, ops, table_ops  # noqa: F401  (they register their ops)
 from irc.frontends.tensorflow.containers import load_checkpoint, load_graphdef, load_saved_model
 from irc.frontends.tensorflow.importer import CONTROL_OPS, GRAPH_OPS
 from irc.frontends.tensorflow.lowering import LOWERINGS

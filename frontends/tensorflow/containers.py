@@ -16,6 +16,7 @@ from irc.frontends.tensorflow.convert import convert
 from irc.frontends.tensorflow.graph import Graph
 from irc.frontends.tensorflow.request import Signature
 from irc.frontends.tensorflow.restore import SavedVariables
+from irc.frontends.tensorflow.tables import Startup
 from irc.ir import ModelError, Module, OptionError
 from irc.ir.errors import suggest
 
@@ -44,7 +45,8 @@ def load_saved_model(path: Path, options: LoadOptions) -> Module:
         path = next((path / name for name in SAVED_MODEL_FILES if (path / name).is_file()), path / "saved_model.pb")
     model, contents = read_message("SavedModel", map_file(path), str(path))
     meta_graph = choose_meta_graph(model.meta_graphs, options.tags)
-    return _convert_meta_graph(meta_graph, contents, path.parent / "variables" / "variables", options)
+    startup = Startup.of(meta_graph, path.parent / "assets")
+    return _convert_meta_graph(meta_graph, contents, path.parent / "variables" / "variables", options, startup)
 
 
 def load_checkpoint(path: Path, options: LoadOptions) -> Module:
@@ -56,11 +58,13 @@ def load_checkpoint(path: Path, options: LoadOptions) -> Module:
     return _convert_meta_graph(meta_graph, contents, prefix, options)
 
 
-def _convert_meta_graph(meta_graph: Any, contents: Sequence[memoryview], prefix: Path, options: LoadOptions) -> Module:
+def _convert_meta_graph(
+    meta_graph: Any, contents: Sequence[memoryview], prefix: Path, options: LoadOptions, startup: Startup | None = None
+) -> Module:
     graph = Graph(meta_graph.graph_def, contents)
     checkpoint = _named_checkpoint(options.weights) if options.weights else open_checkpoint(prefix)
     saved = SavedVariables(graph, checkpoint, meta_graph.saver_def.restore_op_name)
-    return convert(graph, options, choose_signature(meta_graph.signature_def, options), saved)
+    return convert(graph, options, choose_signature(meta_graph.signature_def, options), saved, startup)
 
 
 def checkpoint_prefix(path: Path) -> Path:

@@ -16,9 +16,10 @@ from irc.frontends.tensorflow.feeds import Feeds
 from irc.frontends.tensorflow.frames import structure
 from irc.frontends.tensorflow.graph import Graph, Tensor
 from irc.frontends.tensorflow.importer import Importer
-from irc.frontends.tensorflow.items import Item, Missing, Variable, explain, missing_among
+from irc.frontends.tensorflow.items import Item, Missing, Table, Variable, explain, missing_among
 from irc.frontends.tensorflow.request import Request, Signature, next_name, parameter, resolve
 from irc.frontends.tensorflow.restore import SavedVariables
+from irc.frontends.tensorflow.tables import Startup
 from irc.frontends.tensorflow.variable_ops import VARIABLES, variable_of
 from irc.frontends.tensorflow.variables import InitialValues
 from irc.ir import Error, Gap, ModelError, Module, OptionError, UnsupportedError, Value, ops
@@ -30,16 +31,21 @@ _YIELDS_DATA = re.compile(r"Decode|IteratorGetNext|QueueDequeue|Parse\w*Example"
 
 
 def convert(
-    graph: Graph, options: LoadOptions, signature: Signature | None = None, saved: SavedVariables | None = None
+    graph: Graph,
+    options: LoadOptions,
+    signature: Signature | None = None,
+    saved: SavedVariables | None = None,
+    startup: Startup | None = None,
 ) -> Module:
     request = resolve(graph, options, signature or Signature())
-    values = InitialValues(graph, saved)
+    values = InitialValues(graph, saved, startup or Startup())
     # Only lowering tells which variables change, so a stateful graph is lowered again with those as inputs.
     state: list[Variable] = []
     while True:
         conversion = _Conversion(graph, request, values, state)
         outputs = conversion.lower()
-        found = [variable for variable in conversion.importer.state.changed() if variable not in conversion.exposed]
+        changed = [variable for variable in conversion.importer.state.changed() if not isinstance(variable, Table)]
+        found = [variable for variable in changed if variable not in conversion.exposed]
         if options.inputs is not None or not found:
             return conversion.finish(outputs)
         state += found
@@ -65,6 +71,8 @@ class _Conversion:
             self._expose(variable, _unused_name(variable.name, self.b.module.input_names))
 
     def _constant(self, variable: Variable) -> Item:
+        if isinstance(variable, Table):
+            return self.values.tables.get(variable)
         body = self.b.module.body
         try:
             op = ops.Constant(self.values.get(variable), variable.node.dtype("dtype"))
@@ -119,6 +127,9 @@ class _Conversion:
     def finish(self, outputs: dict[str, Item]) -> Module:
         module, state = self.b.module, self.importer.state
         for variable in state.changed():
+            if isinstance(variable, Table) and variable.is_mutable:
+                gap = Gap(variable.node.op, variable.name, "changed from one run to the next")
+                raise explain([Missing(gap)])
             if self.exposed.get(variable) in module.input_names:
                 name, final = next_name(self.exposed[variable]), state.read(variable)
                 outputs[name if outputs.get(name) is final else _unused_name(name, outputs)] = final

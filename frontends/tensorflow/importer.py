@@ -27,7 +27,7 @@ GRAPH_OPS: Lowerings[Handler] = Lowerings()
 CONTROL_OPS: Lowerings[Handler] = Lowerings()
 """The ops that run other nodes. Their own errors are fatal, since what they would have assigned is unknown."""
 
-_WRITES_A_REFERENCE = re.compile(r"Assign|Apply|Scatter|CountUpTo")
+_WRITES_A_REFERENCE = re.compile(r"Assign|Apply|Scatter|CountUpTo|InitializeTable|TableImport")
 _UNSCHEDULED = Missing(ModelError("a result exists only inside a branch, with no Merge node to bring it out"))
 
 
@@ -113,7 +113,7 @@ class Importer:
         if isinstance(item, Missing):
             raise BlockedError(item)
         if not isinstance(item, Value):
-            raise Unsupported("on a tensor list")
+            raise Unsupported("on a tensor list or a lookup table")
         return item
 
     def _lower(self, node: GraphNode, inputs: list[Item]) -> Sequence[Item] | Missing:

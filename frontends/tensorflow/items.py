@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TypeAlias
 
 import attrs
 
 from irc.frontends.tensorflow.lists import TensorList
 from irc.frontends.tensorflow.lowering import SourceNode
-from irc.ir import Error, Gap, UnsupportedError, Value
+from irc.ir import Array, Error, Gap, UnsupportedError, Value
 
 
 @attrs.frozen(eq=False, repr=False)
@@ -22,6 +23,13 @@ class Missing:
 
     problem: Gap | Error | None = None
     causes: Sequence[Missing] = ()
+
+
+@attrs.frozen(eq=False, repr=False, kw_only=True)
+class Asset(Missing):
+    """The name of a file in a SavedModel. It is a string, so it is missing to all but the ops that read the file."""
+
+    path: Path
 
 
 @attrs.frozen
@@ -37,7 +45,28 @@ class Variable:
         return self.node.op == "VarHandleOp"
 
 
-Item: TypeAlias = Value | TensorList | Variable | Missing
+@attrs.frozen
+class Table(Variable):
+    """The handle of a lookup table, which is a resource whose value is its `Entries`."""
+
+    @property
+    def is_resource(self) -> bool:
+        return True
+
+    @property
+    def is_mutable(self) -> bool:
+        return self.node.op.startswith("Mutable")
+
+
+@attrs.frozen(eq=False)
+class Entries:
+    """Distinct keys, and a row of `values` for each."""
+
+    keys: Array
+    values: Array
+
+
+Item: TypeAlias = Value | TensorList | Variable | Entries | Missing
 
 
 class BlockedError(Exception):

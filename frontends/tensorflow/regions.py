@@ -10,7 +10,7 @@ import attrs
 from irc.frontends.tensorflow import lists
 from irc.frontends.tensorflow.graph import GraphNode
 from irc.frontends.tensorflow.importer import Importer
-from irc.frontends.tensorflow.items import Item, Missing, Variable, missing_among
+from irc.frontends.tensorflow.items import Entries, Item, Missing, Variable, missing_among
 from irc.frontends.tensorflow.lists import Form, TensorList
 from irc.ir import Block, Builder, DType, Gap, InferenceError, Type, Value, ops, types
 from irc.runtime.folding import known_array
@@ -230,7 +230,7 @@ class _Loop:
             result = following[slot]
             if result is item or isinstance(item, Missing) or (isinstance(item, Variable) and item == result):
                 continue
-            if slot not in self.carried and not isinstance(item, Variable):
+            if slot not in self.carried and not isinstance(item, Variable | Entries):
                 continue
             if conflict := _conflict(self.importer, self.node, item, result):
                 self.carry(slot, conflict)

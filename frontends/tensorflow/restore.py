@@ -9,9 +9,10 @@ import attrs
 
 from irc.formats.tensorflow.checkpoint import Checkpoint
 from irc.frontends.tensorflow.graph import Attributes, Graph, GraphNode, Tensor
-from irc.frontends.tensorflow.items import Variable
+from irc.frontends.tensorflow.items import Table, Variable
 from irc.frontends.tensorflow.ordering import ancestors
 from irc.frontends.tensorflow.structure import original
+from irc.frontends.tensorflow.table_ops import IMPORTS, TABLES, table_of
 from irc.frontends.tensorflow.variable_ops import ASSIGNMENTS, VARIABLES, variable_of
 from irc.ir import Array, ModelError
 
@@ -38,9 +39,15 @@ class SavedVariables:
 
     def get(self, variable: Variable) -> Array | None:
         """None for a variable that is not meant to be saved."""
-        if variable.name not in self._entries:
+        if variable not in self._entries:
             return self._checkpoint.get(variable.name)
-        entry = self._entries[variable.name]
+        return self._read(self._entries[variable][0])
+
+    def get_table(self, table: Table) -> list[Array]:
+        """The keys and the values, or nothing for a table that is not meant to be saved."""
+        return [self._read(entry) for entry in self._entries.get(table, ())]
+
+    def _read(self, entry: _Entry) -> Array:
         array = self._checkpoint.get(entry.key)
         if not self._checkpoint.exists:
             raise ModelError(f"{self._checkpoint.prefix}.index is missing; it and its .data files hold the variables")
@@ -55,18 +62,20 @@ class SavedVariables:
         return array[tuple(subscript)]
 
 
-def _find_entries(graph: Graph, top: Mapping[str, GraphNode]) -> dict[str, _Entry]:
-    entries: dict[str, _Entry] = {}
-    pending: list[tuple[Mapping[str, GraphNode], dict[str, str]]] = [(top, {})]
+def _find_entries(graph: Graph, top: Mapping[str, GraphNode]) -> dict[Variable, list[_Entry]]:
+    entries: dict[Variable, list[_Entry]] = {}
+    pending: list[tuple[Mapping[str, GraphNode], dict[str, Variable]]] = [(top, {})]
     visited = set()
     while pending:
         nodes, handles = pending.pop()
-        handles |= {name: variable_of(node).name for name, node in nodes.items() if node.op in VARIABLES}
+        handles |= {name: variable_of(node) for name, node in nodes.items() if node.op in VARIABLES}
+        handles |= {name: table_of(node) for name, node in nodes.items() if node.op in TABLES}
         for node in nodes.values():
-            if node.op in ASSIGNMENTS and len(node.inputs) == 2:
-                target, source = (original(nodes, tensor) for tensor in node.inputs)
-                if target.node in handles and (entry := _entry(nodes, source)):
-                    entries.setdefault(handles[target.node], entry)
+            if (node.op in ASSIGNMENTS and len(node.inputs) == 2) or (node.op in IMPORTS and len(node.inputs) == 3):
+                target, *sources = (original(nodes, tensor) for tensor in node.inputs)
+                restored = [entry for source in sources if (entry := _entry(nodes, source))]
+                if target.node in handles and len(restored) == len(sources):
+                    entries.setdefault(handles[target.node], restored)
             elif node.op.endswith("PartitionedCall") and node.text("f") not in visited:
                 visited.add(node.text("f"))
                 function = graph.function(node.text("f"))

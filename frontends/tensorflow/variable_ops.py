@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from irc.frontends.sizes import sizes_of
 from irc.frontends.tensorflow.graph import GraphNode
 from irc.frontends.tensorflow.importer import GRAPH_OPS, Importer
-from irc.frontends.tensorflow.items import Item, Variable
+from irc.frontends.tensorflow.items import Asset, Item, Variable
 from irc.frontends.tensorflow.lowering import LOWERINGS
 from irc.ir import Value, ops
 
@@ -63,7 +63,7 @@ def resource_gather_nd(importer: Importer, node: GraphNode, handle: Item, indice
     return LOWERINGS["GatherNd"](importer.b, node, importer.tensor(handle), importer.tensor(indices))
 
 
-def _store(importer: Importer, target: Item, value: Value) -> Item:
+def _store(importer: Importer, target: Item, value: Value | Asset) -> Item:
     """Freezing leaves assignments to what are now constants. Those only yield the value."""
     if not isinstance(target, Variable):
         return value
@@ -73,7 +73,7 @@ def _store(importer: Importer, target: Item, value: Value) -> Item:
 
 @GRAPH_OPS.register(*ASSIGNMENTS)
 def assign(importer: Importer, node: GraphNode, target: Item, value: Item) -> Item:
-    return _store(importer, target, importer.tensor(value))
+    return _store(importer, target, value if isinstance(value, Asset) else importer.tensor(value))
 
 
 @GRAPH_OPS.register("AssignAdd", "AssignAddVariableOp", "AssignSub", "AssignSubVariableOp")

@@ -13,6 +13,7 @@ from irc.frontends.tensorflow.graph import Graph
 from irc.frontends.tensorflow.importer import Importer
 from irc.frontends.tensorflow.items import Missing, Variable
 from irc.frontends.tensorflow.restore import SavedVariables
+from irc.frontends.tensorflow.tables import InitialEntries, Startup
 from irc.frontends.tensorflow.variable_ops import ASSIGNMENTS
 from irc.ir import Array, ModelError, Module, TensorType, Trait, Value
 from irc.ir.errors import CompileWarning
@@ -23,8 +24,9 @@ from irc.runtime.interpreter import run
 class InitialValues:
     """A variable's value comes from the checkpoint, or else from its initialiser if that is a constant."""
 
-    def __init__(self, graph: Graph, saved: SavedVariables | None) -> None:
+    def __init__(self, graph: Graph, saved: SavedVariables | None, startup: Startup) -> None:
         self._graph, self._saved = graph, saved
+        self.tables = InitialEntries(graph, saved, startup, self.get)
         self._from_initialisers: set[Variable] = set()
         self._initialisers = {
             node.inputs[0].node: node.inputs[1]

@@ -5,8 +5,9 @@ from __future__ import annotations
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import SourceNode
 from irc.frontends.onnx.ops.common import moves_data, scalar, stated_dtype
-from irc.frontends.sizes import size_of
-from irc.ir import Builder, DType, Value, ops
+from irc.frontends.sizes import size_of, sizes_of
+from irc.ir import Builder, Dim, DType, Value, ops
+from irc.runtime.folding import known_array
 
 
 @moves_data("SequenceEmpty")
@@ -53,10 +54,24 @@ def split_to_sequence(b: Builder, node: SourceNode) -> Value:
     if node.optional(1) is None and not node.get("keepdims", 1):
         return b.emit(op, x)
     sizes = b.cast(node.optional(1) or b.const(1), DType.INT64)
+    if (length := _common_length(sizes, x.shape[op.axis])) is not None:
+        # Slices of a tensor keep their size in their type, and need no sequence once they are picked.
+        count = b.size(sizes, 0) if sizes.rank else b.emit(ops.FloorDiv(), size_of(b, x, op.axis), length)
+        pieces = [*sizes_of(b, x, 0, op.axis), count, length, *sizes_of(b, x, op.axis + 1)]
+        return b.emit(op, b.reshape(x, pieces))
     if sizes.rank == 0:
         remaining = b.emit(ops.Range(), size_of(b, x, op.axis), 0, b.emit(ops.Neg(), sizes))
         sizes = b.emit(ops.Min(), remaining, sizes)
     return b.emit(op, x, sizes)
+
+
+def _common_length(sizes: Value, total: Dim) -> int | None:
+    """The length of every piece, if `split` provably makes them all alike."""
+    expand = sizes.producer(ops.Expand)
+    array = known_array(expand.operands[0] if expand else sizes)
+    if array is None or not array.size or array.min() != array.max() or (length := int(array.max())) <= 0:
+        return None
+    return length if sizes.rank == 1 or total % length == 0 else None
 
 
 @moves_data("ConcatFromSequence")

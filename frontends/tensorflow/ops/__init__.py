@@ -4,6 +4,7 @@ from irc.frontends.tensorflow.ops import (  # noqa: F401
     activation,
     blocks,
     convolution,
+    counting,
     creation,
     detection,
     elementwise,

@@ -4,7 +4,9 @@ import pytest
 import irc
 from irc.ir import ExecutionError, ModelError, UnsupportedError, ops
 from irc.runtime import run
-from tests.frontends.onnx.models import check, floats, load, parse
+from irc.verification.runtimes import onnx as onnx_target
+from irc.verification.runtimes import tflite as tflite_target
+from tests.frontends.onnx.models import assert_same, check, floats, load, onnx_runtime, parse
 
 SQUEEZE_IF_ONE = """
     one = Constant<value_ints=[1]>()
@@ -118,3 +120,31 @@ def test_a_fault_under_many_branches_is_found_quickly(tmp_path):
         body = f"v{depth + 1} = If<{branches}>(c)"
     with pytest.raises(irc.Error, match="one dtype"):
         load(tmp_path, f"g (bool c, float[2] x) => (v24) {{ {body} }}")
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_repeat_interleave_as_pytorch_exports_it(tmp_path, axis):
+    model = parse(f"""g (float[n, m] x, int64[k] repeats) => (float[?, ?] y)
+        <int64[1] one = {{1}}, int64[1] zero = {{0}}, bool yes = {{1}}> {{
+        count = Shape(repeats)
+        ones = ConstantOfShape<value = int64[1] {{1}}>(count)
+        slices = SplitToSequence<axis = {axis}>(x, ones)
+        counts = SplitToSequence(repeats, ones)
+        trips = Squeeze(count, zero)
+        empty = SequenceEmpty()
+        pieces = Loop(trips, yes, empty) <body = step (int64 i, bool go, before) => (bool again, after) {{
+            slice = SequenceAt(slices, i)
+            times = SequenceAt(counts, i)
+            sizes = Concat<axis = 0>({"one, times" if axis else "times, one"})
+            piece = Expand(slice, sizes)
+            after = SequenceInsert(before, piece)
+            again = Identity(go)
+        }}>
+        y = ConcatFromSequence<axis = {axis}>(pieces)
+    }}""")
+    feeds = [{"x": floats(3, 3), "repeats": np.int64(repeats)} for repeats in ([2, 1, 3], [0, 2, 0])]
+    check(tmp_path, model, *feeds)
+    for target, runtime in ("onnx", onnx_target), ("tflite", tflite_target):
+        out = irc.compile(tmp_path / "model.onnx", target, tmp_path / f"out.{target}").out
+        for feed in feeds:
+            assert_same(runtime.run(out, feed, ["y"]), onnx_runtime(tmp_path / "model.onnx", feed))
