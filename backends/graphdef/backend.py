@@ -9,8 +9,9 @@ from irc.backends.base import Backend, Written, define_backend
 from irc.backends.graphdef import depthwise, lists
 from irc.backends.graphdef.file import save
 from irc.backends.graphdef.graph import EMITTERS
-from irc.ir import Gap, Module, Node, Op, SequenceType
+from irc.ir import Gap, Module, Node, Op, SequenceType, ops
 from irc.transforms import Rule
+from irc.transforms.decompositions.suppression import suppress_separately
 
 
 @define_backend("graphdef")
@@ -19,7 +20,12 @@ class FrozenGraph(Backend):
 
     suffix = ".pb"
     layout = "channels_last"
-    decompositions = (Rule((Op,), EMITTERS.widen), *depthwise.RULES, *lists.RULES)
+    decompositions = (
+        Rule((Op,), EMITTERS.widen),
+        *depthwise.RULES,
+        *lists.RULES,
+        Rule((ops.NonMaxSuppression,), suppress_separately),
+    )
 
     def refusal(self, node: Node[Op]) -> str | None:
         return EMITTERS.refusal(node)

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import functools
-import itertools
-
-import numpy as np
 
 from irc.backends.tflite.model import EMITTERS
 from irc.backends.tflite.ops.elementwise import overbroadcasts
 from irc.backends.tflite.ops.spatial import is_plain_transposed
+from irc.backends.tflite.ops.suppression import has_plain_threshold
 from irc.ir import Builder, DType, Node, Op, TensorType, Value, dims, ops
 from irc.transforms import Rule
-from irc.transforms.decompositions import indexing, spatial
+from irc.transforms.decompositions import indexing, spatial, suppression
 
 # Abramowitz and Stegun 7.1.26, which is within 1.5e-7. The highest power comes first.
 _ERFC_RATE, _ERFC_TERMS = 0.3275911, (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
@@ -87,18 +85,9 @@ def guard(node: Node[ops.Guard], b: Builder) -> Value | None:
     return b.emit(ops.Gather(), b.unsqueeze(x, [0]), b.cast(b.emit(ops.Not(), condition), DType.INT32))
 
 
-def suppress_per_class(node: Node[ops.NonMaxSuppression], b: Builder) -> Value | None:
-    """non_max_suppression(boxes, scores) = concat(that of each image and class)"""
-    boxes, scores, *settings = node.operands
-    images, classes = scores.shape[:2]
-    if not (isinstance(images, int) and isinstance(classes, int)) or images * classes <= 1:
-        return None
-    rows = []
-    for image, label in itertools.product(range(images), range(classes)):
-        own = b.slice(b.slice(scores, 0, image, image + 1), 1, label, label + 1)
-        picks = b.emit(node.op, b.slice(boxes, 0, image, image + 1), own, *settings)
-        rows.append(b.add(picks, np.array([image, label, 0], np.int64)))
-    return b.concat(rows, 0)
+def suppress_separately(node: Node[ops.NonMaxSuppression], b: Builder) -> Value | None:
+    """One image and class at a time, where the runtime's own kernel can then take each."""
+    return suppression.suppress_separately(node, b) if has_plain_threshold(node) else None
 
 
 def softmax_before_transpose(node: Node[ops.AlongAxis], b: Builder) -> Value | None:
@@ -123,7 +112,7 @@ RULES = (
     Rule((ops.Atan,), atan),
     Rule((ops.Guard,), guard),
     Rule((ops.Slice,), lambda node, b: indexing.slice_by_gather(node, b) if node.result.rank > 5 else None),
-    Rule((ops.NonMaxSuppression,), suppress_per_class),
+    Rule((ops.NonMaxSuppression,), suppress_separately),
     Rule((ops.AlongAxis,), softmax_before_transpose),
     # Ahead of the shared rule that would split off a fused activation.
     Rule((ops.Conv, ops.ConvTranspose), spatial.add_height),

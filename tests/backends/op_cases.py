@@ -6,6 +6,7 @@ import numpy as np
 
 from tests.backends.case_builder import Case, fed, ints, op, weights
 from tests.backends.composite_cases import COMPOSITE
+from tests.backends.detection_cases import DETECTION
 from tests.backends.layer_cases import LAYERS
 
 END = 2**63 - 1
@@ -117,6 +118,7 @@ def _indexing():
         (-1, -END, -1),
         (END, 0, -2),
         (3, 1, 1),
+        (0, 0, 1),
         (-9, 9, 1),
         (-9, -END, -1),
         (2, END, -1),
@@ -192,4 +194,5 @@ def _linear():
     yield op("irfft axis=1", signal, np.int64(14))
 
 
-CASES: list[Case] = [*_unary(), *_binary(), *_shapes(), *_indexing(), *_reductions(), *_linear(), *LAYERS, *COMPOSITE]
+CASES: list[Case] = [*_unary(), *_binary(), *_shapes(), *_indexing(), *_reductions(), *_linear()]
+CASES += [*LAYERS, *DETECTION, *COMPOSITE]

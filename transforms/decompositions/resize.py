@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import functools
-import itertools
-import math
 from collections.abc import Sequence
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,22 +11,17 @@ from irc.ir import Builder, DType, Node, Value, ops
 from irc.runtime.folding import known_array
 from irc.runtime.reference.sampling import TIE_SLACK
 from irc.transforms.decompositions.registry import decomposition
-
-Tap: TypeAlias = tuple[Value, Value | None]
-"""Whole-numbered float positions, and their weights unless those are all 1."""
-
-
-def _float_size(b: Builder, x: Value, axis: int, dtype: DType = DType.FLOAT32) -> Value:
-    size = b.size(x, axis)
-    return b.const(size, dtype) if isinstance(size, int) else b.cast(size, dtype)
-
-
-def _pick(b: Builder, x: Value, axis: int, index: int) -> Value:
-    return b.emit(ops.Gather(axis), x, np.int64(index))
-
-
-def _counting(b: Builder, count: Value, dtype: DType = DType.FLOAT32) -> Value:
-    return b.cast(b.emit(ops.Range(), 0, count, 1), dtype)
+from irc.transforms.decompositions.taps import (
+    Pixels,
+    Tap,
+    axis_size,
+    clamped_index,
+    counting,
+    filter_taps,
+    in_layout,
+    is_inside,
+    pick,
+)
 
 
 def _span_positions(b: Builder, start: Value, stop: Value, last: Value, count: Value) -> Value:
@@ -38,11 +30,11 @@ def _span_positions(b: Builder, start: Value, stop: Value, last: Value, count: V
     gaps = b.cast(b.sub(count, 1), last.dtype)
     step = b.div(b.mul(b.sub(stop, start), last), b.emit(ops.Max(), gaps, 1))
     first = b.where(b.emit(ops.Equal(), gaps, 0), b.mul(b.add(start, stop), 0.5), start)
-    return b.add(b.mul(first, last), b.mul(_counting(b, count, last.dtype), step))
+    return b.add(b.mul(first, last), b.mul(counting(b, count, last.dtype), step))
 
 
 def _source_positions(b: Builder, op: ops.Resize, size: Value, count: Value, scale: Value) -> Value:
-    index, length = _counting(b, count), b.cast(count, DType.FLOAT32)
+    index, length = counting(b, count), b.cast(count, DType.FLOAT32)
     if op.coordinates == "align_corners":
         last, gaps = b.sub(size, 1), b.emit(ops.Max(), b.sub(length, 1), 1)
         return b.mul(index, b.div(last, gaps)) if op.convention == "tensorflow" else b.div(b.mul(index, last), gaps)
@@ -63,49 +55,22 @@ def _nearest(b: Builder, positions: Value, rounding: str, slack: float = 0) -> V
     return b.add(below, b.cast(b.emit(test, b.sub(positions, below), half), below.dtype))
 
 
-def _filter_taps(
-    b: Builder, positions: Value, mode: str, coefficient: float = -0.75, shrink: float = 1
-) -> list[tuple[Value, Value]]:
-    def weight(distance: Value) -> Value:
-        if mode == "linear":
-            return b.emit(ops.Max(), b.sub(1, distance), 0)
-        near = b.add(b.mul(b.sub(b.mul(distance, coefficient + 2), coefficient + 3), b.mul(distance, distance)), 1)
-        short = b.sub(b.emit(ops.Min(), distance, 2), 2)
-        far = b.mul(b.mul(b.sub(distance, 1), coefficient), b.mul(short, short))
-        return b.where(b.emit(ops.LessEqual(), distance, 1), near, far)
-
-    below = b.emit(ops.Floor(), positions)
-    fraction, reach = b.sub(positions, below), math.ceil((1 if mode == "linear" else 2) / shrink)
-    return [
-        (b.add(below, offset), weight(b.mul(b.emit(ops.Abs(), b.sub(fraction, offset)), shrink)))
-        for offset in range(1 - reach, reach + 1)
-    ]
-
-
-def _inside(b: Builder, positions: Value, last: Value) -> Value:
-    return b.emit(ops.And(), b.emit(ops.GreaterEqual(), positions, 0), b.emit(ops.LessEqual(), positions, last))
-
-
-def _index(b: Builder, positions: Value, last: Value) -> Value:
-    return b.cast(b.emit(ops.Min(), b.emit(ops.Max(), positions, 0), last), DType.INT32)
-
-
 def _interpolate(b: Builder, op: ops.Resize, x: Value, axis: int, positions: Value, shrink: float) -> Value:
-    last = b.sub(_float_size(b, x, axis), 1)
+    last = b.sub(axis_size(b, x, axis), 1)
     if op.mode == "nearest":
         spots = _nearest(b, positions, op.rounding, TIE_SLACK[op.convention])
-        return b.emit(ops.Gather(axis), x, _index(b, spots, last))
+        return b.emit(ops.Gather(axis), x, clamped_index(b, spots, last))
     if op.mode == "cubic" and op.convention == "tensorflow" and not op.antialias:
         positions = b.div(b.emit(ops.Round(), b.mul(positions, 1024)), 1024)
-    taps = _filter_taps(b, positions, op.mode, op.cubic_coefficient, shrink)
+    taps = filter_taps(b, positions, op.mode, op.cubic_coefficient, shrink)
     if op.exclude_outside:
-        taps = [(spot, b.where(_inside(b, spot, last), weight, 0)) for spot, weight in taps]
+        taps = [(spot, b.where(is_inside(b, spot, last), weight, 0)) for spot, weight in taps]
     if op.exclude_outside or shrink < 1:
         total = functools.reduce(b.add, [weight for _, weight in taps])
         taps = [(spot, b.div(weight, total)) for spot, weight in taps]
     terms = [
         b.mul(
-            b.emit(ops.Gather(axis), x, _index(b, spot, last)),
+            b.emit(ops.Gather(axis), x, clamped_index(b, spot, last)),
             b.unsqueeze(b.cast(weight, x.dtype), range(1, x.rank - axis)),
         )
         for spot, weight in taps
@@ -135,16 +100,16 @@ def resize(node: Node[ops.Resize], b: Builder) -> Value | None:
     rounds = op.mode != "nearest" and x.dtype.is_integer
     result = b.cast(x, DType.of(np.result_type(x.dtype.numpy, np.float32))) if rounds else x
     for slot, axis in enumerate(op.axes):
-        size, count = _float_size(b, x, axis), _pick(b, sizes, 0, slot)
+        size, count = axis_size(b, x, axis), pick(b, sizes, 0, slot)
         if op.coordinates == "crop":
-            ends, last = _pick(b, extras[1], 1, slot), b.sub(size, 1)
-            positions = _span_positions(b, _pick(b, ends, 0, 0), _pick(b, ends, 0, 1), last, count)
+            ends, last = pick(b, extras[1], 1, slot), b.sub(size, 1)
+            positions = _span_positions(b, pick(b, ends, 0, 0), pick(b, ends, 0, 1), last, count)
         else:
-            scale = _pick(b, extras[0], 0, slot) if extras else b.div(b.cast(count, DType.FLOAT32), size)
+            scale = pick(b, extras[0], 0, slot) if extras else b.div(b.cast(count, DType.FLOAT32), size)
             positions = _source_positions(b, op, size, count, scale)
         result = _interpolate(b, op, result, axis, positions, min(float(shrinks[slot]), 1))
         if op.coordinates == "crop":
-            result = b.where(b.unsqueeze(_inside(b, positions, last), range(1, x.rank - axis)), result, op.fill)
+            result = b.where(b.unsqueeze(is_inside(b, positions, last), range(1, x.rank - axis)), result, op.fill)
     if rounds:
         limits = np.iinfo(x.dtype.numpy)
         result = b.emit(ops.Clip(limits.min, limits.max), b.emit(ops.Round(), result))
@@ -152,25 +117,7 @@ def resize(node: Node[ops.Resize], b: Builder) -> Value | None:
 
 
 def _sample(b: Builder, op: ops.Spatial, x: Value, images: Value, taps: Sequence[Sequence[Tap]]) -> Value:
-    """A separable filter, from the taps of each spatial axis. The result has its channels last."""
-    axes = op.spatial_axes(x.rank)
-    data = b.transpose(x, (0, *axes, op.channel_axis(x.rank)))
-    pixels = b.reshape(data, [-1, b.size(data, -1)])
-    terms = []
-    for combination in itertools.product(*taps):
-        flat = b.cast(images, DType.INT32)
-        for axis, (spot, _) in zip(axes, combination, strict=True):
-            last = b.sub(_float_size(b, x, axis, spot.dtype), 1)
-            flat = b.add(b.mul(flat, _float_size(b, x, axis, DType.INT32)), _index(b, spot, last))
-        term = b.emit(ops.Gather(), pixels, flat)
-        if weights := [weight for _, weight in combination if weight is not None]:
-            term = b.mul(term, b.unsqueeze(b.cast(functools.reduce(b.mul, weights), x.dtype), [flat.rank]))
-        terms.append(term)
-    return functools.reduce(b.add, terms)
-
-
-def _in_layout(b: Builder, op: ops.Spatial, x: Value) -> Value:
-    return b.transpose(x, op.pack(0, range(1, x.rank - 1), x.rank - 1))
+    return functools.reduce(b.add, Pixels.of(b, op, x).weighted(b, images, taps))
 
 
 @decomposition(ops.CropAndResize)
@@ -180,25 +127,25 @@ def crop_and_resize(node: Node[ops.CropAndResize], b: Builder) -> Value:
     taps: list[Sequence[Tap]] = []
     inside = []
     for slot, axis in enumerate(op.spatial_axes(4)):
-        last = b.sub(_float_size(b, x, axis, boxes.dtype), 1)
-        ends = _pick(b, boxes, 1, slot), _pick(b, boxes, 1, slot + 2)
-        positions = b.unsqueeze(_span_positions(b, *ends, last, _pick(b, sizes, 0, slot)), [2 - slot])
-        inside.append(_inside(b, positions, last))
+        last = b.sub(axis_size(b, x, axis, boxes.dtype), 1)
+        ends = pick(b, boxes, 1, slot), pick(b, boxes, 1, slot + 2)
+        positions = b.unsqueeze(_span_positions(b, *ends, last, pick(b, sizes, 0, slot)), [2 - slot])
+        inside.append(is_inside(b, positions, last))
         if op.mode == "nearest":
             taps.append([(_nearest(b, positions, "round_prefer_ceil"), None)])
         else:
-            taps.append(_filter_taps(b, positions, "linear"))
+            taps.append(filter_taps(b, positions, "linear"))
     crops = _sample(b, op, x, b.unsqueeze(images, (1, 2)), taps)
-    return _in_layout(b, op, b.where(b.unsqueeze(b.emit(ops.And(), *inside), [3]), crops, op.fill))
+    return in_layout(b, op, b.where(b.unsqueeze(b.emit(ops.And(), *inside), [3]), crops, op.fill))
 
 
 def _grid_taps(b: Builder, op: ops.GridSample, unit: Value, size: Value) -> Sequence[Tap]:
     last, shifted = b.sub(size, 1), b.mul(b.add(unit, 1), 0.5)
     positions = b.mul(shifted, last) if op.align_corners else b.sub(b.mul(shifted, size), 0.5)
     taps: Sequence[Tap]
-    taps = [(b.emit(ops.Round(), positions), None)] if op.mode == "nearest" else _filter_taps(b, positions, op.mode)
+    taps = [(b.emit(ops.Round(), positions), None)] if op.mode == "nearest" else filter_taps(b, positions, op.mode)
     if op.padding == "zeros":
-        return [(spot, b.where(_inside(b, spot, last), weight or b.const(1, unit.dtype), 0)) for spot, weight in taps]
+        return [(spot, b.where(is_inside(b, spot, last), weight or b.const(1, unit.dtype), 0)) for spot, weight in taps]
     if op.padding == "reflection":
         period = b.emit(ops.Max(), b.mul(last, 2), 1) if op.align_corners else b.mul(size, 2)
         turn = period if op.align_corners else b.sub(period, 1)
@@ -212,8 +159,8 @@ def grid_sample(node: Node[ops.GridSample], b: Builder) -> Value:
     """grid_sample(x, grid) = sum(weight * gather(pixels, index))"""
     op, (x, grid) = node.op, node.operands
     taps = [
-        _grid_taps(b, op, _pick(b, grid, grid.rank - 1, x.rank - 3 - slot), _float_size(b, x, axis, grid.dtype))
+        _grid_taps(b, op, pick(b, grid, grid.rank - 1, x.rank - 3 - slot), axis_size(b, x, axis, grid.dtype))
         for slot, axis in enumerate(op.spatial_axes(x.rank))
     ]
-    images = b.unsqueeze(_counting(b, _pick(b, b.shape(x), 0, 0), DType.INT32), range(1, x.rank - 1))
-    return _in_layout(b, op, _sample(b, op, x, images, taps))
+    images = b.unsqueeze(counting(b, pick(b, b.shape(x), 0, 0), DType.INT32), range(1, x.rank - 1))
+    return in_layout(b, op, _sample(b, op, x, images, taps))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from irc.backends.emitters import dtypes
-from irc.backends.objections import adaptive_threshold, not_largest_of_last_axis, scalar_operand
+from irc.backends.objections import not_largest_of_last_axis, scalar_operand
 from irc.backends.queries import is_natural
 from irc.backends.tflite.model import EMITTERS, Operand, Subgraph, int32
-from irc.backends.tflite.ops.kernels import FLOAT, MOVABLE, NARROW_NUMBERS, NUMBERS, rank_above
+from irc.backends.tflite.ops.kernels import MOVABLE, NARROW_NUMBERS, NUMBERS, rank_above
 from irc.ir import Array, DType, Node, TensorType, Value, ops
 from irc.transforms.decompositions.indexing import scatters_rows
 
@@ -36,11 +36,13 @@ def slice_(g: Subgraph, node: Node[ops.Slice]) -> Value:
     steps = [node.op.steps[slot] if axis in axes else 1 for axis, slot in enumerate(slots)]
     whole = sum(1 << axis for axis in range(x.rank) if axis not in axes)
     strides = int32(np.clip(steps, -_BOUND, _BOUND))
-    bounds = _bounds(g, starts, slots), _bounds(g, stops, slots)
-    return g.op("STRIDED_SLICE", x, *bounds, strides, begin_mask=whole, end_mask=whole)
+    firsts, lasts = _bounds(g, starts, slots), _bounds(g, stops, slots)
+    if isinstance(lasts, np.ndarray):
+        lasts = int32(np.where((lasts == 0) & (strides > 0), -_BOUND, lasts))  # XNNPACK reads a stop of 0 as the end
+    return g.op("STRIDED_SLICE", x, firsts, lasts, strides, begin_mask=whole, end_mask=whole)
 
 
-def _size(g: Subgraph, x: Value, axis: int) -> Value | Array:
+def size_of(g: Subgraph, x: Value, axis: int) -> Value | Array:
     size = x.shape[axis]
     return int32(size) if isinstance(size, int) else g.op("GATHER", g.shape(x), int32(axis), out=_INDEX)
 
@@ -54,7 +56,7 @@ def _from_start(g: Subgraph, indices: Value, x: Value, axis: int) -> Value | Arr
         return g.cast(indices, DType.INT32) if known is None else int32(known)
     indices = g.cast(indices, DType.INT32)
     negative = g.op("LESS", indices, int32(0), out=TensorType(DType.BOOL, indices.shape))
-    return g.op("SELECT_V2", negative, g.op("ADD", indices, _size(g, x, axis), out=indices), indices, out=indices)
+    return g.op("SELECT_V2", negative, g.op("ADD", indices, size_of(g, x, axis), out=indices), indices, out=indices)
 
 
 @EMITTERS.register(ops.Gather, dtypes=MOVABLE)
@@ -69,14 +71,14 @@ def scatter_rows(g: Subgraph, node: Node[ops.ScatterND]) -> Value:
     """TFLite's own scatter only adds onto zeros. A segment reduction gathers the updates of each row instead."""
     x, indices, updates = node.operands
     listed = TensorType(DType.INT32, indices.shape[:1])
-    rows, count = g.op("RESHAPE", _from_start(g, indices, x, 0), int32([-1]), out=listed), _size(g, x, 0)
+    rows, count = g.op("RESHAPE", _from_start(g, indices, x, 0), int32([-1]), out=listed), size_of(g, x, 0)
     if node.op.reduction != "none":
         segments, combine = _COMBINERS[node.op.reduction]
         return g.op(combine, x, g.op(f"UNSORTED_SEGMENT_{segments}", updates, rows, count))
     # With the updates stacked under `x`, each row is read from the last place that holds it.
     own = g.op("RANGE", int32(0), count, int32(1), out=TensorType(DType.INT32, x.shape[:1]))
     stacked = g.op("CONCATENATION", x, updates, axis=0, out=ops.Concat(0).infer(x, updates))
-    places = g.op("RANGE", count, _size(g, stacked, 0), int32(1), out=listed)
+    places = g.op("RANGE", count, size_of(g, stacked, 0), int32(1), out=listed)
     latest = g.op("MAXIMUM", own, g.op("UNSORTED_SEGMENT_MAX", places, rows, count, out=own), out=own)
     return g.op("GATHER", stacked, latest)
 
@@ -91,30 +93,3 @@ def top_k(g: Subgraph, node: Node[ops.TopK]) -> list[Value]:
     (x, k), (like, _) = node.operands, node.results
     values, indices = g.op_all("TOPK_V2", x, g.sizes(k), out=[like.type, TensorType(DType.INT32, like.shape)])
     return [values, g.cast(indices, DType.INT64)]
-
-
-def _not_one_class(node: Node[ops.NonMaxSuppression]) -> str | None:
-    is_one = node.operands[1].shape[:2] == (1, 1)
-    return adaptive_threshold(node) or (None if is_one else "the counts of images and classes must be static")
-
-
-@EMITTERS.register(ops.NonMaxSuppression, dtypes=FLOAT, unless=_not_one_class)
-def non_max_suppression(g: Subgraph, node: Node[ops.NonMaxSuppression]) -> Value:
-    boxes, scores, limit, iou, threshold = node.operands
-    count, picks = boxes.shape[1], node.result.shape[0]
-    # The runtime allocates the limit in full.
-    most = np.asarray(np.iinfo(np.int32).max, limit.dtype.numpy)
-    bounded = g.op("MINIMUM", g.sizes(g.op("MINIMUM", limit, most, out=limit)), _size(g, boxes, 1), out=_INDEX)
-    padded, valid = g.op_all(
-        "NON_MAX_SUPPRESSION_V4",
-        g.op("RESHAPE", boxes, int32([-1, 4]), out=TensorType(boxes.dtype, [count, 4])),
-        g.op("RESHAPE", scores, int32([-1]), out=TensorType(scores.dtype, [count])),
-        g.op("MAXIMUM", bounded, int32(0), out=_INDEX),
-        iou,
-        threshold,
-        out=[TensorType(DType.INT32, [picks]), _INDEX],
-    )
-    length = g.op("RESHAPE", valid, int32([1]), out=TensorType(DType.INT32, [1]))
-    picked = g.op("SLICE", padded, int32([0]), length, out=padded)
-    column = g.op("EXPAND_DIMS", picked, int32(1), out=TensorType(DType.INT32, [picks, 1]))
-    return g.cast(g.op("PAD", column, int32([[0, 0], [2, 0]]), out=TensorType(DType.INT32, [picks, 3])), DType.INT64)
