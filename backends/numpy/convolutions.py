@@ -12,12 +12,14 @@ import numpy as np
 from irc.backends.numpy.activations import activation_of
 from irc.backends.numpy.schedule import Argument, Weight, arrange
 from irc.backends.numpy.scheduler import Scheduler, lowering, name_hint
+from irc.backends.winograd import may_use_winograd
 from irc.ir import DType, Node, Op, TensorType, Value, ops
 from irc.runtime.numpy import convolution, dense, depthwise, images, winograd
 from irc.runtime.registry import Kernel
 
 # Up to this many weights, a layer costs less than the Python around a blocked kernel.
 _SMALL_DENSE = 2**14
+_VECTOR = 16  # float32 lanes: a product with fewer columns takes just as long
 
 
 @attrs.frozen
@@ -157,6 +159,8 @@ def _emit_conv(image: _Image, chain: _Chain, node: Node[ops.Conv]) -> Argument:
     if node.op.groups > 1 and (inputs, outputs) != (1, node.op.groups):
         operands = image.padded(), arrange(layer, convolution.grouped_weights, filters, node.op.groups), *bias
         keywords = {"window": window} | geometry | epilogue
+        if s.reassociate and (count := _groups_to_merge(node.op.groups, outputs)) > 1:
+            keywords["merged"] = arrange(f"{layer}_merged", convolution.merged_groups, filters, node.op.groups, count)
         return image.compute(chain.result, convolution.conv_grouped, *operands, keywords=keywords)
     if node.op.groups > 1:
         operands = image.padded(), arrange(layer, np.reshape, filters, (*window, outputs)), *bias
@@ -165,10 +169,10 @@ def _emit_conv(image: _Image, chain: _Chain, node: Node[ops.Conv]) -> Argument:
     if window == (1, 1) and "strides" not in geometry and not (bias and 4 * inputs <= outputs):
         operands = image.padded(), arrange(layer, np.reshape, filters, (inputs, outputs)), *bias
         return image.compute(chain.result, convolution.pointwise, *operands, keywords=epilogue)
-    if s.reassociate and window == (3, 3) and not geometry and (tiling := _winograd_tiling(node, inputs, outputs)):
+    if s.reassociate and (tiling := _winograd_tiling(node, inputs, outputs)) and may_use_winograd(node):
         side, excess = tiling
         operands = image.padded(excess), arrange(layer, winograd.winograd_weights, filters, side), *bias
-        keywords = ({"excess": excess} if any(excess) else {}) | epilogue
+        keywords = {"filters": filters} | ({"excess": excess} if any(excess) else {}) | epilogue
         return image.compute(chain.result, winograd.conv_winograd, *operands, keywords=keywords)
     operands = image.padded(), arrange(layer, convolution.im2col_weights, filters, *bias)
     keywords = {"window": window} | geometry | epilogue
@@ -179,6 +183,12 @@ def _emit_conv(image: _Image, chain: _Chain, node: Node[ops.Conv]) -> Argument:
         arguments = operands[1], (1, *extents)[-2:], stride, pixels
         keywords["merged"] = arrange(f"{layer}_merged", convolution.merged_weights, *arguments)
     return image.compute(chain.result, convolution.conv_im2col, *operands, keywords=keywords)
+
+
+def _groups_to_merge(groups: int, outputs: int) -> int:
+    """As many as fill one vector of the product."""
+    most = max(_VECTOR // (outputs // groups), 1)
+    return max(count for count in range(1, most + 1) if groups % count == 0)
 
 
 def _winograd_tiling(node: Node[ops.Conv], inputs: int, outputs: int) -> tuple[int, tuple[int, int]] | None:

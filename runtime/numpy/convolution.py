@@ -15,6 +15,7 @@ from irc.runtime.numpy.epilogue import Epilogue, finish, staging
 from irc.runtime.numpy.images import Pair, check_channels, image_windows
 from irc.runtime.numpy.plans import Plan, planned
 from irc.runtime.numpy.products import PANEL, expect_products, multiply, rows_per_product
+from irc.runtime.numpy.repair import repair_nans
 from irc.runtime.reference.common import Array
 
 
@@ -93,14 +94,16 @@ def conv_im2col(
         # A sequence, which is laid along a row so that each window is one run.
         x, image, epilogue = x.swapaxes(1, 2), out.swapaxes(1, 2), epilogue.viewed(lambda a: a.swapaxes(1, 2))
         window, strides, dilations = window[::-1], strides[::-1], dilations[::-1]
-    done = 0
+    windows, done = image_windows(x, window, strides, dilations), 0
     if merged is not None and image.shape[2] >= (pixels := merged.shape[1] // weights.shape[1]):
         wide = (window[0], window[1] + (pixels - 1) * strides[1])
         covering = image_windows(x, wide, (strides[0], strides[1] * pixels), dilations)
         done = covering.shape[2] * pixels
         multiply_windows(plan, covering, merged, epilogue, image[:, :, :done])
     rest = np.s_[:, :, done:]
-    multiply_windows(plan, image_windows(x, window, strides, dilations)[rest], weights, epilogue.at(rest), image[rest])
+    multiply_windows(plan, windows[rest], weights, epilogue.at(rest), image[rest])
+    if done:
+        plan.add(repair_nans, windows, weights[None, :-1], Epilogue(weights[-1], *epilogue[1:]), image)
     return out
 
 
@@ -121,23 +124,39 @@ def grouped_weights(filters: Array, groups: int) -> Array:
     return np.ascontiguousarray(filters.reshape(-1, groups, filters.shape[-1] // groups).swapaxes(0, 1))
 
 
+def merged_groups(filters: Array, groups: int, count: int) -> Array:
+    """The `grouped_weights` that take `count` groups as one, with zeros between them."""
+    *window, depth, outputs = filters.shape
+    parts = filters.reshape(*window, depth, groups // count, count, outputs // groups)
+    blocks = np.zeros((*window, count, *parts.shape[-4:]), np.float32)
+    for index in range(count):
+        blocks[..., index, :, :, index, :] = parts[..., index, :]
+    return grouped_weights(blocks.reshape(-1, outputs), groups // count)
+
+
 @planned
 def conv_grouped(
-    plan: Plan, x: Array, weights: Array, bias: Array | None = None, *, window: Pair, strides: Pair = (1, 1),
-    dilations: Pair = (1, 1), residual: Array | None = None, activation: str = "none", out: Array | None = None,
+    plan: Plan, x: Array, weights: Array, bias: Array | None = None, *,
+    window: Pair, strides: Pair = (1, 1), dilations: Pair = (1, 1), merged: Array | None = None,
+    residual: Array | None = None, activation: str = "none", out: Array | None = None,
 ) -> Array:  # fmt: skip
-    """`weights` is `[groups, window * in / groups, out / groups]`."""
-    groups, inner, outer = weights.shape
+    """`weights` is `[groups, window * in / groups, out / groups]`. Thin groups run faster as `merged_groups`."""
+    matrices, epilogue = weights if merged is None else merged, Epilogue(bias, residual, activation)
+    groups, inner, outer = matrices.shape
     depth = inner // math.prod(window)
     check_channels(x, groups * depth)
     windows = image_windows(plan.contiguous(x, "operand"), window, strides, dilations)
     out = plan.result(out, (*windows.shape[:3], groups * outer))
-    for index in plan.spread(product_blocks(plan, weights, out)):
+    for index in plan.spread(product_blocks(plan, matrices, out)):
         target, patches = out[index], windows[index]
         patches, block = np.moveaxis(patches.reshape(*patches.shape[:5], groups, depth), 5, 0), staging(plan, target)
+        if groups == 1 and patches.strides[5] == depth * patches.itemsize:
+            patches = patches.reshape(*patches.shape[:5], -1)  # each row of a window is one run
         columns = plan.scratch("columns", patches.shape)
         plan.copy(as_runs(patches), as_runs(columns))
         products = block.reshape(-1, groups, outer).swapaxes(0, 1)
-        multiply(plan, columns.reshape(groups, -1, inner), weights, products)
-        finish(plan, block, Epilogue(bias, residual, activation).at(index), target)
+        multiply(plan, columns.reshape(groups, -1, inner), matrices, products)
+        finish(plan, block, epilogue.at(index), target)
+    if merged is not None:
+        plan.add(repair_nans, windows, weights, epilogue, out)
     return out

@@ -13,6 +13,7 @@ from irc.runtime.numpy.epilogue import Epilogue, finish, staging
 from irc.runtime.numpy.images import check_channels
 from irc.runtime.numpy.plans import Plan, planned
 from irc.runtime.numpy.products import expect_products, multiply
+from irc.runtime.numpy.repair import repair_tiles
 from irc.runtime.reference.common import Array
 
 # Each is keyed by the side of an input tile.
@@ -42,10 +43,14 @@ def winograd_weights(weights: Array, side: int) -> Array:
 
 @planned
 def conv_winograd(
-    plan: Plan, x: Array, weights: Array, bias: Array | None = None, *, excess: tuple[int, int] = (0, 0),
+    plan: Plan, x: Array, weights: Array, bias: Array | None = None, *,
+    filters: Array, excess: tuple[int, int] = (0, 0),
     residual: Array | None = None, activation: str = "none", out: Array | None = None,
 ) -> Array:  # fmt: skip
-    """`x` is padded to whole tiles, which yields `excess` rows and columns that the result leaves out."""
+    """`x` is padded to whole tiles, which yields `excess` rows and columns that the result leaves out.
+
+    `weights` is the transform of `filters`, which are read only where the data calls for the direct sum.
+    """
     side, _, inputs, outputs = weights.shape
     check_channels(x, inputs)
     x, step = plan.contiguous(x, "operand"), side - 2
@@ -66,6 +71,7 @@ def conv_winograd(
             plan.add(np.add, result[1, 1], bias, result[1, 1])  # every output takes this term once
         index = images, slice(band.start * step, band.stop * step)
         winograd_pixels(plan, products, Epilogue(None, residual, activation).at(index), out[index])
+    plan.add(repair_tiles, x, filters, step, Epilogue(bias, residual, activation), out)
     return out
 
 

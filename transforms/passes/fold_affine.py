@@ -7,6 +7,7 @@ import numpy as np
 from irc.ir import Array, Builder, Node, Op, Value, ops
 from irc.transforms.affine import AFFINE_OPS, as_affine, narrowed
 from irc.transforms.base import Numerics, define_pass
+from irc.transforms.exactness import has_few_bits, is_rounding_visible
 from irc.transforms.match import is_private, is_rewritable, linear_source
 from irc.transforms.triggered import TriggeredPass
 
@@ -35,6 +36,11 @@ def _per_weight(op: Op, weights: Array, vector: Array, outputs: bool) -> Array:
     return matrix if op.layout == "channels_last" else matrix.T[(..., *[None] * (weights.ndim - 2))]
 
 
+def _sums_exactly(weights: Array) -> bool:
+    first = weights[(0,) * (weights.ndim - 1)] if weights.size else weights  # tells trained weights at little cost
+    return all(has_few_bits(part.reshape(1, part.size))[0] for part in (first, weights))
+
+
 def _scaled_weights(b: Builder, linear: Node[Op], scale: Array, outputs: bool) -> Value | None:
     weights = linear.operands[1]
     if (scale == 1).all():
@@ -45,6 +51,9 @@ def _scaled_weights(b: Builder, linear: Node[Op], scale: Array, outputs: bool) -
         factors = _per_weight(linear.op, weights.const, scale, outputs)
         scaled = weights.const * factors.astype(np.promote_types(weights.const.dtype, np.float32))
     if (array := narrowed(scaled, weights.dtype)) is None:
+        return None
+    # Nine ones sum to 9, which then divides exactly, but nine ninths need not sum to 1.
+    if _sums_exactly(weights.const) and not _sums_exactly(array):
         return None
     result = b.const(array)
     result.name = weights.name
@@ -89,6 +98,9 @@ def before_linear(node: Node[ops.Convolution | ops.Dense], b: Builder) -> Value 
     scale, shift = vectors
     if affine.shifts:
         if isinstance(op, ops.ConvTranspose) or (isinstance(op, ops.Conv) and any(map(any, op.pads))):
+            return None
+        # Where x cancels the shift, as in 1 - mask, the sum is zero only if the shift comes first.
+        if is_rounding_visible(node.result):
             return None
         kept = 0 if isinstance(op, ops.Conv) and op.layout == "channels_first" else weights.rank - 1
         contributions = weights.const * _per_weight(op, weights.const, shift, outputs=False)

@@ -8,6 +8,7 @@ import numpy as np
 from irc.ir import Builder, DType, Node, Op, Value, ops
 from irc.transforms.affine import Affine, as_affine
 from irc.transforms.base import Numerics, define_pass
+from irc.transforms.exactness import is_rounding_visible
 from irc.transforms.match import is_private
 from irc.transforms.rewrite import RewritePass
 
@@ -96,6 +97,8 @@ def merge_chain(node: Node[Op], b: Builder) -> Value | None:
         return None
     runs = _runs(steps)
     if not any(run.shorter() for run in runs) or not (x := _input(steps[0])):
+        return None
+    if is_rounding_visible(node.result):
         return None
     for run in runs:
         if merged := run.shorter():

@@ -11,15 +11,10 @@ from irc.transforms.base import Numerics, define_pass
 from irc.transforms.decompositions.normalization import batch_norm
 from irc.transforms.rewrite import RewritePass
 
-_VECTOR = 16  # float32 lanes: a product with fewer columns takes just as long
-
 
 @define_pass("suit-numpy")
 class SuitNumpy(RewritePass):
-    """Turns batch norms, transposed convolutions and thin groups into what the `numpy` target runs fastest.
-
-    The zeros that it puts among the weights may carry a NaN or an infinity to neighbouring outputs.
-    """
+    """Turns batch norms and transposed convolutions into what the `numpy` target runs fastest."""
 
     numerics = Numerics.REASSOCIATING
     automatic = False
@@ -53,7 +48,7 @@ def drop_padding_taps(node: Node[ops.Conv], b: Builder) -> Value | None:
         first, last = _idle_taps(size, before, after, step, taps)
         kept.append(slice(first, taps - last))
         pads.append((before - first * step, after - last * step))
-    if pads == _pads(op):
+    if pads == _pads(op) or not np.isfinite(filters).all():
         return None
     return b.emit(op.replace(pads=tuple(pads)), x, filters[tuple(kept)], *bias)
 
@@ -66,30 +61,37 @@ def _idle_taps(size: Dim, before: int, after: int, step: int, taps: int) -> tupl
     return (first, last) if first + last < taps else (0, 0)
 
 
-@SuitNumpy.rule(ops.Conv)
-def merge_thin_groups(node: Node[ops.Conv], b: Builder) -> Value | None:
-    """conv(x, w, groups=g) = conv(x, block_diagonal(w), groups=g / m)"""
-    op, (x, _, *bias) = node.op, node.operands
-    if (filters := _filters(node)) is None or filters.shape[-2:] == (1, op.groups):
-        return None
-    *window, inputs, outputs = filters.shape
-    width = outputs // op.groups
-    merged = max(count for count in range(1, max(_VECTOR // width, 1) + 1) if op.groups % count == 0)
-    if merged == 1:
-        return None
-    blocks = np.zeros((*window, merged, inputs, op.groups // merged, merged, width), np.float32)
-    for index in range(merged):
-        blocks[..., index, :, :, index, :] = filters.reshape(*window, inputs, -1, merged, width)[..., index, :]
-    return b.emit(op.replace(groups=op.groups // merged), x, blocks.reshape(*window, -1, outputs), *bias)
-
-
 @SuitNumpy.rule(ops.ConvTranspose)
 def transposed_by_phases(node: Node[ops.ConvTranspose], b: Builder) -> Value | None:
     """conv_transpose(x, w) = interleave(conv(x, the taps of w that reach each phase of the stride))"""
-    op, (x, _, *bias) = node.op, node.operands
-    filters = _filters(node)
+    op, filters = node.op, _filters(node)
     if filters is None or max(op.dilations) > 1 or (op.groups > 1 and filters.shape[-2:] != (1, op.groups)):
         return None
+    if _is_fallback(node) or not np.isfinite(filters).all():
+        return None
+    phases, crops = _convolve_phases(node, filters, b)
+
+    def assembled() -> Value:
+        result = _interleaved(b, phases, op.strides)
+        for axis, (before, after) in enumerate(crops, 1):
+            result = b.slice(result, axis, before, -after or ops.END) if before or after else result
+        return result
+
+    if all(size % stride == 0 for size, stride in zip(filters.shape, op.strides, strict=False)):
+        return assembled()
+    # Zeros fill the window up to whole strides. They turn a NaN or an infinity into NaNs where it does not reach.
+    peak = b.emit(ops.ReduceMax(axes=tuple(range(phases.rank)), keepdims=False), phases)
+    return b.if_(b.emit(ops.IsNan(), peak), lambda: [b.emit(op, *node.operands)], lambda: [assembled()])[0]
+
+
+def _is_fallback(node: Node[ops.ConvTranspose]) -> bool:
+    owner = node.block.owner if node.block else None
+    return bool(owner and isinstance(owner.op, ops.If) and owner.operands[0].producer(ops.IsNan))
+
+
+def _convolve_phases(node: Node[ops.ConvTranspose], filters: Array, b: Builder) -> tuple[Value, list[tuple[int, int]]]:
+    """The result with its phases in the channels, and what to crop from each axis once they are interleaved."""
+    op, (x, _, *bias) = node.op, node.operands
     phases, weights = math.prod(op.strides), _phase_weights(filters, op.strides)
     pads, crops = [], []
     for axis, ((before, after), stride) in enumerate(zip(_pads(op), op.strides, strict=True)):
@@ -104,10 +106,7 @@ def transposed_by_phases(node: Node[ops.ConvTranspose], b: Builder) -> Value | N
         x, weights = b.concat([x] * phases, x.rank - 1), weights.swapaxes(-3, -1)
     conv = ops.Conv(strides=(1,) * len(pads), pads=tuple(pads), groups=groups, activation=op.activation)
     biases = [b.concat([vector] * phases, 0) for vector in bias]
-    result = _interleaved(b, b.emit(conv, x, weights.reshape(*weights.shape[:-2], -1), *biases), op.strides)
-    for axis, (before, after) in enumerate(crops, 1):
-        result = b.slice(result, axis, before, -after or ops.END)
-    return result
+    return b.emit(conv, x, weights.reshape(*weights.shape[:-2], -1), *biases), crops
 
 
 def _phase_weights(filters: Array, strides: tuple[int, ...]) -> Array:

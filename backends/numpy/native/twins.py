@@ -85,6 +85,8 @@ class Twins:
         # Chains count on results that fill their buffers in order.
         call.keywords.pop("any_order", None)
         call.keywords.pop("merged", None)
+        if call.function is winograd.conv_winograd:
+            del call.keywords["filters"]
         if call.function is dense.wide_dense:
             call.function = convolution.pointwise
         if call.function is quantization.matmul_centred:

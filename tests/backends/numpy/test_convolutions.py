@@ -124,13 +124,15 @@ def test_transposed_convolution(build, seed):
     x = b.module.add_input("x", TensorType(DType.FLOAT32, (2, dims.symbol("h"), *sizes[1:].tolist(), 5)))
     b.module.add_output("y", b.emit(op, x, weights, bias))
     package, x = build(b.module), normal(2, *sizes, 5)
-    assert "conv_transpose(" not in package.source
+    assert any(f"k.{kernel}(" in package.source for kernel in ("pointwise", "conv_im2col", "conv_depthwise"))
     np.testing.assert_allclose(package.run({"x": x})["y"], (spread_out(x, weights, op) + bias).clip(0), atol=1e-5)
 
 
 def test_exact_levels_do_without_winograd(build):
-    text = "graph(%x: float32[1,30,30,32]) { %w = constant float32[3,3,32,32] 1 %y = conv(%x, %w, strides=[1,1]) return %y }"  # noqa: E501
-    assert ["winograd" in build(text, level=level).source for level in (0, 1, 2)] == [False, False, True]
+    b = Builder(Module())
+    x = b.module.add_input("x", TensorType(DType.FLOAT32, (1, 30, 30, 32)))
+    b.module.add_output("y", b.emit(ops.Conv(strides=(1, 1)), x, normal(3, 3, 32, 32)))
+    assert ["winograd" in build(b.module, level=level).source for level in (0, 1, 2)] == [False, False, True]
 
 
 @pytest.mark.parametrize("ceil_mode", [False, True])

@@ -61,6 +61,9 @@ def test_rewrites(before, after):
 
 
 @near_misses(
+    mean_of_a_count=(X, "%a = dense(%x, f'[[1], [1]]')  %y = div(%a, f'3')"),
+    count_of_scaled_bytes=(X, "%a = div(%x, f'255')  %y = dense(%a, f'[[1], [1]]')"),
+    complement_that_is_tested=(X, "%a = sub(f'1', %x)  %b = dense(%a, f'[[0.1], [0.7]]')  %y = equal(%b, f'0')"),
     result_read_twice=(X, f"%a = dense(%x, {W})  %y = mul(%a, f'2')", "%y, %a"),
     activation_between=(
         X,

@@ -19,6 +19,7 @@ def test_rewrites(before, after):
 
 
 @near_misses(
+    rounded_down=("%x: float32[n]", "%a = mul(%x, f'7')  %b = div(%a, f'41')  %y = floor(%b)"),
     nothing_to_save=(X, "%a = add(%x, f'1')  %y = mul(%a, f'2')"),
     rounding_by_a_large_shift=(X, "%a = add(%x, f'12582912')  %y = sub(%a, f'12582912')"),
     overflow_on_the_way=(X, "%a = mul(%x, f'1e30')  %y = mul(%a, f'1e-30')"),

@@ -8,18 +8,12 @@ from tests.transforms.passes.cases import near_misses, rewrites
         "%w = constant float32[5, 1, 1] [1, 2, 3, 4, 5]  %y = conv(%x, %w, strides=[1], pads=[[2, 2]])",
         "%w = constant float32[3, 1, 1] [2, 3, 4]  %y = conv(%x, %w, strides=[1], pads=[[1, 1]])",
     ),
-    thin_groups=(
-        "%x: float32[1, n, 2]",
-        "%w = constant float32[1, 1, 4] [1, 2, 3, 4]  %y = conv(%x, %w, strides=[1], groups=2)",
-        "%w = constant float32[1, 2, 4] [1, 2, 0, 0, 0, 0, 3, 4]  %y = conv(%x, %w, strides=[1])",
-    ),
     transposed=(
         "%x: float32[1, 5, 1]",
-        "%w = constant float32[3, 1, 1] [1, 2, 3]  %y = conv_transpose(%x, %w, strides=[2])",
-        """%w = constant float32[2, 1, 2] [3, 0, 1, 2]
+        "%w = constant float32[4, 1, 1] [1, 2, 3, 4]  %y = conv_transpose(%x, %w, strides=[2])",
+        """%w = constant float32[2, 1, 2] [3, 4, 1, 2]
            %a = conv(%x, %w, strides=[1], pads=[[1, 1]])
-           %b = reshape(%a, i'[1, 12, 1]')
-           %y = slice(%b, i'[0]', i'[-1]', axes=[1], steps=[1])""",
+           %y = reshape(%a, i'[1, 12, 1]')""",
     ),
 )
 def test_rewrites(before, after):
@@ -29,8 +23,6 @@ def test_rewrites(before, after):
 @near_misses(
     every_tap_meets_data=("%x: float32[n, 3, 1]", "%y = conv(%x, w'5, 1, 1', strides=[1], pads=[[2, 2]])"),
     unknown_length=("%x: float32[1, n, 1]", "%y = conv(%x, w'5, 1, 1', strides=[1], pads=[[2, 2]])"),
-    depthwise=("%x: float32[1, n, 2]", "%y = conv(%x, w'1, 1, 2', strides=[1], groups=2)"),
-    wide_groups=("%x: float32[1, n, 2]", "%y = conv(%x, w'1, 1, 18', strides=[1], groups=2)"),
     dilated_transposed=("%x: float32[1, 5, 1]", "%y = conv_transpose(%x, w'3, 1, 1', strides=[2], dilations=[2])"),
 )
 def test_near_misses_stay(text):
