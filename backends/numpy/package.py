@@ -47,9 +47,10 @@ def write_package(module: Module, schedule: Schedule, printer: Printer, folder: 
     files = _graph_modules(module, schedule, printer)
     files["buffers.py"] = _buffers_module(schedule, printer)
     files["__init__.py"] = _INIT.format(attributes="\n".join(_model_attributes(module, schedule, printer)))
+    derivations = _derivation_lines(printer)  # first, since they add kernels and weights
     files["kernels.py"] = bundle([*printer.kernels, Executor, open_weights])
     folder.mkdir()
-    files["weights.py"] = _weights_module(printer, write_weights(printer.weight_names, folder))
+    files["weights.py"] = _weights_module(derivations, write_weights(printer.weight_names, folder))
     for name, text in files.items():
         (folder / name).write_text(text, "utf-8", newline="\n")
 
@@ -80,11 +81,16 @@ def _model_attributes(module: Module, schedule: Schedule, printer: Printer) -> l
     return [*lines, f"{INDENT}_buffers = buffers", f"{INDENT}_forward = forward"]
 
 
-def _weights_module(printer: Printer, checksum: int) -> str:
-    lines = ["def load_weights():", f"{INDENT}w = k.open_weights(__file__, checksum={checksum:#010x})"]
+def _derivation_lines(printer: Printer) -> list[str]:
+    lines = []
     for derived, name in printer.derived_names.items():
         function, arguments = printer.derivation(derived)
         lines += wrap(INDENT, f"w.{name} = {function}(", arguments, ")")
+    return lines
+
+
+def _weights_module(derivations: Sequence[str], checksum: int) -> str:
+    lines = ["def load_weights():", f"{INDENT}w = k.open_weights(__file__, checksum={checksum:#010x})", *derivations]
     return _source(
         '"""Maps weights.bin, and expands what it holds in a smaller form."""', [*lines, f"{INDENT}return w"]
     )
