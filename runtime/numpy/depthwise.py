@@ -11,6 +11,8 @@ from irc.runtime.numpy.epilogue import Epilogue, finish, staging
 from irc.runtime.numpy.images import Pair, check_channels, image_windows
 from irc.runtime.numpy.plans import Plan, planned
 from irc.runtime.reference.common import Array
+from irc.runtime.reference.spatial import weigh_windows
+from irc.runtime.reference.summation import LONGEST_WINDOW
 
 
 @planned
@@ -23,6 +25,11 @@ def conv_depthwise(
     check_channels(x, channels)
     windows = image_windows(plan.contiguous(x, "operand"), (tall, wide), strides, dilations)
     out, width = plan.result(out, (*windows.shape[:3], channels)), windows.shape[2]
+    if tall * wide > LONGEST_WINDOW:
+        total = staging(plan, out)
+        plan.add(lambda taps: np.copyto(total, weigh_windows(taps, weights)), windows)
+        finish(plan, total, Epilogue(bias, residual, activation), out)
+        return out
     windows, group = windows.transpose(0, 1, 3, 4, 2, 5), pixels_per_loop(width, channels, strides[1])
     if group > 1:
         weights = plan.copy(weights[:, :, None], plan.scratch("taps", (tall, wide, group, channels)))

@@ -9,6 +9,7 @@ from irc.runtime.numpy.epilogue import with_vector
 from irc.runtime.numpy.order import feature_major, is_feature_major
 from irc.runtime.numpy.plans import Plan, planned
 from irc.runtime.reference.common import Array
+from irc.runtime.reference.summation import accurate_sum
 
 
 def row_blocks(plan: Plan, x: Array, out: Array) -> list[tuple[Array, Array]]:
@@ -30,12 +31,12 @@ def norm_rows(
     out, width = plan.result(out, x.shape), np.array(x.shape[-1], np.float32)
     out = feature_major(out) if follows else out
     for source, target in plan.spread(row_blocks(plan, x, out)):
-        column = plan.scratch("column", (len(source), 1))
+        column, means = plan.scratch("column", (2, len(source), 1))
         if centre:
             # The BLAS sums rows several times faster than `sum(-1)`.
-            plan.add(np.dot, source, filled(1)[: x.shape[-1], None], column)
-            plan.add(np.divide, column, width, column)
-            plan.add(np.subtract, source, column, target)
+            plan.add(np.dot, source, filled(1)[: x.shape[-1], None], means)
+            plan.add(np.divide, means, width, means)
+            plan.add(np.subtract, source, means, target)
         rows = target if centre else source
         if follows:
             squares = plan.scratch("block", rows.T.shape).T
@@ -44,6 +45,8 @@ def norm_rows(
         else:
             plan.add(np.matmul, rows[:, None], rows[..., None], column[..., None])
         plan.add(np.divide, column, width, column)
+        if centre:
+            plan.add(centre_again, target, means, column)
         plan.add(np.add, column, np.array(epsilon, np.float32), column)
         plan.add(np.sqrt, column, column)
         plan.add(np.reciprocal, column, column)
@@ -52,6 +55,13 @@ def norm_rows(
             if vector is not None:
                 with_vector(plan, ufunc, target, np.asarray(vector).reshape(-1), target)
     return out
+
+
+def centre_again(rows: Array, means: Array, variances: Array) -> None:
+    """Where a mean is larger than the deviation, its rounding error would show, and so is taken out as well."""
+    if np.count_nonzero(means * means > variances):
+        rows -= accurate_sum(rows, (1,)) / rows.shape[1]
+        np.divide(accurate_sum(rows * rows, (1,)), rows.shape[1], variances)
 
 
 @planned

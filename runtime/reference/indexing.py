@@ -25,7 +25,8 @@ def slice_(x: Array, starts: Array, stops: Array, *, axes: tuple[int, ...], step
 @kernel(ops.Gather)
 def gather(x: Array, indices: Array, *, axis: int, batch_dims: int) -> Array:
     if not batch_dims:
-        return x.take(indices, axis)
+        # `take` is faster, but first copies all of a table that is not contiguous, such as a tied embedding.
+        return x.take(indices, axis) if x.flags.c_contiguous else np.asarray(x[along(axis, indices)], order="C")
     batch, picks = x.shape[:batch_dims], indices.shape[batch_dims:]
     before, after = x.shape[batch_dims:axis], x.shape[axis + 1 :]
     rows = x.reshape(math.prod(batch), math.prod(before), x.shape[axis], math.prod(after))

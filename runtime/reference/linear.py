@@ -8,6 +8,7 @@ import numpy as np
 
 from irc.ir import ops
 from irc.runtime.reference.common import Array, activate, deliver, widen
+from irc.runtime.reference.summation import accurate_sum
 from irc.runtime.registry import kernel
 
 
@@ -43,4 +44,13 @@ def dense(x: Array, weights: Array, bias: Array | None = None, *, activation: st
 
 @kernel(ops.Einsum)
 def einsum(*operands: Array, equation: str) -> Array:
-    return np.einsum(equation, *map(widen, operands), optimize=True).astype(operands[0].dtype, copy=False)
+    terms, result = equation.split("->")
+    subscripts, factors = terms.split(","), list(operands)
+    for index, labels in enumerate(subscripts):
+        # NumPy would add term by term along the axes that no other operand has.
+        lone = [label for label in labels if equation.count(label) == 1]
+        if lone and factors[index].dtype.kind in "fc":
+            factors[index] = accurate_sum(factors[index], tuple(map(labels.index, lone)), keepdims=False)
+            subscripts[index] = "".join(label for label in labels if label not in lone)
+    product = np.einsum(f"{','.join(subscripts)}->{result}", *map(widen, factors), optimize=True)
+    return product.astype(operands[0].dtype, copy=False)

@@ -7,6 +7,7 @@ import numpy as np
 from irc.ir import ops
 from irc.runtime.reference.common import Array, along, widen
 from irc.runtime.reference.reduction import reduce_max, reduce_mean
+from irc.runtime.reference.summation import accurate_sum
 from irc.runtime.registry import kernel
 
 
@@ -18,7 +19,7 @@ def below_peak(x: Array, axis: int) -> Array:
 def softmax(x: Array, *, axis: int) -> Array:
     weights = below_peak(x, axis)
     np.exp(weights, out=weights)
-    weights /= weights.sum(axis, keepdims=True)
+    weights /= accurate_sum(weights, (axis,))
     return weights.astype(x.dtype, copy=False)
 
 
@@ -29,7 +30,7 @@ def log_softmax(x: Array, *, axis: int) -> Array:
     # The peak's own 1 stays out of the sum, where it would swamp a tiny log-probability.
     peaks = np.floor(rest)
     rest -= peaks
-    logits -= np.log1p(rest.sum(axis, keepdims=True) + (peaks.sum(axis, keepdims=True) - 1))
+    logits -= np.log1p(accurate_sum(rest, (axis,)) + (accurate_sum(peaks, (axis,)) - 1))
     return logits.astype(x.dtype, copy=False)
 
 

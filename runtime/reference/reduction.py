@@ -10,17 +10,18 @@ import numpy as np
 from irc.ir import ops
 from irc.runtime.reference.common import Array, along, highest, lowest, widen
 from irc.runtime.reference.elementwise import trunc_div
+from irc.runtime.reference.summation import accurate_sum
 from irc.runtime.registry import kernel
 
 
 @kernel(ops.ReduceSum)
 def reduce_sum(x: Array, *, axes: tuple[int, ...], keepdims: bool) -> Array:
-    return widen(x).sum(axes, keepdims=keepdims).astype(x.dtype, copy=False)
+    return accurate_sum(x, axes, keepdims).astype(x.dtype, copy=False)
 
 
 @kernel(ops.ReduceMean)
 def reduce_mean(x: Array, *, axes: tuple[int, ...], keepdims: bool) -> Array:
-    total = widen(x).sum(axes, keepdims=keepdims)
+    total = accurate_sum(x, axes, keepdims)
     count = total.dtype.type(math.prod(x.shape[axis] for axis in axes))
     return (trunc_div(total, count) if x.dtype.kind in "iu" else total / count).astype(x.dtype, copy=False)
 
@@ -57,7 +58,8 @@ def argmin(x: Array, *, axis: int, keepdims: bool, last: bool) -> Array:
 
 
 def running_total(combine: np.ufunc, x: Array, axis: int, exclusive: bool, reverse: bool) -> Array:
-    totals = combine.accumulate(np.flip(x, axis) if reverse else x, axis, x.dtype)
+    terms = widen(np.flip(x, axis) if reverse else x)
+    totals = combine.accumulate(terms, axis, terms.dtype).astype(x.dtype, copy=False)
     if exclusive:
         totals = np.roll(totals, 1, axis)
         totals[along(axis, slice(1))] = combine.identity

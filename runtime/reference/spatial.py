@@ -14,6 +14,7 @@ from irc.ir import ops
 from irc.runtime.reference.common import Array, activate, lowest, widen
 from irc.runtime.reference.linear import matmul
 from irc.runtime.reference.shape import pad
+from irc.runtime.reference.summation import LONGEST_RUN, LONGEST_WINDOW, accurate_sum
 from irc.runtime.registry import kernel
 
 Ints: TypeAlias = tuple[int, ...]
@@ -84,6 +85,16 @@ def finish_convolution(result: Array, bias: Array | None, activation: str, dtype
     return from_channels_last(activate(result, activation).astype(dtype, copy=False), layout)
 
 
+def weigh_windows(windows: Array, filters: Array) -> Array:
+    """A depthwise sum by `[*window, channels]` filters. `einsum` adds term by term, so large ones go by halves."""
+    window = filters.shape[:-1]
+    if math.prod(window) > LONGEST_WINDOW:
+        axis = window.index(max(window)) - filters.ndim
+        return np.add(*map(weigh_windows, np.array_split(windows, 2, axis), np.array_split(filters, 2, axis)))
+    taps = string.ascii_uppercase[: len(window)]
+    return np.einsum(f"...{taps}c,{taps}c->...c", windows, filters)
+
+
 @kernel(ops.Conv)
 def conv(
     x: Array, weights: Array, bias: Array | None = None, *,
@@ -96,8 +107,7 @@ def conv(
     windows = padded_windows(data, tuple(window), strides, dilations, pads)
     positions = windows.shape[: x.ndim - 1]
     if depth == 1 and outputs == groups:
-        taps = string.ascii_uppercase[: len(window)]
-        result = np.einsum(f"...{taps}c,{taps}c->...c", windows, filters[..., 0, :])
+        result = weigh_windows(windows, filters[..., 0, :])
     else:
         columns = np.moveaxis(windows.reshape(*windows.shape[:-1], groups, depth), -2, 0)
         inner = math.prod(window) * depth
@@ -145,7 +155,12 @@ def pool_windows(
 def reduce_windows(combine: np.ufunc, windows: Array, rank: int) -> Array:
     window = windows.shape[rank + 1 : -1]
     if math.prod(window) > math.prod(windows.shape[1 : rank + 1]):
-        return combine.reduce(windows, tuple(range(rank + 1, 2 * rank + 1)))
+        axes = tuple(range(rank + 1, 2 * rank + 1))
+        return accurate_sum(windows, axes, keepdims=False) if combine is np.add else combine.reduce(windows, axes)
+    if combine is np.add and math.prod(window) > LONGEST_RUN:
+        # By halves, so that no sum has a long run of terms.
+        halves = np.array_split(windows, 2, rank + 1 + window.index(max(window)))
+        return np.add(*(reduce_windows(combine, half, rank) for half in halves))
     # Many small windows: a pass per tap is much faster than NumPy's reduction over short axes.
     first, *rest = (windows[(..., *tap, slice(None))] for tap in np.ndindex(*window))
     result = first.copy()

@@ -13,6 +13,11 @@ from irc.transforms.permute import matrix_transpose, transposed
 from irc.transforms.rewrite import RewritePass
 
 _MAX_SCALINGS = 3
+_MAX_HEAD_STEPS = 12  # enough for a bias, a split into heads, a norm and a rotation
+_HEAD_OPS = (
+    *(ops.Reshaping, ops.Transpose, ops.Slice, ops.Split, ops.Gather, ops.Expand),
+    *(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Concat, ops.Norm),
+)
 
 
 @define_pass("recognize-attention")
@@ -53,7 +58,18 @@ def _swamps_scores(fill: Value) -> bool:
     return number is not None and number <= -1e15 / float(np.finfo(fill.dtype.numpy).eps)
 
 
-def _without_mask(b: Builder, logits: Value) -> tuple[Value, list[Value]]:
+def _projected_from(x: Value) -> Value:
+    """The tokens of which these queries, keys or values are a linear map, as far as can be told."""
+    for _ in range(_MAX_HEAD_STEPS):
+        if not x.node or not isinstance(x.node.op, (*_HEAD_OPS, ops.Dense, ops.MatMul)):
+            break
+        if isinstance(x.node.op, ops.Dense | ops.MatMul):
+            return x.node.operands[0]
+        x = x.node.operands[0]
+    return x
+
+
+def _without_mask(b: Builder, logits: Value, value: Value) -> tuple[Value, list[Value]]:
     """The scores, and what was added to them."""
     if addition := logits.private_producer(ops.Add):
         for scores, mask in (addition.operands, addition.operands[::-1]):
@@ -62,7 +78,11 @@ def _without_mask(b: Builder, logits: Value) -> tuple[Value, list[Value]]:
     if choice := logits.private_producer(ops.Where):
         condition, *options = choice.operands
         for scores, fill in (options, options[::-1]):
-            if scores.type == logits.type and _swamps_scores(fill) and _product(scores):
+            if scores.type == logits.type and _swamps_scores(fill) and (found := _product(scores)):
+                # A `where` drops a NaN score, and an added mask does not. In self-attention the NaN is in the values
+                # too, and reaches every output either way.
+                if len({_projected_from(x) for x in (*found[0].operands, value)}) > 1:
+                    break
                 numbers = [0.0 if option is scores else uniform_value(fill) for option in options]
                 return scores, [b.where(condition, *(b.const(np.array(n), scores.dtype) for n in numbers))]
     return logits, []
@@ -75,7 +95,7 @@ def attention(node: Node[ops.MatMul], b: Builder) -> Value | None:
     softmax = weights.private_producer(ops.Softmax)
     if not softmax or softmax.op.axis != weights.rank - 1:
         return None
-    scores, mask = _without_mask(b, softmax.operands[0])
+    scores, mask = _without_mask(b, softmax.operands[0], value)
     if not (found := _product(scores)):
         return None
     product, scale, keys_first = found

@@ -3,6 +3,7 @@ from tests.transforms.passes.cases import near_misses, rewrites
 
 QKV = "%q: float32[2, n, 4], %k: float32[2, m, 4], %v: float32[2, m, 3], %mask: float32[m], %keep: bool[n, m]"
 SCORES = "%t = transpose(%k, perm=[0, 2, 1])  %s = matmul(%q, %t)"
+PROJECTIONS = "%q = dense(%x, w'4, 2')  %k = dense(%x, w'4, 2')  %v = dense(%x, w'4, 3')"
 REST = "%p = softmax(%l, axis=2)  %y = matmul(%p, %v)"
 
 
@@ -22,9 +23,9 @@ REST = "%p = softmax(%l, axis=2)  %y = matmul(%p, %v)"
         "%y = attention(%q, %k, %v, scale=0.25)",
     ),
     filled_with_the_lowest_float=(
-        QKV,
-        f"{SCORES}  %l = where(%keep, %s, f'-3e38')  {REST}",
-        "%w = where(%keep, f'0', f'-3e38')  %y = attention(%q, %k, %v, %w, scale=1)",
+        "%x: float32[2, n, 4], %keep: bool[n, n]",
+        f"{PROJECTIONS}  {SCORES}  %l = where(%keep, %s, f'-3e38')  {REST}",
+        f"{PROJECTIONS}  %w = where(%keep, f'0', f'-3e38')  %y = attention(%q, %k, %v, %w, scale=1)",
     ),
 )
 def test_rewrites(before, after):
@@ -38,7 +39,11 @@ def test_rewrites(before, after):
         "%q: float32[1, 1, 4], %t: float32[1, 4, 2], %v: float32[1, 2, 3]",
         f"%s = matmul(%q, %t)  %l = add(%s, w'5, 2')  {REST}",
     ),
-    filled_with_a_moderate_number=(QKV, f"{SCORES}  %l = where(%keep, %s, f'-10000')  {REST}"),
+    filled_with_a_moderate_number=(
+        "%x: float32[2, n, 4], %keep: bool[n, n]",
+        f"{PROJECTIONS}  {SCORES}  %l = where(%keep, %s, f'-10000')  {REST}",
+    ),
+    fill_that_may_hide_a_nan_in_the_keys=(QKV, f"{SCORES}  %l = where(%keep, %s, f'-3e38')  {REST}"),
 )
 def test_near_misses_stay(text):
     check_unchanged("recognize-attention", text)
