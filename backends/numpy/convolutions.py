@@ -39,14 +39,14 @@ class _Chain:
         return residual | ({} if self.activation == "none" else {"activation": self.activation})
 
 
-def _follow(s: Scheduler, node: Node[ops.Conv] | Node[ops.Dense]) -> _Chain:
+def _follow(s: Scheduler, node: Node[Op], fused: str) -> _Chain:
     def sole_reader(value: Value) -> Node[Op] | None:
         reader = value.users[0] if len(value.uses) == 1 else None
         return reader if reader and reader.block is node.block and not s.is_absorbed(reader) else None
 
-    add = sole_reader(node.result) if node.op.activation == "none" else None
+    add = sole_reader(node.result) if fused == "none" else None
     if not add or not isinstance(add.op, ops.Add) or add.operands[0].type != add.operands[1].type:
-        return _Chain([node], None, node.op.activation)
+        return _Chain([node], None, fused)
     (residual,) = (operand for operand in add.operands if operand is not node.result)
     if (last := sole_reader(add.result)) and (activation := activation_of(last)):
         return _Chain([node, add, last], residual, activation)
@@ -55,18 +55,32 @@ def _follow(s: Scheduler, node: Node[ops.Conv] | Node[ops.Dense]) -> _Chain:
 
 @lowering(ops.Dense)
 def dense_layer(s: Scheduler, node: Node[ops.Dense]) -> Argument | None:
-    x, weights, *bias = node.operands
+    x, weights = node.operands[:2]
     if x.dtype != DType.FLOAT32:
         return None
     if x.rank == 2 and s.is_fixed(weights) and math.prod(weights.static_shape or ()) <= _SMALL_DENSE:
         return _small_dense(s, node)
-    chain = _follow(s, node)
+    _emit_dense(s, node, node.op.activation)
+    return None
+
+
+@lowering(ops.MatMul)
+def product_by_weights(s: Scheduler, node: Node[ops.MatMul]) -> None:
+    """Weights that are stored in another form, such as a tied embedding, leave a dense layer as a `matmul`."""
+    x, weights = node.operands
+    is_layer = x.dtype == DType.FLOAT32 and x.rank > 1 and weights.rank == 2 and s.is_fixed(weights)
+    if is_layer and math.prod(weights.static_shape or ()) > _SMALL_DENSE:
+        _emit_dense(s, node, "none")
+
+
+def _emit_dense(s: Scheduler, node: Node[Op], activation: str) -> None:
+    x, weights, *bias = node.operands
+    chain = _follow(s, node, activation)
     operands = [s[x], s.multiplier(s[weights]), *(s[vector] for vector in bias)]
     is_wide = s.is_fixed(weights) and min(weights.static_shape or [0]) >= 128 and x.rank > 1
     is_tall = not x.static_shape or math.prod(x.static_shape[:-1]) >= dense.FEWEST_ROWS
     kernel = dense.wide_dense if is_wide and is_tall else convolution.pointwise
     s.absorb(chain.nodes, lambda: s.compute(chain.result, kernel, *operands, keywords=chain.keywords(s)))
-    return None
 
 
 def _small_dense(s: Scheduler, node: Node[ops.Dense]) -> Argument:
@@ -146,7 +160,7 @@ def conv(s: Scheduler, node: Node[ops.Conv]) -> None:
     x, weights, *rest = node.operands
     image = _as_image(s, node.op, x)
     if image and all(map(s.is_fixed, (weights, *rest))):
-        chain = _follow(s, node)
+        chain = _follow(s, node, node.op.activation)
         s.absorb(chain.nodes, lambda: _emit_conv(image, chain, node))
 
 

@@ -84,3 +84,17 @@ def test_attention_with_shared_or_no_keys(build, key_heads, keys):
         query, key, value = normal(2, 3, 4, 6), normal(2, key_heads, keys, 6), normal(2, key_heads, keys, 7)
         expected = -softmax(query.astype(np.float64) @ key.swapaxes(2, 3)) @ value
         np.testing.assert_allclose(package.run({"q": query, "k": key, "v": value})["y"], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("tokens", [1, 16, 64])
+def test_a_tied_embedding_is_stored_once_and_runs_as_a_dense_layer(build, start, tokens):
+    table = np.random.default_rng(0).standard_normal((17_000, 128), np.float32)
+    b = Builder(Module())
+    weights, indices = b.const(table), np.arange(tokens)[None] * 200
+    rows = b.emit(ops.Gather(), weights, b.module.add_input("x", TensorType(DType.INT64, indices.shape)))
+    b.module.add_output("y", b.emit(ops.Neg(), b.emit(ops.MatMul(), rows, b.transpose(weights, (1, 0)))))
+    package = build(b.module)
+    assert "matmul(" not in package.source
+    assert (package.folder / "weights.bin").stat().st_size == table.nbytes
+    expected = -(table[indices].astype(np.float64) @ table.T)
+    np.testing.assert_allclose(start(package, 1).run({"x": indices})["y"], expected, atol=1e-4, rtol=1e-5)
