@@ -6,11 +6,9 @@ the calling thread. There, a product is cut into such tiles, over weights that a
 
 from __future__ import annotations
 
-import functools
-import os
-
 import numpy as np
 
+from irc.runtime.numpy.blas import blas_threads, has_small_products
 from irc.runtime.numpy.blocks import BLOCK, spans
 from irc.runtime.numpy.packing import lasting_copy, packed
 from irc.runtime.numpy.plans import Plan
@@ -20,20 +18,6 @@ SMALL_PRODUCT = 10**6  # multiplications, as in OpenBLAS's sgemm_small_kernel_pe
 PANEL = 64  # the columns, and
 STRIP = 6  # the rows, that its kernel keeps in registers
 DEPTH = 513  # a power of two, and a bias
-
-
-@functools.cache
-def has_small_products() -> bool:
-    config = np.show_config("dicts")
-    has_avx512 = {"AVX512_SKX", "X86_V4"}.intersection(config.get("SIMD Extensions", {}).get("found", ()))
-    return bool(has_avx512) and "openblas" in config["Build Dependencies"]["blas"]["name"]
-
-
-@functools.cache
-def blas_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    asked = os.environ.get("OPENBLAS_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
-    return min(int(asked) or cores, cores) if asked.isdecimal() else cores
 
 
 def is_tiled(plan: Plan, rows: int = 0, weight_count: int = 0) -> bool:
