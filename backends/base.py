@@ -10,6 +10,7 @@ from typing import Any, ClassVar, TypeVar, dataclass_transform
 import attrs
 
 from irc.ir import DType, Gap, Module, Node, Op, OptionError, UnsupportedError, ops
+from irc.ir.constant import compact
 from irc.ir.errors import look_up
 from irc.ir.records import base_record
 from irc.transforms import Fixpoint, Pass, Rule
@@ -46,6 +47,10 @@ class Backend:
     fuses_activations: ClassVar[bool] = False
     compresses: ClassVar[bool] = True
     """Whether it can store `cast` and `dequantize` of constants as they are, which `--compress` needs."""
+    holds_defaults: ClassVar[bool] = True
+    """Whether a caller can leave out an input that has a default. If not, `write` ends with `save_defaults`."""
+    max_bytes: ClassVar[int | None] = None
+    """The size of the largest file that the format allows, if all weights must lie in one."""
     decompositions: ClassVar[Sequence[Rule]] = ()
     """Rules for refused nodes, tried before the shared ones."""
 
@@ -76,12 +81,29 @@ class Backend:
         ]
 
     def gaps(self, module: Module) -> list[Gap]:
-        """Every node that the target cannot express."""
-        return [
+        """Every node that the target cannot express, and weights that it has no room for."""
+        nodes = [
             Gap(node.op.op if isinstance(node.op, ops.Opaque) else node.op.name, _source(node), reason)
             for node in module.walk()
             if (reason := self.refusal(node)) is not None
         ]
+        return nodes + self._size_gaps(module)
+
+    def stored_bytes(self, node: Node[ops.Constant]) -> int:
+        """The least room that a constant takes in the file."""
+        return compact(node.op.value).nbytes
+
+    def _size_gaps(self, module: Module) -> list[Gap]:
+        if self.max_bytes is None:
+            return []
+        constants = (result.producer(ops.Constant) for node in module.walk() for result in node.results)
+        sizes = {node: self.stored_bytes(node) for node in constants if node}
+        total = sum(sizes.values())
+        if total <= self.max_bytes:
+            return []
+        reason = f"the weights take {total / 2**30:.2f} GiB" + ("; try --compress" if self.compresses else "")
+        largest = max(sizes, key=sizes.__getitem__)
+        return [Gap(f"files over {self.max_bytes / 2**30:.3g} GiB", _source(largest), reason)]
 
     def check_legal(self, module: Module) -> None:
         if gaps := self.gaps(module):

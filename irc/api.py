@@ -11,6 +11,7 @@ import attrs
 
 from irc.backends import Backend
 from irc.backends.base import find_backend
+from irc.backends.defaults import check_replaceable, defaults_path
 from irc.destinations import Destinations, default_destination
 from irc.formats.wire import files_read
 from irc.frontends.options import LoadOptions, ShapeSpec
@@ -119,6 +120,8 @@ def compile(
     hiding = Obfuscate()
     if obfuscate:  # only now, so that a refusal can name source nodes
         _transform(module, [hiding], observers)
+    if defaults_file := defaults_path(backend, module, destination):
+        check_replaceable(defaults_file)
     written = destinations.write(module, hiding.name_map, [*sources, *read])
     return Report(
         out=destination,
@@ -129,6 +132,8 @@ def compile(
         outputs=describe_ports(module.outputs, written.output_names, written),
         weight_bytes_before=bytes_before,
         weight_bytes_after=_weight_bytes(module),
+        defaults_file=defaults_file,
+        must_feed=tuple(written.input_names.get(name, name) for name in module.defaults if defaults_file),
     )
 
 

@@ -21,6 +21,8 @@ class Port:
     dtype: str
     shape: tuple[int | str | None, ...] | None
     """Sizes, or the names and formulas of dynamic ones. A sequence gives those of its elements."""
+    source_dtype: str | None = None
+    """Its dtype in the source, where the result has another."""
 
     def __str__(self) -> str:
         sizes = ", ".join("?" if size is None else str(size) for size in self.shape or ())
@@ -39,9 +41,14 @@ class Report:
     outputs: tuple[Port, ...]
     weight_bytes_before: int
     weight_bytes_after: int
+    must_feed: tuple[str, ...] = ()
+    """The inputs that have a default in the source and none in the result."""
+    defaults_file: Path | None = None
+    """The .npz file with those defaults."""
 
     def to_json(self) -> dict[str, Any]:
-        return attrs.asdict(self) | {"out": str(self.out)}
+        paths = {"out": str(self.out), "defaults_file": self.defaults_file and str(self.defaults_file)}
+        return attrs.asdict(self) | paths
 
 
 def _size_text(size: Dim | None) -> int | str | None:
@@ -54,5 +61,6 @@ def describe_ports(values: Mapping[str, Value], renamed: Mapping[str, str], writ
         dtype, sizes = str(written.dtypes.get(value.dtype, value.dtype)), value.type.shape
         shape = None if sizes is None else tuple(map(_size_text, sizes))
         kind = f"sequence of {dtype}" if isinstance(value.type, SequenceType) else dtype
-        ports.append(Port(name, renamed.get(name, name), kind, shape))
+        source_dtype = None if dtype == value.dtype else str(value.dtype)
+        ports.append(Port(name, renamed.get(name, name), kind, shape, source_dtype))
     return tuple(ports)

@@ -18,7 +18,7 @@ from irc.ir import DType, Module, OptionError, ops
 from irc.ir.constant import compact
 
 _PRODUCER = 1205  # TensorFlow 2.10
-_LARGEST_FILE = 2**31 - 1
+LARGEST_FILE = 2**31 - 1
 _PORT = re.compile(r"(.+):([1-9]\d?)")
 
 
@@ -133,7 +133,7 @@ class _Serializer:
                 proto.list.type.extend(_code(item.kind) for item in value)
             case ops.Constant():
                 self.weight_bytes += _stored_bytes(value)
-                if self.weight_bytes > _LARGEST_FILE:
+                if self.weight_bytes > LARGEST_FILE:
                     raise OptionError("a GraphDef holds at most 2 GB; try --compress, or --target onnx")
                 proto.tensor.CopyFrom(encode_tensor(value.value, value.dtype))
             case bytes():

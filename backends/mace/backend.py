@@ -7,7 +7,8 @@ from pathlib import Path
 
 import irc.backends.mace.ops  # noqa: F401  (registers the emitters)
 from irc.backends.base import Backend, Written, define_backend
-from irc.backends.mace.files import save
+from irc.backends.defaults import save_defaults
+from irc.backends.mace.files import LARGEST_DATA, save
 from irc.backends.mace.graph import EMITTERS
 from irc.backends.mace.rules import RULES
 from irc.backends.mace.sizes import FixSizes
@@ -33,6 +34,8 @@ class Mace(Backend):
     layout = "channels_first"
     fuses_activations = True
     compresses = False
+    holds_defaults = False
+    max_bytes = LARGEST_DATA
     decompositions = RULES
 
     def refusal(self, node: Node[Op]) -> str | None:
@@ -50,5 +53,9 @@ class Mace(Backend):
         ports += [("output", name, value) for name, value in module.outputs.items() if value.const is not None]
         return super().gaps(module) + [Gap(kind, name, why) for kind, name, x in ports if (why := _unstorable(x))]
 
+    def stored_bytes(self, node: Node[ops.Constant]) -> int:
+        """Repeats are written out."""
+        return 4 * node.op.value.size
+
     def write(self, module: Module, path: Path) -> Written:
-        return save(module, path)
+        return save_defaults(self, module, path, save(module, path))

@@ -17,7 +17,7 @@ from irc.formats.mace import DataFormat
 from irc.ir import Module, OptionError, Value, ops
 
 _TO_CHANNELS_FIRST = ops.Transpose((0, 3, 1, 2))
-_LARGEST_DATA = 2**31 - 1
+LARGEST_DATA = 2**31 - 1
 
 
 def file_name(tensor: str) -> str:
@@ -117,7 +117,7 @@ def _argument(name: str, value: Argument) -> dict[str, Any]:
 
 
 def _write_constants(g: Graph, named: dict[Tensor, str], net: Any, path: Path) -> None:
-    if 4 * sum(array.size for array in g.constants.values()) > _LARGEST_DATA:
+    if 4 * sum(array.size for array in g.constants.values()) > LARGEST_DATA:
         raise OptionError("a MACE model holds at most 2 GB of weights; choose another target")
     with path.open("wb") as file:
         for tensor, array in g.constants.items():

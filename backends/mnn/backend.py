@@ -6,6 +6,7 @@ from pathlib import Path
 
 import irc.backends.mnn.ops  # noqa: F401  (registers the emitters)
 from irc.backends.base import Backend, Written, define_backend
+from irc.backends.defaults import save_defaults
 from irc.backends.mnn.net import EMITTERS, net_table
 from irc.backends.mnn.rules import RULES
 from irc.backends.mnn.tensors import held_as, overflows, unstorable
@@ -23,6 +24,8 @@ class Mnn(Backend):
     suffix = ".mnn"
     layout = "channels_first"
     fuses_activations = True
+    holds_defaults = False
+    max_bytes = flatbuffer.MAX_BYTES
     decompositions = RULES
 
     def refusal(self, node: Node[Op]) -> str | None:
@@ -42,6 +45,12 @@ class Mnn(Backend):
         outputs = [Gap("output", name, "MNN cannot hand over a tensor with no elements") for name in empty]
         return super().gaps(module) + inputs + outputs
 
+    def stored_bytes(self, node: Node[ops.Constant]) -> int:
+        """Repeats are written out, and only compressed weights take less than four bytes each."""
+        readers = [Weights.made_by(user) for user in node.result.users]
+        is_compressed = any(weights and weights.is_compressed for weights in readers)
+        return node.op.value.nbytes if is_compressed else 4 * node.op.value.size
+
     def write(self, module: Module, path: Path) -> Written:
         # A tensor has one name, so an output cannot share that of an input.
         taken, renamed = {*module.input_names, *module.output_names}, {}
@@ -52,4 +61,5 @@ class Mnn(Backend):
             taken.add(renamed[name])
         flatbuffer.write(net_table(module, [renamed.get(name, name) for name in module.output_names]), path)
         ports = (*module.body.arguments, *module.body.results)
-        return Written(output_names=renamed, dtypes={port.dtype: held_as(port.dtype) for port in ports})
+        written = Written(output_names=renamed, dtypes={port.dtype: held_as(port.dtype) for port in ports})
+        return save_defaults(self, module, path, written)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 import irc.backends.tflite.ops  # noqa: F401  (registers the emitters)
-from irc.backends.base import Backend, define_backend
+from irc.backends.base import Backend, Written, define_backend
+from irc.backends.defaults import save_defaults
 from irc.backends.tflite.model import EMITTERS, Model
 from irc.backends.tflite.rules import RULES
 from irc.backends.weights import Weights
@@ -30,6 +31,8 @@ class TfLite(Backend):
     suffix = ".tflite"
     layout = "channels_last"
     fuses_activations = True
+    holds_defaults = False
+    max_bytes = flatbuffer.MAX_BYTES
     decompositions = RULES
 
     def refusal(self, node: Node[Op]) -> str | None:
@@ -50,5 +53,6 @@ class TfLite(Backend):
             if (reason := _unstorable(value.type))
         ]
 
-    def write(self, module: Module, path: Path) -> None:
+    def write(self, module: Module, path: Path) -> Written:
         flatbuffer.write(Model().table(module), path, tflite.IDENTIFIER)
+        return save_defaults(self, module, path, Written())

@@ -27,7 +27,7 @@ from irc.cli.tracing import traced
 from irc.cli.verify import check
 from irc.destinations import protecting
 from irc.inspection.units import amount
-from irc.report import Report
+from irc.report import Port, Report
 
 _CALLS = {
     "onnx": "onnxruntime.InferenceSession({out}).run(None, {feeds})",
@@ -91,14 +91,23 @@ def command(
 def summary(report: Report) -> Iterator[tuple[str, str]]:
     for label, ports in (("input", report.inputs), ("output", report.outputs)):
         for port in ports:
-            yield label, str(port) + (f"  (was {port.source_name})" if port.name != port.source_name else "")
+            yield label, str(port) + _changes(port)
     yield "ops", f"{report.ops_before} -> {report.ops_after}"
     before, after = report.weight_bytes_before, report.weight_bytes_after
     saved = f" ({amount(before - after, 'B')} or {1 - after / before:.0%} saved)" if after < 0.99 * before else ""
     yield "weights", f"{amount(before, 'B')} -> {amount(after, 'B')}{saved}"
     yield "wrote", str(report.out)
+    if report.defaults_file:
+        names = ", ".join(report.must_feed)
+        yield "defaults", f"{report.target} cannot hold them, so feed {names} from {report.defaults_file}"
     if call := _call(report, [port.name for port in report.inputs]):
         yield "call", call
+
+
+def _changes(port: Port) -> str:
+    former = [port.source_name] if port.name != port.source_name else []
+    former += [port.source_dtype] if port.source_dtype else []
+    return f"  (was {', '.join(former)})" if former else ""
 
 
 def _call(report: Report, inputs: Sequence[str]) -> str:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -56,13 +55,3 @@ def _read_arrays(file: Path) -> dict[str, Array]:
         raise OptionError(f"cannot read {file}: {error.strerror or error}") from error
     except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise OptionError(f"{file} is no whole .npy or .npz file of numbers; write it with numpy.save") from error
-
-
-def write_arrays(arrays: Mapping[str, Any], path: Path) -> None:
-    """As `numpy.savez` would, had it no names of its own. A sequence's tensors are `name/0` and so on."""
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, data in arrays.items():
-            parts = {f"{name}/{i}": item for i, item in enumerate(data)} if isinstance(data, list) else {name: data}
-            for key, array in parts.items():
-                with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)

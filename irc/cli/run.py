@@ -13,11 +13,12 @@ import numpy as np
 
 from irc import api
 from irc.backends.staging import real_path
-from irc.cli.files import input_files, read_inputs, write_arrays
+from irc.cli.files import input_files, read_inputs
 from irc.cli.options import common_options, input_option, pipeline_options, source_options
 from irc.cli.terminal import print_labelled, progress
 from irc.cli.timings import print_profile
 from irc.destinations import check_file, writing
+from irc.formats.npz import write_arrays
 from irc.formats.wire import files_read
 from irc.ir import DType, ExecutionError, Module, OptionError, SequenceType, TensorType, dims
 from irc.packages import load_package

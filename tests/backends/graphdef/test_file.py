@@ -74,6 +74,6 @@ def test_random_numbers_in_a_branch_are_fresh_on_each_run(write):
 
 
 def test_too_many_weights_are_an_error(write, monkeypatch):
-    monkeypatch.setattr(file, "_LARGEST_FILE", 7)
+    monkeypatch.setattr(file, "LARGEST_FILE", 7)
     with pytest.raises(irc.Error, match="at most 2 GB"):
         write("graph(%x: float32[2]) { %c = constant float32[2] [3, 4]  %y = add(%x, %c)  return %y }")
