@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import click
@@ -23,7 +24,9 @@ from irc.formats.wire import files_read
 from irc.ir import DType, ExecutionError, Module, OptionError, SequenceType, TensorType, dims
 from irc.packages import load_package
 from irc.verification.child import Child
-from irc.verification.inputs import candidate_sizes, complete, fit_inputs
+from irc.verification.inputs import fit_inputs
+from irc.verification.made_up import recipes
+from irc.verification.oracles import Feeds
 from irc.verification.profiling import profile
 from irc.verification.runtimes import RUNTIMES
 
@@ -54,6 +57,7 @@ def command(
     target, timings = _compiled_for(model), None
     sources = [model, *input_files(given), *([*model.glob("*.py"), *model.glob("weights.*")] if target else [])]
     check_file(out, sources)
+    rows: list[tuple[str, str]] = []
     if target and any(value for key, value in options.items() if key != "level"):
         raise OptionError(f"{model} is compiled already; give the flags that shape a model to `irc compile`")
     with progress() as show, tempfile.TemporaryDirectory() as folder, files_read() as read:
@@ -66,17 +70,15 @@ def command(
             show(f"compiling {model.name}")
             package = load_package(model if target else api.compile(model, out=Path(folder, "model"), **options).out)
             show("running")
-            feeds = _feeds(_signature(package.Model), given, seed)
-            try:
-                outputs = package.run(feeds)
-                timings = profile(package, feeds) if profiling else None
-            except (ArithmeticError, IndexError, TypeError, ValueError) as error:
-                raise ExecutionError(f"the model cannot run on these inputs: {error}") from error
+            feeds, made_up, outputs = _run_package(package, given, seed)
+            timings = profile(package, feeds) if profiling else None
+            rows += [("made up", f"{name}: {_describe(feeds[name])}") for name in made_up]
     with writing(out, [*sources, *read]) as draft:
         write_arrays(outputs, draft)
     if timings is not None:
         print_profile(timings)
-    print_labelled([*(("output", f"{name}: {_describe(data)}") for name, data in outputs.items()), ("wrote", str(out))])
+    rows += [("output", f"{name}: {_describe(data)}") for name, data in outputs.items()]
+    print_labelled([*rows, ("wrote", str(out))])
 
 
 def _compiled_for(model: Path) -> str | None:
@@ -90,13 +92,28 @@ def _compiled_for(model: Path) -> str | None:
         return "tflite" if file.read(8)[4:] == b"TFL3" else "mnn" if model.suffix.lower() == ".mnn" else None
 
 
+def _run_package(
+    package: ModuleType, given: Sequence[str], seed: int | None
+) -> tuple[Feeds, list[str], Mapping[str, Any]]:
+    """The feeds, the names of the made-up ones, and the outputs. Made-up inputs are varied until the model runs."""
+    signature, failures = _signature(package.Model), []
+    for recipe in recipes(signature, _given_feeds(signature, given, may_lack=seed is not None), seed or 0, {}):
+        feeds = recipe.feeds()
+        try:
+            return feeds, recipe.made_up, package.run(feeds)
+        except (ArithmeticError, IndexError, TypeError, ValueError) as error:
+            failures.append(error)
+    remedy = f"\nIf the made-up {recipe.made_up} are at fault, give them with --input." if recipe.made_up else ""
+    raise ExecutionError(f"the model cannot run on these inputs: {failures[0]}{remedy}") from failures[0]
+
+
 def _run_on_runtime(target: str, model: Path, given: Sequence[str]) -> Mapping[str, Any]:
     with Child(RUNTIMES[target]) as child:
         dtypes = child.call(f"irc.verification.runtimes.{target}:inputs", model)
         signature = Module()
         for name, dtype in dtypes.items():
             signature.add_input(name, TensorType(DType(dtype), ()))
-        feeds = _feeds(signature, given, None)
+        feeds = _given_feeds(signature, given)
         return dict(child.call(f"irc.verification.runtimes.{target}:run", model, feeds, []))
 
 
@@ -110,12 +127,10 @@ def _signature(model_class: Any) -> Module:
     return module
 
 
-def _feeds(signature: Module, given: Sequence[str], seed: int | None) -> dict[str, Any]:
+def _given_feeds(signature: Module, given: Sequence[str], may_lack: bool = False) -> dict[str, Any]:
     needed = [name for name in signature.input_names if name not in signature.defaults]
     feeds = fit_inputs(signature, read_inputs(given, needed))
-    if seed is not None:
-        return complete(signature, feeds, candidate_sizes(signature, feeds, {})[0], seed)
-    if missing := [name for name in needed if name not in feeds]:
+    if not may_lack and (missing := [name for name in needed if name not in feeds]):
         raise OptionError(
             f"no data for {missing}; give it as in --input {missing[0]}=FILE.npy, or make it up with --seed 0"
         )

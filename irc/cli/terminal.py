@@ -6,11 +6,13 @@ import contextlib
 import shutil
 import sys
 import textwrap
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import click
 
 _CLEAR_LINE = "\r\x1b[K"
+_PATIENCE_SECONDS = 10
 
 
 def printable(text: str) -> str:
@@ -50,14 +52,21 @@ def print_message(kind: str, text: str) -> None:
 
 
 @contextlib.contextmanager
-def progress(enabled: bool = True) -> Iterator[Callable[[str], None]]:
-    """A function that says what is going on, in one line that vanishes at the end. It is silent in a pipe."""
-    shown = enabled and sys.stderr.isatty()
+def progress(enabled: bool = True, *, logged: bool = False) -> Iterator[Callable[[str], None]]:
+    """A function that says what is going on, in one line that vanishes at the end.
+
+    In a pipe it is silent, unless `logged`: then it breaks a long silence with a line.
+    """
+    shown, last_line = enabled and sys.stderr.isatty(), time.monotonic()
 
     def show(activity: str) -> None:
+        nonlocal last_line
         if shown:
             line = printable(activity and f"{activity}...").replace("\n", " ")
             click.echo(_CLEAR_LINE + line[: shutil.get_terminal_size().columns - 1], nl=False, err=True)
+        elif logged and activity and time.monotonic() - last_line > _PATIENCE_SECONDS:
+            print_message("progress", activity)
+            last_line = time.monotonic()
 
     try:
         yield show

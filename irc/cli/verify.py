@@ -25,7 +25,7 @@ from irc.cli.terminal import print_labelled, progress
 from irc.ir import Error
 from irc.report import Report
 from irc.verification.child import UnavailableError
-from irc.verification.comparison import Tolerance
+from irc.verification.comparison import Difference, Tolerance
 from irc.verification.verdict import Verdict, verify
 
 
@@ -70,7 +70,7 @@ def check(
     """Verify and print the verdict: as lines, or as the field `verification` of a JSON report."""
     arrays = read_inputs(given, [port.source_name for port in report.inputs])
     try:
-        with progress() as show:
+        with progress(logged=True) as show:
             verdict = verify(model, report, options, arrays, seed or 0, Tolerance(rtol, atol), show)
     except UnavailableError as error:
         raise UnavailableError(f"not verified: {error}") from error
@@ -80,12 +80,31 @@ def check(
         click.echo(json.dumps({**json_head, "verification": verdict.to_json()}))
     if verdict.culprit:
         raise Error(f"the outputs differ; the difference arises in {verdict.culprit}\n{verdict.hint}".strip())
+    if verdict.doubt:
+        raise UnavailableError(f"not verified: {verdict.doubt}")
 
 
 def _rows(verdict: Verdict) -> Iterator[tuple[str, str]]:
     yield "checked", f"the source on {verdict.oracle}, against the result on {verdict.runtime}"
-    yield from (("fed", f"{name} {shape}") for name, shape in verdict.input_shapes.items())
+    for name, shape in verdict.input_shapes.items():
+        yield "fed", f"{name} {shape}" + ", made up" * (name in verdict.made_up)
+    if verdict.variants:
+        yield "also", f"made-up inputs with {' and with '.join(verdict.variants)}"
     for name, difference in verdict.outputs.items():
-        error = None if difference.max_error is None else f"max error {difference.max_error:.2g}"
-        details = "; ".join(filter(None, (error, difference.problem)))
-        yield "DIFFERS" if difference.problem else "ok", f"{name}: {details}"
+        is_unsure = difference.problem or (verdict.doubt and difference.is_lossy)
+        label = "DIFFERS" if difference.is_fault else "unsure" if is_unsure else "ok"
+        yield label, f"{name}: {'; '.join(_findings(difference))}"
+
+
+def _findings(difference: Difference) -> Iterator[str]:
+    if difference.max_error is not None:
+        yield f"max error {difference.max_error:.2g}"
+    if difference.relative_error is not None:
+        yield f"relative error {difference.relative_error:.2%}"
+    if difference.changed:
+        answers = "elements" if difference.relative_error is None else "top-1 answers"
+        yield f"{difference.changed[0]} of {difference.changed[1]} {answers} changed"
+    if difference.problem:
+        yield difference.problem
+    if difference.noise is not None:
+        yield f"the source's own rounding moves it by {difference.noise:.2g}"

@@ -15,6 +15,8 @@ from irc.ir import Error, ExecutionError
 
 _QUIET = {"ORT_DISABLE_TELEMETRY": "1", "TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
 _QUIET |= {"CUDA_VISIBLE_DEVICES": "", "KERAS_BACKEND": "tensorflow"}  # a GPU may compute in less than float32
+# Otherwise glibc keeps the heap that a parsed model has left, beside the copy that the runtime then makes.
+_FRUGAL = {"MALLOC_MMAP_THRESHOLD_": str(2**20)}
 _MAX_MESSAGE = 600
 
 
@@ -37,7 +39,7 @@ class Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env=os.environ | _QUIET | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            env=os.environ | _QUIET | _FRUGAL | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
         )
         self._stack.enter_context(self._process)
         self._stack.callback(self._process.kill)
@@ -48,6 +50,11 @@ class Child:
     def __exit__(self, *exception: object) -> None:
         with contextlib.suppress(BrokenPipeError):
             self._stack.close()
+
+    def stop(self) -> None:
+        """Give the process's memory back. The next call starts another."""
+        self._process.kill()
+        self._process.wait()
 
     def call(self, function: str, *arguments: Any) -> Any:
         """The result of `module:function`. Its failure, or the death of the process, is an `ExecutionError`."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 import bisect
 import collections
 import contextlib
+import functools
+import gc
 import itertools
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -18,7 +20,12 @@ from irc.inspection.outline import Outline, Vertex, read_outline
 from irc.ir import Error, ExecutionError, Module, Node, Op, TensorType, Value, ops
 from irc.transforms import PassRun
 from irc.verification.oracles import Feeds, Tap
+from irc.verification.probing import compute, first_wrong, measure
 from irc.verification.trial import Trial
+
+
+class _ReachedError(BaseException):
+    """Ends a compilation at the wanted stage. It is no `Exception`, so that nothing reports it as a pass's failure."""
 
 
 @attrs.frozen
@@ -46,6 +53,8 @@ class Search:
     trial: Trial
     feeds: Feeds
     expected: Mapping[str, Any]
+    nudged: Mapping[str, Sequence[Any]]
+    """How the source's outputs vary with rounding, for which no stage is to blame."""
 
     def culprit(self) -> Culprit:
         trial = self.trial
@@ -58,58 +67,75 @@ class Search:
 
     def _stage(self, outline: Outline) -> tuple[Literal["frontend", "pass", "backend"], str, str | None]:
         trial = self.trial
-        if self._is_wrong(trial.module):
+        if self._is_wrong(trial.module, "the frontend"):
             return "frontend", trial.source.format, self._in_frontend(outline)
-        stages = [("", trial.module)]
+        passes, _ = self._replay(None)
 
-        def keep(run: PassRun) -> None:
+        def is_wrong_after(count: int) -> bool:
+            return count > 0 and self._is_wrong(self._replay(count)[1], f"the pass {passes[count - 1]}")
+
+        if not is_wrong_after(len(passes)):
+            return "backend", trial.target, self._in_backend(self._replay(len(passes) - passes.count("obfuscate"))[1])
+        first = bisect.bisect_left(range(len(passes)), True, 1, key=is_wrong_after)
+        return "pass", passes[first - 1], self._in_pass(self._replay(first - 1)[1], self._replay(first)[1])
+
+    def _replay(self, count: int | None) -> tuple[list[str], Module]:
+        """The first `count` passes that change the module, or all, and what they leave.
+
+        Compiling again is quick, whereas keeping every stage would keep every version of the weights.
+        """
+        trial, passes, module = self.trial, list[str](), self.trial.module
+
+        def observe(run: PassRun) -> None:
+            nonlocal module
             if run.changed or run.pass_.plugins():  # a plugin may not own up to its change
-                stages.append((run.pass_.name, run.module.clone()))
+                passes.append(run.pass_.name)
+                module = run.module
+                if len(passes) == count:
+                    raise _ReachedError
 
-        with tempfile.TemporaryDirectory() as folder:
-            api.compile(trial.module, trial.target, Path(folder, "model"), observers=[keep], **trial.compile_options)
-        if not self._is_wrong(stages[-1][1]):
-            last = next(module for name, module in reversed(stages) if name != "obfuscate")
-            return "backend", trial.target, self._in_backend(last)
-        first = bisect.bisect_left(stages, True, 1, len(stages) - 1, key=lambda stage: self._is_wrong(stage[1]))
-        return "pass", stages[first][0], self._in_pass(stages[first - 1][1], stages[first][1])
+        gc.collect()
+        if count != 0:
+            with tempfile.TemporaryDirectory() as folder, contextlib.suppress(_ReachedError):
+                api.compile(module, trial.target, Path(folder, "model"), observers=[observe], **trial.compile_options)
+        return passes, module
 
-    def _is_wrong(self, module: Module) -> bool:
+    def _is_wrong(self, module: Module, stage: str) -> bool:
+        self.trial.progress(f"locating the difference: trying {stage}")
         try:
             results = runtime.run(module, self.feeds)
         except ExecutionError:
             return True
-        return any(self._differ(results.get(name, []), data) for name, data in self.expected.items())
+        return any(
+            self.trial.compare(results.get(name, []), data, self.nudged[name]).is_fault
+            for name, data in self.expected.items()
+        )
 
     def _differ(self, actual: Any, expected: Any) -> bool:
         return self.trial.compare(actual, expected).problem is not None
 
-    def _trace(self, module: Module) -> dict[Value, Any]:
-        """The inputs and the results of the outermost nodes, in order, as far as the module runs."""
-        values = {value: self.feeds[name] for name, value in module.inputs.items()}
-
-        def observe(node: Node[Op], results: Sequence[Any]) -> None:
-            if node.block is module.body:
-                values.update(zip(node.results, results, strict=True))
-
-        with contextlib.suppress(ExecutionError):
-            runtime.run(module, {name: self.feeds[name] for name in module.input_names}, observe)
-        return values
+    def _against_source(
+        self, module: Module, taps: Mapping[Value, Tap], checked: set[Tap], batch: list[Value]
+    ) -> dict[Value, bool]:
+        """Which of the values differ from their taps. Those that the oracle gives are added to `checked`."""
+        self.trial.progress(f"locating the difference: comparing tensors up to {taps[batch[-1]].tensor}")
+        truth = self.trial.ask_oracle(self.feeds, [taps[value] for value in batch])
+        checked.update(truth)
+        ours = compute(module, self.feeds, [value for value in batch if taps[value] in truth])
+        return {value: self._differ(data, truth[taps[value]]) for value, data in ours.items()}
 
     def _in_frontend(self, outline: Outline) -> str | None:
-        values = self._trace(self.trial.module)
-        named = {
-            Tap(value.name, value.node.sources[-1]): data
-            for value, data in values.items()
-            # The nodes that irc sees in a Keras model are those of its own trace.
-            if value.name and value.node and value.node.sources and self.trial.source.format != "keras"
+        module, checked, wrong = self.trial.module, set[Tap](), None
+        sizes = measure(module, self.feeds)
+        taps = {
+            value: Tap(value.name, value.node.sources[-1])
+            for value in sizes
+            if value.name and value.node and value.node.sources and self.trial.shares_names
         }
-        truth: dict[Tap, Any] = {}
         with contextlib.suppress(ExecutionError):
-            truth = self.trial.ask_oracle(self.feeds, list(named)) if named else {}
-        checked = {tap: self._differ(data, truth[tap]) for tap, data in named.items() if tap in truth}
-        stuck = next((node for node in self.trial.module.body if node.results and node.results[0] not in values), None)
-        suspect = next((tap.node for tap, differs in checked.items() if differs), _source(stuck))
+            judge = functools.partial(self._against_source, module, taps, checked)
+            wrong = first_wrong({value: sizes[value] for value in taps}, judge)
+        suspect = taps[wrong].node if wrong else _source(_first_unreached(module, sizes))
 
         # A lowering that hands on an existing value leaves none under its own name, so its readers take the blame.
         vertex = next((vertex for vertex in outline.vertices if vertex.name == suspect), None)
@@ -126,29 +152,42 @@ class Search:
                 names = {vertex.writes[0]: vertex.name for vertex in group}
                 with contextlib.suppress(Error, KeyError):
                     part = self.trial.load(outputs=list(names))
-                    ours = runtime.run(part, {name: self.feeds[name] for name in part.input_names})
-                    truth = self.trial.ask_oracle(self.feeds, list(map(Tap, names)))
-                    known = [name for name in names if Tap(name) in truth]
-                    wrong = [name for name in known if self._differ(ours[name], truth[Tap(name)])]
-                    if wrong or group is vertices:
-                        return names[wrong[0]] if wrong else None
+                    sizes, found = measure(part, self.feeds), []
+                    for taps in _distinct(part.outputs):
+                        judge = functools.partial(self._against_source, part, taps, set())
+                        if wrong := first_wrong({value: sizes[value] for value in taps}, judge):
+                            found.append(taps[wrong].tensor)
+                    if found or group is vertices:
+                        return next((node for name, node in names.items() if name in found), None)
         return None
 
     def _in_pass(self, before: Module, after: Module) -> str | None:
         """Values keep their names through a rewrite, which pairs those of the two modules."""
-        old, new = self._trace(before), self._trace(after)
-        counts = collections.Counter(value.name for value in new)
-        twins = {value.name: value for value in old if value.name and counts[value.name] == 1}
-        pairs = [(twins[v.name], v) for v in new if v.name in twins and v.node and v.const is None]
-        for was, now in [*pairs, *zip(before.body.results, after.body.results, strict=False)]:
-            if now in new and self._differ(new[now], old[was]):
-                # Where the node is the same and reads another value, the pass mistook what it used to read.
-                if was.node and now.node and was.node.op == now.node.op and was.name == now.name:
-                    for lost, read in zip(was.node.operands, now.node.operands, strict=False):
-                        if lost.node and lost.const is None and self._differ(new[read], old[lost]):
-                            return _source(lost.node)
-                return _source(was.node) or _source(now.node)
-        return _source(next((node for node in after.body if node.results and node.results[0] not in new), None))
+        old_values, sizes = measure(before, self.feeds), measure(after, self.feeds)
+        counts = collections.Counter(value.name for value in sizes)
+        named = {value.name: value for value in old_values if value.name and counts[value.name] == 1}
+        earlier = {v: named[v.name] for v in sizes if v.name in named and v.node and v.const is None}
+
+        def differing(pairs: Sequence[tuple[Value, Value]]) -> list[bool]:
+            self.trial.progress("locating the difference: comparing tensors before and after the pass")
+            old = compute(before, self.feeds, [was for was, _ in pairs])
+            new = compute(after, self.feeds, [now for _, now in pairs])
+            return [was in old and now in new and self._differ(new[now], old[was]) for was, now in pairs]
+
+        def judge(batch: list[Value]) -> dict[Value, bool]:
+            return dict(zip(batch, differing([(earlier[value], value) for value in batch]), strict=True))
+
+        first = first_wrong({value: sizes[value] for value in earlier}, judge)
+        pairs = [(earlier[first], first)] if first else list(zip(before.body.results, after.body.results, strict=False))
+        for was, now in itertools.compress(pairs, differing(pairs)):
+            # Where the node is the same and reads another value, the pass mistook what it used to read.
+            if was.node and now.node and was.node.op == now.node.op and was.name == now.name:
+                operands = list(zip(was.node.operands, now.node.operands, strict=False))
+                for lost, _ in itertools.compress(operands, differing(operands)):
+                    if lost.node and lost.const is None:
+                        return _source(lost.node)
+            return _source(was.node) or _source(now.node)
+        return _source(_first_unreached(after, sizes))
 
     def _in_backend(self, module: Module) -> str | None:
         """Compile ever shorter beginnings of the module."""
@@ -161,6 +200,7 @@ class Search:
         return _source(nodes[counts[first] - 1]) if first < len(counts) else None
 
     def _runs_wrongly(self, module: Module) -> bool:
+        self.trial.progress(f"locating the difference: trying the backend on {module.count_ops()} ops")
         trial, expected = self.trial, runtime.run(module, self.feeds)
         options: dict[str, Any] = trial.compile_options | {"passes": [], "compress": None, "obfuscate": False}
         with tempfile.TemporaryDirectory() as folder:
@@ -170,6 +210,22 @@ class Search:
             except ExecutionError:
                 return True
         return any(trial.compare(results[name], data, compiled=True).problem for name, data in expected.items())
+
+
+def _distinct(outputs: Mapping[str, Value]) -> list[dict[Value, Tap]]:
+    """The outputs in groups that hold no value twice, since a lowering may hand its input on under a second name."""
+    groups: list[dict[Value, Tap]] = []
+    counts = collections.Counter[Value]()
+    for name, value in outputs.items():
+        if counts[value] == len(groups):
+            groups.append({})
+        groups[counts[value]][value] = Tap(name)
+        counts[value] += 1
+    return groups
+
+
+def _first_unreached(module: Module, reached: Mapping[Value, int]) -> Node[Op] | None:
+    return next((node for node in module.body if node.results and node.results[0] not in reached), None)
 
 
 def _source(node: Node[Op] | None) -> str | None:

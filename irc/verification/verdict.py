@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,15 @@ from irc.ir.errors import CompileWarning
 from irc.report import Report
 from irc.verification.child import UnavailableError
 from irc.verification.comparison import Difference, Tolerance
-from irc.verification.inputs import candidate_sizes, complete, fit_inputs
+from irc.verification.inputs import fit_inputs
 from irc.verification.locate import Culprit, Search
-from irc.verification.oracles import Tap
+from irc.verification.made_up import Recipe, recipes
+from irc.verification.oracles import Feeds, Tap
+from irc.verification.sensitivity import nudged_outputs
 from irc.verification.trial import Trial
 
-# MNN's kernels approximate, and compression rounds the weights.
-_LOSSY = {"mnn": 2e-3, "float16": 1e-2, "int8": 1e-1}
+_MNN_RTOL = 2e-3  # its kernels approximate
+_LOSS = {"float16": 0.01, "int8": 0.05}
 
 
 @attrs.frozen
@@ -31,13 +33,20 @@ class Verdict:
     oracle: str
     runtime: str
     input_shapes: Mapping[str, list[int]]
+    made_up: Sequence[str]
+    """The inputs that were neither given nor have a default."""
+    variants: Sequence[str]
+    """What else was tried for the made-up inputs, such as "padding"."""
     outputs: Mapping[str, Difference]
-    culprit: Culprit | None
-    """None if all outputs agree."""
+    """The worst of each output over all that was tried."""
+    culprit: Culprit | None = None
+    """Where a difference arises that rounding does not explain."""
     hint: str = ""
+    doubt: str = ""
+    """Why nothing can be said, although no fault was found."""
 
     def to_json(self) -> dict[str, Any]:
-        return {"ok": self.culprit is None} | attrs.asdict(self)
+        return {"ok": self.culprit is None and not self.doubt} | attrs.asdict(self)
 
 
 def verify(
@@ -50,55 +59,109 @@ def verify(
     progress: Progress = lambda _: None,
 ) -> Verdict:
     """Check what `irc.compile` made of `path` with `options`. Where that cannot be done, it raises an error."""
-    lossiness = max(_LOSSY.get(key, 0.0) for key in (report.target, options.get("compress") or ""))
-    with Trial(path, report.target, options, attrs.evolve(tolerance, least_rtol=lossiness)) as trial:
-        progress(f"running the source on {trial.oracle_title}")
-        feeds, expected = _reference(trial, report, given, seed)
-        progress(f"running the result on {trial.runtime_title}")
-        try:
-            actual = trial.run_compiled(report, feeds)
-            outputs = {name: trial.compare(actual[name], data, compiled=True) for name, data in expected.items()}
-        except ExecutionError as error:
-            outputs = dict.fromkeys(expected, Difference(None, str(error)))
+    compression = options.get("compress") or ""
+    least_rtol = _MNN_RTOL if report.target == "mnn" else 0.0
+    tolerance = attrs.evolve(tolerance, least_rtol=least_rtol, loss=_LOSS.get(compression, 0.0))
+    progress(f"reading {path.name}")
+    with Trial(path, report, options, tolerance, progress) as trial:
+        recipe, feeds, expected = _reference(trial, report, given, seed)
         shapes = {name: list(np.shape(data[0] if isinstance(data, list) else data)) for name, data in feeds.items()}
-        verdict = Verdict(trial.oracle_title, trial.runtime_title, shapes, outputs, None)
-        if not any(difference.problem for difference in outputs.values()):
-            return verdict
-        kinds = {type(node.op) for node in trial.module.walk()}
-        if ops.Random in kinds and _draws_noise(trial.module):
-            remedy = "--freeze the input that switches them off, which `irc inspect` looks for, or cut before them"
-            raise UnavailableError(f"the outputs differ, but the model draws random numbers; {remedy}")
-        progress("locating the difference")
-        rounds = kinds & {ops.Quantize, ops.DynamicQuantize}
-        hint = "The model quantises, so the last bit of a float can move a value by a whole step." if rounds else ""
-        return attrs.evolve(verdict, culprit=Search(trial, feeds, expected).culprit(), hint=hint)
+        verdict = Verdict(trial.oracle_title, trial.runtime_title, shapes, recipe.made_up, [], {})
+        verdict = _check(trial, report, verdict, feeds, expected)
+        agrees = not any(difference.problem for difference in verdict.outputs.values())
+        is_void = all(map(_holds_no_number, expected.values()))
+        for variant, feeds, expected in _variants(trial, report, recipe) if agrees else ():
+            verdict = _check(
+                trial, report, attrs.evolve(verdict, variants=[*verdict.variants, variant]), feeds, expected
+            )
+            if verdict.culprit:
+                return attrs.evolve(verdict, hint=f"It shows on inputs with {variant}. {verdict.hint}".strip())
+    return verdict if verdict.culprit else attrs.evolve(verdict, doubt=_doubt(verdict, compression, is_void))
+
+
+def _check(trial: Trial, report: Report, verdict: Verdict, feeds: Feeds, expected: Mapping[str, Any]) -> Verdict:
+    """The verdict with one more set of inputs taken into account."""
+    trial.progress(f"running the result on {trial.runtime_title}")
+    nudged: Mapping[str, Sequence[Any]] = dict.fromkeys(expected, ())
+    try:
+        actual = trial.run_compiled(report, feeds)
+    except ExecutionError as error:
+        outputs = dict.fromkeys(expected, Difference(None, str(error)))
+    else:
+        outputs = {name: trial.compare(actual[name], data, compiled=True) for name, data in expected.items()}
+        if any(difference.problem for difference in outputs.values()):
+            if _draws_noise(trial.module):
+                remedy = "--freeze the input that switches them off, which `irc inspect` looks for, or cut before them"
+                raise UnavailableError(f"the outputs differ, but the model draws random numbers; {remedy}")
+            nudged = nudged_outputs(trial, feeds)
+            outputs = {
+                name: trial.compare(actual[name], expected[name], nudged[name], compiled=True) for name in expected
+            }
+    for name, earlier in verdict.outputs.items():
+        outputs[name] = max(earlier, outputs[name], key=lambda difference: difference.severity)
+    verdict = attrs.evolve(verdict, outputs=outputs)
+    if not any(difference.is_fault for difference in outputs.values()):
+        return verdict
+    rounds = any(isinstance(node.op, ops.Quantize | ops.DynamicQuantize) for node in trial.module.walk())
+    hint = "The model quantises, so the last bit of a float can move a value by a whole step." if rounds else ""
+    return attrs.evolve(verdict, culprit=Search(trial, feeds, expected, nudged).culprit(), hint=hint)
+
+
+def _doubt(verdict: Verdict, compression: str, is_void: bool) -> str:
+    if unsteady := [name for name, difference in verdict.outputs.items() if difference.problem]:
+        return (
+            f"{unsteady[0]!r} differs, but it moves as much on {verdict.oracle} itself when the inputs change in their "
+            "last bits, so the model is too ill-conditioned to tell. Give other inputs with --input, or check earlier "
+            "tensors with --outputs."
+        )
+    if is_void:
+        return "every output is empty or NaN for these inputs; give others with --input"
+    # A row's small weights are rounded away beside a large one, and only real data tells whether they matter.
+    if compression == "int8" and verdict.made_up and any(output.is_lossy for output in verdict.outputs.values()):
+        return "what int8 weights cost depends on the data, and the inputs are made up; give real ones with --input"
+    return ""
 
 
 def _draws_noise(module: Module) -> bool:
     """A dropout whose rate is 0 draws numbers that have no effect."""
+    if not any(isinstance(node.op, ops.Random) for node in module.walk()):
+        return False
     quiet = api.optimize(module, passes="fold-constants, remove-no-ops, remove-dropout, prune")
     return any(isinstance(node.op, ops.Random) for node in quiet.walk())
 
 
 def _reference(
     trial: Trial, report: Report, given: Mapping[str, Any], seed: int
-) -> tuple[dict[str, Any], dict[str, Any]]:
+) -> tuple[Recipe, Feeds, dict[str, Any]]:
     """The first inputs on which the source runs, and its outputs. If signed floats give NaN, positive ones serve."""
-    module, given, failures = trial.module, fit_inputs(trial.module, given), []
-    for sizes in candidate_sizes(module, given, _fixed_sizes(module, report)):
+    module, failures = trial.module, []
+    for signed in recipes(module, fit_inputs(module, given), seed, _fixed_sizes(module, report)):
         try:
-            for positive in (False, True):
-                feeds = complete(module, given, sizes, seed, positive)
+            for recipe in [signed, attrs.evolve(signed, positive=True)] if signed.made_up else [signed]:
+                feeds = recipe.feeds()
                 expected = _outputs(trial, feeds)
                 if not (void := [name for name, data in expected.items() if _is_void(data)]):
-                    return feeds, expected
+                    return recipe, feeds, expected
         except ExecutionError as error:
             failures.append(error)
             continue
-        message = f"{void} are empty or hold NaN for these inputs, which proves little; give others with --input"
-        warnings.warn(message, CompileWarning, stacklevel=1)
-        return feeds, expected
+        if not all(map(_holds_no_number, expected.values())):
+            message = f"{void} are empty or hold NaN for these inputs, which proves little; give others with --input"
+            warnings.warn(message, CompileWarning, stacklevel=1)
+        return recipe, feeds, expected
     raise UnavailableError(f"{failures[0]}\nIf the inputs are at fault, give real ones with --input.")
+
+
+def _variants(trial: Trial, report: Report, recipe: Recipe) -> Iterator[tuple[str, Feeds, dict[str, Any]]]:
+    """Made-up inputs of the kinds that plain noise lacks, with the source's outputs, where the source takes them."""
+    dtypes = {port.source_name: port.dtype for port in report.inputs}
+    for variant, feeds in (("padding", recipe.padded()), ("large integers", recipe.large(dtypes))):
+        if feeds is not None:
+            try:
+                expected = _outputs(trial, feeds)
+            except ExecutionError:
+                continue
+            yield variant, feeds, expected
 
 
 def _fixed_sizes(module: Module, report: Report) -> dict[str, int]:
@@ -112,6 +175,7 @@ def _fixed_sizes(module: Module, report: Report) -> dict[str, int]:
 
 
 def _outputs(trial: Trial, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    trial.progress(f"running the source on {trial.oracle_title}")
     names = trial.module.output_names
     found = trial.ask_oracle(feeds, list(map(Tap, names)))
     if absent := [name for name in names if Tap(name) not in found]:
@@ -121,3 +185,7 @@ def _outputs(trial: Trial, feeds: Mapping[str, Any]) -> dict[str, Any]:
 
 def _is_void(data: Any) -> bool:
     return not isinstance(data, list) and (not np.size(data) or bool(np.any(data != data)))
+
+
+def _holds_no_number(data: Any) -> bool:
+    return not isinstance(data, list) and bool(np.all(data != data))

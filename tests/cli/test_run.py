@@ -51,3 +51,11 @@ def test_the_profile_names_source_nodes(irc_command):
     (conv,) = [line.split() for line in lines if "digits/conv2/convolution" in line]
     assert float(conv[0]) > 0
     assert any("100.0%" in line and "in all" in line for line in lines)
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_made_up_indices_fit_a_small_table(irc_command, rows):
+    text = "g (int64[n, t] kinds) => (float[n, t, 3] y) { y = Gather(table, kinds) }"
+    irc_command("compile", models.write_onnx(text, table=floats(rows, 3)))
+    for model in ("m.onnx", "m_numpy"):
+        assert f"made up  kinds: int64[2, 32], from 0 to {rows - 1}" in irc_command("run", model, "--seed", "0").stdout

@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 
 from irc.backends.numpy import backend as numpy_backend
+from irc.cli import terminal
 from irc.frontends import caffe, onnx, tensorflow
-from irc.ir import ops
+from irc.ir import DType, ops
 from irc.transforms import base
+from irc.verification import probing
+from irc.verification.trial import Trial
 from tests.cli import models
 from tests.frontends.caffe import nets
 from tests.frontends.onnx.models import floats
@@ -150,6 +153,123 @@ def test_tolerances(verify):
     verify(models.write_onnx(), "--target", "ir", "--rtol", "1e-5")
     verify("model.pb", "--compress", "float16")
     assert culprit(verify("model.pb", "--compress", "int8", "--rtol", "1e-5", status=1))[:2] == ("pass", "compress")
+
+
+def test_made_up_inputs_are_named(irc_command, shared_children):
+    np.save("x.npy", floats(2))
+    model = Path(models.write_onnx("g (float[2] x, float[2] k) => (float[2] y) { y = Sub(x, k) }")).resolve()
+    assert re.search(r"x \[2\]\nfed +k \[2\], made up\n", irc_command("verify", model, "--input", "x=x.npy").stdout)
+
+
+@pytest.mark.parametrize(
+    ("text", "variant"),
+    [
+        ("(int64[n, t] mask) => (int64[n, t] y) { y = Sign(mask) }", "padding"),
+        ("(float[n, t, 3] x) => (float[n, t, 3] y) { a = Abs(x) y = Sign(a) }", "padding"),
+        (
+            "(float[n, t] x) => (float[n, t] y) <float p = {-2.5}>"
+            "{ e = Equal(x, p) n = Not(e) c = Cast<to = 1>(n) y = Sign(c) }",
+            "padding",
+        ),
+        ("(int64[n] x) => (int64[n] y) <int64 c = {4294967296}> { d = Sub(c, x) y = Sign(d) }", "large integers"),
+        ("(int32[n] x) => (int32[n] y) <int32 c = {16777216}> { d = Sub(c, x) y = Sign(d) }", "large integers"),
+    ],
+)
+def test_a_fault_that_plain_noise_misses_is_found(verify, monkeypatch, text, variant):
+    def always_one(b, node):
+        return b.emit(ops.Max(), b.emit(ops.Sign(), node.input()), b.const(1, node.input().dtype))
+
+    model = models.write_onnx(f"g {text}")
+    assert variant in verify(model)["variants"]
+    monkeypatch.setitem(onnx.LOWERINGS, "Sign", always_one)
+    verdict = verify(model, status=1)
+    assert (verdict["variants"][-1], culprit(verdict)) == (variant, ("frontend", "onnx", "y"))
+
+
+def test_a_size_is_never_made_large(verify):
+    text = "g (int64[1] n) => (float[k] y) <int64[1] one = {1}> { m = Add(n, one) y = ConstantOfShape(m) }"
+    assert verify(models.write_onnx(text))["variants"] == []
+
+
+def write_classifier(outlier):
+    """Its first feature is tiny in real data, and has weights of the outlier's size."""
+    random = np.random.default_rng(0)
+    weights, x = random.normal(0, 0.02, (128, 10)).astype("f4"), random.normal(0, 1, (200, 128)).astype("f4")
+    weights[0], x[:, 0] = random.normal(0, outlier, 10), x[:, 0] / 1000
+    np.save("x.npy", x)
+    return models.write_onnx("g (float[n, 128] x) => (float[n, 10] y) { y = MatMul(x, w) }", w=weights)
+
+
+def test_int8_is_judged_on_real_data_alone(verify):
+    for outlier in (0.02, 20):
+        verdict = verify(write_classifier(outlier), "--compress", "int8", status=1)
+        assert "made up" in verdict["doubt"]
+    verdict = verify("m.onnx", "--compress", "int8", "--input", "x.npy", status=1)
+    assert culprit(verdict)[:2] == ("pass", "compress")
+    assert verdict["outputs"]["y"]["changed"][0] > 100
+    verdict = verify(write_classifier(0.02), "--compress", "int8", "--input", "x.npy")
+    assert 0 < verdict["outputs"]["y"]["relative_error"] < 0.01
+
+
+def write_wave(gain, start="(float[64, 64] x)", first="h = Identity(x)"):
+    """The sine of a large number keeps only the low digits of a product, which each BLAS rounds in its own way."""
+    body = f"{first} p = MatMul(h, w) a = Mul(p, gain) b = Add(a, p) s = Sin(b) y = Tanh(s)"
+    weights = {"w": floats(64, 64), "table": floats(50, 64), "gain": np.float32(gain)}
+    return models.write_onnx(f"g {start} => (float[64, 64] y) {{ {body} }}", **weights)
+
+
+@pytest.fixture
+def other_rounding(monkeypatch):
+    """A right lowering that is sure to round otherwise than the source, on any machine."""
+
+    def multiply(b, node):
+        wide = [b.cast(node.input(index), DType.FLOAT64) for index in (0, 1)]
+        return b.cast(b.emit(ops.MatMul(), *wide), DType.FLOAT32)
+
+    monkeypatch.setitem(onnx.LOWERINGS, "MatMul", multiply)
+
+
+@pytest.mark.usefixtures("other_rounding")
+@pytest.mark.parametrize("start", [(), ("(int64[64] ids)", "h = Gather(table, ids)")], ids=["floats", "ids"])
+def test_no_stage_is_blamed_for_the_sources_own_rounding(verify, start):
+    assert verify(write_wave(300, *start))["outputs"]["y"]["noise"] > 1e-4
+    verdict = verify(write_wave(1e6, *start), status=1)
+    assert verdict["culprit"] is None
+    assert "ill-conditioned" in verdict["doubt"]
+
+
+@pytest.mark.usefixtures("other_rounding")
+def test_rounding_excuses_neither_a_fault_nor_a_set_tolerance(irc_command, verify, request):
+    assert verify(write_wave(300), "--rtol", "1e-6", status=1)["doubt"]
+    request.addfinalizer(lambda: base.PASSES.pop("hasty"))
+    Path("hasty.py").write_text(PLUGIN.format(root="Tanh", replacement="node.operands[0]"))
+    assert culprit(verify("m.onnx", "--plugin", "hasty.py", status=1))[:2] == ("pass", "hasty")
+
+
+def test_outputs_without_a_number_prove_nothing(verify):
+    model = models.write_onnx("g (float[3] x) => (float[3] y) { e = Exp(x) n = Neg(e) y = Sqrt(n) }")
+    assert "empty or NaN" in verify(model, status=1)["doubt"]
+
+
+def test_a_large_model_is_searched_a_few_tensors_at_a_time(verify, monkeypatch):
+    def ask_oracle(self, feeds, taps, ask=Trial.ask_oracle):
+        batches.append(len(taps))
+        return ask(self, feeds, taps)
+
+    batches = []
+    monkeypatch.setattr(Trial, "ask_oracle", ask_oracle)
+    monkeypatch.setattr(probing, "BATCH_BYTES", 4 * 400)
+    monkeypatch.setitem(onnx.LOWERINGS, "Sin", lambda b, node: b.emit(ops.Cos(), node.input()))
+    steps = (f"t{i} = {'Sin' if i == 41 else 'Neg'}(h{i}) s{i} = Abs(h0) h{i + 1} = Add(t{i}, s{i})" for i in range(60))
+    model = models.write_onnx(f"g (float[100] h0) => (float[100] h60) {{ {' '.join(steps)} }}")
+    assert culprit(verify(model, status=1)) == ("frontend", "onnx", "t41")
+    assert max(batches) <= 4
+    assert len(batches) < 16
+
+
+def test_a_slow_check_reports_progress_in_a_pipe(irc_command, shared_children, monkeypatch):
+    monkeypatch.setattr(terminal, "_PATIENCE_SECONDS", -1)
+    assert "progress: running the source on" in irc_command("verify", Path(models.write_onnx()).resolve()).stderr
 
 
 def test_random_models_cannot_be_verified(irc_command, shared_children):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,27 +10,40 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+from onnx import external_data_helper as external
 
 from irc.verification.oracles import Feeds, Source, Tap
 
+_MIN_EXTERNAL_BYTES = 2**16  # shape inference cannot read external tensors, and needs only small ones
+
 
 def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+    with tempfile.TemporaryDirectory() as scratch:
+        model, folder, feeds, wanted = _prepare(source, feeds, taps, Path(scratch))
+        results = dict(zip(wanted, open_session(model, folder).run(wanted, feeds), strict=True)) if wanted else {}
+    return {tap: results[tap.tensor] for tap in taps if tap.tensor in results}
+
+
+def _prepare(source: Source, feeds: Feeds, taps: Sequence[Tap], scratch: Path) -> tuple[bytes, Path, Feeds, list[str]]:
+    """The model cut down to the taps, the folder of its weights, its feeds, and the taps' tensors that it has."""
     model = onnx.load(source.path, "protobuf", load_external_data=False)
     graph = model.graph
     feeds = {**feeds, **{name: _frozen(source, model, name) for name in source.options.freeze}}
     known = {*feeds, *(name for node in graph.node for name in node.output), *(t.name for t in graph.initializer)}
     wanted = list(dict.fromkeys(tap.tensor for tap in taps if tap.tensor in known))
     _cut(graph, feeds, wanted)
-
-    session = open_session(model.SerializeToString(), source.path.parent)
-    results = dict(zip(wanted, session.run(wanted, feeds), strict=True))
-    return {tap: results[tap.tensor] for tap in taps if tap.tensor in results}
+    if any(map(external.uses_external_data, external._get_all_tensors(model))):
+        return model.SerializeToString(), source.path.parent, feeds, wanted
+    # Inside the model, the weights would be copied three more times on their way into the session.
+    external.convert_model_to_external_data(model, size_threshold=_MIN_EXTERNAL_BYTES, convert_attribute=True)
+    return external.write_external_data_tensors(model, str(scratch)).SerializeToString(), scratch, feeds, wanted
 
 
 def open_session(model: Path | bytes, folder: Path) -> Any:
     """`folder` holds the model's external data."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.enable_cpu_mem_arena = False  # it grows by doubling, and never shrinks
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder))
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
