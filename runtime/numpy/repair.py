@@ -1,16 +1,20 @@
 """Takes the direct sum for the outputs of a convolution that a faster method got wrong.
 
 Winograd's method, and zeros put among the weights, let an input touch outputs whose windows do not hold it. With
-ordinary data that is only rounding. A cheap test after each such layer tells whether the data was ordinary.
+ordinary data that is only rounding. A cheap test at each such layer tells whether the data was ordinary.
 """
 
 from __future__ import annotations
+
+import math
+from collections.abc import Callable
 
 import numpy as np
 
 from irc.runtime.numpy.blocks import BLOCK, spans
 from irc.runtime.numpy.epilogue import Epilogue
 from irc.runtime.numpy.images import image_windows
+from irc.runtime.numpy.plans import Plan
 from irc.runtime.reference.common import Array, activate
 
 # A window takes on rounding errors of a millionth of its tile's largest input. Past this ratio they would show.
@@ -42,17 +46,23 @@ def repair_nans(windows: Array, weights: Array, epilogue: Epilogue, out: Array) 
         recompute(windows, weights, epilogue, np.isnan(out).any(-1), out)
 
 
+def measure_image(plan: Plan, x: Array, height: int, width: int) -> Callable[[], bool]:
+    """Adds the steps of a quick test that `repair_tiles` would find nothing. Call the result after they have run."""
+    # Every window holds one of these pixels, and none of them lies in a border of padding.
+    sample = x[:, 1 + (height % 3 == 0) : height + 1 : 3, 1 + (width % 3 == 0) : width + 1 : 3]
+    squares, total = plan.scratch("squares", (*sample.shape[:3], 1, 1)), plan.scratch("total", ())
+    plan.add(np.dot, x.reshape(-1), x.reshape(-1), total)
+    plan.add(np.matmul, sample[..., None, :], sample[..., None], squares)
+    ratio = WIDEST_SQUARED_RATIO * math.prod(x.shape[:3])
+    return lambda: not squares.size or float(total) < ratio * squares.item(squares.argmin())
+
+
 def repair_tiles(x: Array, filters: Array, step: int, epilogue: Epilogue, out: Array) -> None:
     """After Winograd's method on a contiguous `x`, in tiles that are `step` apart.
 
     A window is computed again if its tile is not finite, or if it is tiny beside the tile, as a window of zeros is.
     """
     _, height, width, outputs = out.shape
-    # Every window holds one of these pixels, and none of them lies in a border of padding.
-    sample = x[:, 1 + (height % 3 == 0) : height + 1 : 3, 1 + (width % 3 == 0) : width + 1 : 3]
-    least_square = np.einsum("nhwc,nhwc->nhw", sample, sample).min(initial=np.inf)
-    if not out.size or np.vdot(x, x) / (x.size // x.shape[3]) < WIDEST_SQUARED_RATIO * least_square:
-        return
     peaks = np.maximum(x.max(-1, keepdims=True), -x.min(-1, keepdims=True))
     of_tiles = square_peaks(peaks, step + 2, step).repeat(step, 1).repeat(step, 2)[:, :height, :width]
     of_windows = square_peaks(peaks, 3, 1)[:, :height, :width]

@@ -13,7 +13,7 @@ from irc.runtime.numpy.epilogue import Epilogue, finish, staging
 from irc.runtime.numpy.images import check_channels
 from irc.runtime.numpy.plans import Plan, planned
 from irc.runtime.numpy.products import expect_products, multiply
-from irc.runtime.numpy.repair import repair_tiles
+from irc.runtime.numpy.repair import measure_image, repair_tiles
 from irc.runtime.reference.common import Array
 
 # Each is keyed by the side of an input tile.
@@ -61,6 +61,8 @@ def conv_winograd(
     tiles = max(4 * BLOCK // (side * side * max(inputs, outputs)), 98)
     bands = spans(down, tiles // across, plan.threads if down * across > tiles else 1)
     blocks = [(images, band) for images in spans(batch, tiles // (down * across)) for band in bands]
+    epilogue = Epilogue(bias, residual, activation)
+    is_ordinary = measure_image(plan, x, height, width)  # first, while x is in cache
     for images, band in plan.spread(blocks):
         spectrum = winograd_spectrum(plan, x[images, band.start * step : band.stop * step + 2], side)
         products = plan.scratch("products", (*spectrum.shape[:-1], outputs))
@@ -70,8 +72,8 @@ def conv_winograd(
         if bias is not None:
             plan.add(np.add, result[1, 1], bias, result[1, 1])  # every output takes this term once
         index = images, slice(band.start * step, band.stop * step)
-        winograd_pixels(plan, products, Epilogue(None, residual, activation).at(index), out[index])
-    plan.add(repair_tiles, x, filters, step, Epilogue(bias, residual, activation), out)
+        winograd_pixels(plan, products, epilogue._replace(bias=None).at(index), out[index])
+    plan.add(lambda: None if is_ordinary() else repair_tiles(x, filters, step, epilogue, out))
     return out
 
 
