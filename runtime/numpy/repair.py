@@ -43,7 +43,7 @@ def recompute(windows: Array, weights: Array, epilogue: Epilogue, wrong: Array, 
 def repair_nans(windows: Array, weights: Array, epilogue: Epilogue, out: Array) -> None:
     """After a product with extra zeros, whose only possible harm is a NaN."""
     if np.isnan(out.max(initial=0)):
-        recompute(windows, weights, epilogue, np.isnan(out).any(-1), out)
+        recompute(windows, weights, epilogue, np.isnan(out.max(-1)), out)
 
 
 def measure_image(plan: Plan, x: Array, height: int, width: int) -> Callable[[], bool]:

@@ -117,21 +117,21 @@ def test_winograd(d):
     height, width = d.pair(1, 4, 7, 13, 34)
     excess, d.special = (-height % step, -width % step), False
     x = d.data(batch, height + excess[0] + 2, width + excess[1] + 2, inner)
-    weights = winograd.winograd_weights(d.weights(3, 3, inner, outer) / (9 * inner) ** 0.5, step + 2)
+    filters = d.weights(3, 3, inner, outer) / (9 * inner) ** 0.5
+    weights = winograd.winograd_weights(filters, step + 2)
     bias, keywords = d.one(None, d.data(outer)), d.epilogue((batch, height, width, outer)) | {"excess": excess}
-    expected = winograd.conv_winograd(x, weights, bias, **keywords)
+    expected = winograd.conv_winograd(x, weights, bias, filters=filters, **keywords)
     assert_fills_interior(layers.native_conv_winograd, expected, x, packed(weights), bias, **keywords)
 
 
 @pytest.mark.parametrize("side", [4, 6])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
-def test_winograd_spoils_what_the_direct_sum_does_and_no_more_than_its_twin(side, value):
+def test_winograd_spoils_what_the_direct_sum_does_and_no_more_than_its_tiles(side, value):
     d = Draw(0)
     x, weights = d.weights(1, 14, 14, 5), winograd.winograd_weights(d.weights(3, 3, 5, 3), side)
     x[0, 5, 7, 2] = value
     spoiled = ~np.isfinite(layers.native_conv_winograd(x, packed(weights)))
-    with np.errstate(all="ignore"):
-        assert np.isfinite(winograd.conv_winograd(x, weights))[spoiled].sum() == 0
+    assert spoiled.sum() == spoiled[0, :8, 4:8].sum()
     assert spoiled[0, 3:6, 5:8].all()
 
 
