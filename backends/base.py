@@ -40,6 +40,8 @@ class Backend:
     name: ClassVar[str]
     suffix: ClassVar[str] = ""
     """The ending of the file that it writes. Without one it writes a folder."""
+    mark: ClassVar[bytes] = b""
+    """Bytes that tell its files from those of other tools, which only an explicit `--out` may replace."""
     disposable: ClassVar[Sequence[str]] = ()
     """What using the folder leaves in it and compiling again may delete, as in `("build", "*.o")`."""
     layout: ClassVar[ops.Layout | None] = None
@@ -51,6 +53,8 @@ class Backend:
     """Whether a caller can leave out an input that has a default. If not, `write` ends with `save_defaults`."""
     max_bytes: ClassVar[int | None] = None
     """The size of the largest file that the format allows, if all weights must lie in one."""
+    max_axis: ClassVar[int | None] = None
+    """The longest axis that the format can describe."""
     decompositions: ClassVar[Sequence[Rule]] = ()
     """Rules for refused nodes, tried before the shared ones."""
 
@@ -87,7 +91,7 @@ class Backend:
             for node in module.walk()
             if (reason := self.refusal(node)) is not None
         ]
-        return nodes + self._size_gaps(module)
+        return nodes + self._size_gaps(module) + self._axis_gaps(module)
 
     def stored_bytes(self, node: Node[ops.Constant]) -> int:
         """The least room that a constant takes in the file."""
@@ -104,6 +108,16 @@ class Backend:
         reason = f"the weights take {total / 2**30:.2f} GiB" + ("; try --compress" if self.compresses else "")
         largest = max(sizes, key=sizes.__getitem__)
         return [Gap(f"files over {self.max_bytes / 2**30:.3g} GiB", _source(largest), reason)]
+
+    def _axis_gaps(self, module: Module) -> list[Gap]:
+        if self.max_axis is None:
+            return []
+        values = [*module.inputs.items(), *((_source(node), x) for node in module.walk() for x in node.results)]
+        return [
+            Gap(f"axes longer than {self.max_axis:,}", name)
+            for name, value in values
+            if any(isinstance(size, int) and size > self.max_axis for size in value.type.shape or ())
+        ]
 
     def check_legal(self, module: Module) -> None:
         if gaps := self.gaps(module):

@@ -70,7 +70,7 @@ def _frozen_array(name: str, given: Any, dtype: DType, shape: ShapeSpec | None) 
             converted = array.astype(dtype.numpy)
         if dtype.numpy.kind in "biu" and not np.array_equal(array, converted):
             raise ValueError("not exact")
-    except (ValueError, OverflowError):
+    except (ValueError, OverflowError, RecursionError):
         raise OptionError(f"--freeze {name}: {given!r} is not a {dtype} value, such as 1, true or [1, 2]") from None
     if shape is None:
         return converted

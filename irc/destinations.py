@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import json
+import mmap
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -66,7 +67,10 @@ class Destinations:
             if self.name_map:
                 drafts.enter_context(writing(self.name_map, sources)).write_text(json.dumps(names, indent=1) + "\n")
             draft = drafts.enter_context(staged(self.out, _protected(sources), self.backend.disposable))
-            written = self.backend.write(module, draft) or Written()
+            try:
+                written = self.backend.write(module, draft) or Written()
+            except OverflowError as error:  # such as the size of a vast tensor that is flattened on the way
+                raise OptionError(f"a number is too large for the {self.backend.name} format: {error}") from error
             if self.name_map and real_path(self.name_map) in (
                 real_path(self.out.parent / part.name) for part in draft.parent.iterdir()
             ):
@@ -81,4 +85,15 @@ def default_destination(sources: Sequence[Path], backend: Backend) -> Path:
     if not backend.suffix:
         return Path(re.sub(r"^(?=\d)", "model_", re.sub(r"\W", "_", f"{stem}_{backend.name}")))
     destination = Path(stem + backend.suffix)
-    return Path(f"{stem}_compiled{backend.suffix}") if real_path(destination) == source else destination
+    if real_path(destination) == source:
+        destination = Path(f"{stem}_compiled{backend.suffix}")
+    if not _is_replaceable(destination, backend.mark):
+        raise OptionError(f"{destination} exists, and irc did not write it; choose another name, or this one, with -o")
+    return destination
+
+
+def _is_replaceable(path: Path, mark: bytes) -> bool:
+    if not mark or not os.path.isfile(path) or not path.stat().st_size:
+        return True
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return data.find(mark) >= 0

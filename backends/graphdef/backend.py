@@ -7,7 +7,7 @@ from pathlib import Path
 import irc.backends.graphdef.ops  # noqa: F401  (registers the emitters)
 from irc.backends.base import Backend, Written, define_backend
 from irc.backends.graphdef import depthwise, lists
-from irc.backends.graphdef.file import LARGEST_FILE, save
+from irc.backends.graphdef.file import LARGEST_FILE, MARK, save
 from irc.backends.graphdef.graph import EMITTERS
 from irc.ir import Gap, Module, Node, Op, SequenceType, ops
 from irc.transforms import Rule
@@ -19,6 +19,7 @@ class FrozenGraph(Backend):
     """A frozen GraphDef, in execution order, that TensorFlow's CPU kernels run."""
 
     suffix = ".pb"
+    mark = MARK
     layout = "channels_last"
     max_bytes = LARGEST_FILE
     decompositions = (

@@ -18,6 +18,9 @@ from irc.ir import DType, Module, OptionError, ops
 from irc.ir.constant import compact
 
 _PRODUCER = 1205  # TensorFlow 2.10
+# A GraphDef has no field for its writer's name, so this rules out a version of TensorFlow that will never be.
+_VERSIONS = {"producer": _PRODUCER, "bad_consumers": [int.from_bytes(b"irc")]}
+MARK = GraphDef(versions=_VERSIONS).SerializeToString()
 LARGEST_FILE = 2**31 - 1
 _PORT = re.compile(r"(.+):([1-9]\d?)")
 
@@ -32,7 +35,7 @@ def save(module: Module, path: Path) -> Written:
         names.calls[graph.calls[-1]] = input_names[name]
     _name_outputs(graph, dict(zip(output_names.values(), graph.emit_block(module.body), strict=True)), names)
 
-    proto = GraphDef(versions={"producer": _PRODUCER})
+    proto = GraphDef(versions=_VERSIONS)
     _Serializer(proto.library).write_nodes(proto.node, graph, names)
     path.write_bytes(proto.SerializeToString(deterministic=True))
     ports = (*module.body.arguments, *module.body.results)

@@ -22,10 +22,12 @@ class Mnn(Backend):
     """An MNN file whose inputs and outputs are plain float32 or int32 tensors."""
 
     suffix = ".mnn"
+    mark = b"\x03\0\0\0irc\0"  # the bizCode
     layout = "channels_first"
     fuses_activations = True
     holds_defaults = False
     max_bytes = flatbuffer.MAX_BYTES
+    max_axis = 2**31 - 1
     decompositions = RULES
 
     def refusal(self, node: Node[Op]) -> str | None:

@@ -26,6 +26,7 @@ class Onnx(Backend):
     """
 
     suffix = ".onnx"
+    mark = b"\x12\x03irc"  # the producer_name
     layout = "channels_first"
 
     opset: int | None = None

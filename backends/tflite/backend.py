@@ -29,10 +29,12 @@ class TfLite(Backend):
     """A TFLite file with one signature."""
 
     suffix = ".tflite"
+    mark = b"\x03\0\0\0irc\0"  # the description
     layout = "channels_last"
     fuses_activations = True
     holds_defaults = False
     max_bytes = flatbuffer.MAX_BYTES
+    max_axis = 2**31 - 1
     decompositions = RULES
 
     def refusal(self, node: Node[Op]) -> str | None:

@@ -50,7 +50,7 @@ _VALUES = {
 
 _GRAPHS = {
     "GraphDef": "repeated NodeDef node = 1; FunctionDefLibrary library = 2; int32 version = 3; VersionDef versions = 4",
-    "VersionDef": "int32 producer = 1; int32 min_consumer = 2",
+    "VersionDef": "int32 producer = 1; int32 min_consumer = 2; repeated int32 bad_consumers = 3",
     "NodeDef": """
         string name = 1; string op = 2; repeated string input = 3; string device = 4; map<string, AttrValue> attr = 5
     """,

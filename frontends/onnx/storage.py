@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -51,7 +52,7 @@ class ModelFile:
     def __init__(self, path: Path) -> None:
         self._folder = path.parent
         # Download caches link both a model and its data into one store.
-        self._roots = path.parent.resolve(), path.resolve().parent
+        self._roots = Path(os.path.realpath(path.parent)), Path(os.path.realpath(path)).parent
         self._mapped: dict[str, memoryview] = {}
         self._files: dict[Path, memoryview] = {}
         try:

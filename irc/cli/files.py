@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import zipfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -53,5 +51,7 @@ def _read_arrays(file: Path) -> dict[str, Array]:
             return {name: np.asarray(array) for name, array in loaded.items()}
     except OSError as error:
         raise OptionError(f"cannot read {file}: {error.strerror or error}") from error
-    except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # NumPy parses a header as Python, and each kind of archive fails in its own way
         raise OptionError(f"{file} is no whole .npy or .npz file of numbers; write it with numpy.save") from error

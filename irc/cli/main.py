@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 import gc
 import importlib
+import io
 import signal
+import sys
 import threading
 import warnings
 from typing import Any
@@ -34,6 +36,9 @@ class _Program(click.Group):
         if threading.current_thread() is threading.main_thread():
             previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
             ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
+        # A model's names may hold characters that the encoding of a pipe lacks.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         # A graph is millions of long-lived objects, which the collector would otherwise search over and over.
         ctx.call_on_close(functools.partial(gc.set_threshold, *gc.get_threshold()))
         gc.set_threshold(100_000, 50)
@@ -56,6 +61,8 @@ def _describe(error: Exception) -> str:
         return str(error)
     if isinstance(error, MemoryError):
         return "out of memory"
+    if isinstance(error, OSError) and error.strerror:  # a path, a permission or a full disk
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return f"internal fault in irc ({type(error).__name__}: {error}); --debug shows where"
 
 

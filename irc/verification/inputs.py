@@ -12,7 +12,7 @@ from irc.ir.errors import suggest
 
 
 def fit_inputs(module: Module, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Arrays in the module's dtypes. Floats may round, but an integer must keep its value."""
+    """Arrays in the module's dtypes. Floats may round but not overflow, and an integer must keep its value."""
     fitted, inputs = {}, module.inputs
     for name, data in given.items():
         if name not in inputs:
@@ -28,6 +28,10 @@ def convert(name: str, data: Any, dtype: np.dtype[Any]) -> Array:
     if array.dtype.kind in ("biufc" if dtype.kind == "c" else "biuf"):
         with np.errstate(all="ignore"):
             converted = array.astype(dtype, order="C")
-        if dtype.kind in "fc" or np.array_equal(converted, array):
+            if array.dtype.kind in "fc" and dtype.kind in "fc":
+                fits = np.array_equal(np.isinf(converted), np.isinf(array))
+            else:  # both ways, since a comparison of an integer with a float rounds too
+                fits = np.array_equal(converted, array) and np.array_equal(converted.real.astype(array.dtype), array)
+        if fits:
             return converted
     raise OptionError(f"input {name!r} is {dtype}, which cannot hold the {array.dtype} values that were given")

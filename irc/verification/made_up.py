@@ -12,12 +12,13 @@ import numpy as np
 
 from irc.inspection.sizes import implied_sizes, is_too_small
 from irc.inspection.training import SWITCHES
-from irc.ir import Array, Module, SequenceType, Value, dims
+from irc.ir import Array, Module, OptionError, SequenceType, Value, dims
 from irc.verification.roles import is_plain_number, marker, table_rows
 
 # The sizes to try for dynamic first axes and for other ones. Many graphs hide a batch of 1, or a least size.
 _SIZES = ((2, 32), (1, 32), (1, 256), (1, 16384))
 _MAX_ELEMENTS = 2**26
+_MAX_MADE_UP = 2**30  # numbers are drawn in 8 bytes each
 # What integers stay below, in the order tried. Where no table shows, one may still have only two rows, or one.
 _CEILINGS = (None, 2, 1)
 # By item size: past what float32 holds exactly, and past int32. Sums of a hundred still fit the type.
@@ -71,6 +72,8 @@ class Recipe:
 
     def _draw(self, random: np.random.Generator, name: str, value: Value) -> Any:
         dtype, shape = value.dtype.numpy, _shape(value, self.sizes)
+        if math.prod(shape) > _MAX_MADE_UP:
+            raise OptionError(f"input {name!r} of shape {list(shape)} is too large to make up; give it with --input")
         data: Any
         switches = [setting for pattern, setting in SWITCHES.items() if re.search(pattern, name, re.IGNORECASE)]
         if switches and not shape:

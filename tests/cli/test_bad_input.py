@@ -184,3 +184,29 @@ def test_mutated_files_end_in_a_result_or_a_message(irc_command, name):
 @pytest.mark.parametrize("name", MUTATED)
 def test_many_mutated_files(irc_command, name):
     survives_mutations(600, name)
+
+
+@pytest.mark.parametrize("target", ["tflite", "mnn"])
+def test_an_axis_that_the_format_cannot_describe(irc_command, target):
+    Path("m.ir").write_text("graph(%x: float32[1, 4294967294]) { %y = relu(%x) return %y }")
+    assert "axes longer than 2,147,483,647" in refusal(irc_command, "m.ir", "--target", target)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["inspect", "a" * 300], "too long"),
+        (["compile", "loop", "--format", "onnx"], "symbolic links"),
+        (["compile", "m.onnx", "--freeze", "x=" + "[" * 20000], "is not a float32 value"),
+        (["run", "m.onnx", "--seed", "0", "--input-shape", "x=999999999999999999,4"], "too large to make up"),
+    ],
+)
+def test_absurd_requests(irc_command, arguments, message):
+    models.write_onnx(), Path("loop").symlink_to("loop")
+    assert message in irc_command(*arguments, status=1).stderr
+
+
+def test_a_name_that_the_output_cannot_encode(irc_command):
+    models.write_onnx(name="\u732b.onnx")
+    result = CliRunner("cp1252").invoke(main, ["compile", "\u732b.onnx"])
+    assert (result.exit_code, result.stdout.count("wrote    \\u732b_numpy")) == (0, 1)

@@ -145,3 +145,14 @@ def test_a_package_of_the_first_release_is_replaced(irc_command):
     irc.compile(models.write_onnx(), out="out")
     Path("out/.irc-files.json").write_text(json.dumps(os.listdir("out")))
     irc_command("compile", "m.onnx", "-o", "out")
+
+
+@pytest.mark.parametrize("name", ["onnx m_compiled.onnx", "graphdef m.pb", "tflite m.tflite", "mnn m.mnn"])
+def test_a_default_name_replaces_only_an_earlier_result(irc_command, name):
+    target, out = name.split()
+    command = "compile", models.write_onnx(), "--target", target
+    Path(out).write_bytes(theirs := Path("model.pb").read_bytes())
+    assert "irc did not write" in irc_command(*command, status=1).stderr
+    assert Path(out).read_bytes() == theirs
+    irc_command(*command, "-o", out)
+    irc_command(*command)

@@ -37,11 +37,16 @@ def test_compiled_models_run(irc_command, target, out):
         (["--input", "x=row.npy", "--seed", "0"], "must have shape [2, 4], got [4]"),
         (["--input", "x=absent.npy"], "cannot read absent.npy"),
         (["--input", "x=objects.npy"], "no whole .npy or .npz file of numbers"),
+        (["--input", "x=header.npy"], "no whole .npy or .npz file of numbers"),
+        (["--input", "x=vast.npy"], "float32, which cannot hold the float64 values"),
+        (["--input", "x=ids.npy"], "float32, which cannot hold the int64 values"),
         (["--input", "x=m.onnx"], "no whole .npy or .npz file of numbers"),
     ],
 )
 def test_inputs_that_do_not_fit(irc_command, flags, message):
     np.save("x.npy", X), np.save("row.npy", X[0]), np.save("objects.npy", np.array([{}]))
+    np.save("vast.npy", np.full((2, 4), 1e300)), np.save("ids.npy", np.full((2, 4), 2**24 + 1))
+    Path("header.npy").write_bytes(Path("x.npy").read_bytes().replace(b"(2, 4", b"((, 4"))
     assert message in irc_command("run", models.write_onnx(PAIR), *flags, status=1).stderr
     assert not Path("m_outputs.npz").exists()
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import irc
 from irc.backends.numpy import backend as numpy_backend
 from irc.cli import terminal
 from irc.frontends import caffe, onnx, tensorflow
@@ -265,6 +266,16 @@ def test_a_large_model_is_searched_a_few_tensors_at_a_time(verify, monkeypatch):
     assert culprit(verify(model, status=1)) == ("frontend", "onnx", "t41")
     assert max(batches) <= 4
     assert len(batches) < 16
+
+
+@pytest.mark.parametrize("target", ["onnx", "graphdef"])
+def test_large_weights_reach_the_oracle_from_outside_the_graph(verify, monkeypatch, target):
+    text = "g (float[2, 256] x) => (float[2, 256] y) { p = MatMul(x, w) y = Tanh(p) }"
+    model = irc.compile(models.write_onnx(text, w=floats(256, 256) / 16), target).out
+    verify(model)
+    monkeypatch.setitem(onnx.LOWERINGS, "Tanh", lambda b, node: b.emit(ops.Abs(), node.input()))
+    monkeypatch.setitem(tensorflow.LOWERINGS, "Tanh", lambda b, node, x: b.emit(ops.Abs(), x))
+    assert verify(model, status=1)["culprit"]["op"] == "Tanh"
 
 
 def test_a_slow_check_reports_progress_in_a_pipe(irc_command, shared_children, monkeypatch):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -21,14 +22,16 @@ from irc.verification.oracles import Feeds, Source, Tap
 
 v1 = tf.compat.v1
 _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+_MIN_FED_ELEMENTS = 2**16  # shape functions read smaller constants
 
 
 def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
     config = v1.ConfigProto(allow_soft_placement=True)
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.Graph().as_default(), v1.Session(config=config) as session:
-        signature = _load(source, session)
-        found = _run_session(source, session, signature, feeds, taps)
+        weights: dict[str, Any] = {}
+        signature = _load(source, session, weights)
+        found = _run_session(source, session, signature, {**weights, **feeds}, taps)
     if source.format == "savedmodel" and len(found) < len(taps) and any(tap.node for tap in taps):
         # A wider search for the first difference; the outputs never depend on it.
         with contextlib.suppress(Exception):
@@ -49,13 +52,33 @@ def _folder(source: Source) -> str:
     return str(source.path if source.path.is_dir() else source.path.parent)
 
 
-def _load(source: Source, session: Any) -> Any:
-    """Fill the session, and return the chosen signature."""
+def _take_weights(graph_def: Any) -> dict[str, Any]:
+    """Turn a frozen graph's large constants into feeds, since a session holds several copies of its graph."""
+    weights: dict[str, Any] = {}
+    if any(node.op in _VARIABLES for node in graph_def.node):  # their initialisers run without feeds
+        return weights
+    for node in [node for node in graph_def.node if node.op == "Const" and not node.input]:
+        tensor = node.attr["value"].tensor
+        is_large = math.prod(dim.size for dim in tensor.tensor_shape.dim) >= _MIN_FED_ELEMENTS
+        if is_large and tf.as_dtype(tensor.dtype).is_floating:
+            placeholder = graph_def.node.add(name=f"{node.name}/irc_weights", op="Placeholder")
+            placeholder.attr["dtype"].type = tensor.dtype
+            placeholder.attr["shape"].shape.CopyFrom(tensor.tensor_shape)
+            weights[placeholder.name] = tf.make_ndarray(tensor)
+            node.ClearField("attr")
+            node.op, node.attr["T"].type = "Identity", placeholder.attr["dtype"].type
+            node.input.append(placeholder.name)
+    return weights
+
+
+def _load(source: Source, session: Any, fed_weights: dict[str, Any]) -> Any:
+    """Fill the session and the weights that it must be fed, and return the chosen signature."""
     weights = source.options.weights
     if source.format == "graphdef":
         graph_def = _parse(source.path, v1.GraphDef())
         for node in graph_def.node:
             node.device = ""
+        fed_weights |= _take_weights(graph_def)
         tf.import_graph_def(graph_def, name="")
         _initialise(session, weights)
         return v1.MetaGraphDef().signature_def[""]
@@ -137,7 +160,9 @@ def _run_session(source: Source, session: Any, signature: Any, feeds: Feeds, tap
     if fetches:
         # Unlike `session.run`, a callable takes feeds whose shapes override the declared ones.
         call = config_pb2.CallableOptions(feed=[t.name for t in feed_dict], fetch=[t.name for t in fetches.values()])
-        results = session._make_callable_from_options(call)(*map(np.array, feed_dict.values()))
+        results = session._make_callable_from_options(call)(
+            *(np.require(x, requirements=("C", "W")) for x in feed_dict.values())
+        )
         found = dict(zip(fetches, results, strict=True))
     for tap in taps:
         if tap not in found and (variable := variables.get(tap.tensor.removesuffix("_next"))):
