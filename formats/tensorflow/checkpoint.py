@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from irc.formats.tensorflow.checksum import masked_crc
 from irc.formats.tensorflow.schema import SCHEMA
 from irc.formats.tensorflow.table import read_table
 from irc.formats.tensorflow.values import decode_bytes, decode_dtype, decode_tensor, encode_shape, stored_shape
@@ -25,11 +26,14 @@ class Checkpoint(abc.ABC):
 
     def __init__(self, prefix: Path, *, exists: bool = True) -> None:
         self.prefix, self.exists = prefix, exists
+        self._tensors: dict[str, Array | None] = {}
 
     def get(self, key: str) -> Array | None:
         """A tensor, memory-mapped where the format allows, or None if there is none of this name."""
-        with self._reading():
-            return self._get(key)
+        if key not in self._tensors:
+            with self._reading():
+                self._tensors[key] = self._get(key)
+        return self._tensors[key]
 
     @abc.abstractmethod
     def _get(self, key: str) -> Array | None: ...
@@ -71,8 +75,8 @@ class _Bundle(Checkpoint):
             return None
         entry = self._entry(key.encode())
         if not entry.slices:
-            return self._array(entry)
-        parts = [(where, self._array(self._entry(_slice_key(key, where)))) for where in entry.slices]
+            return self._array(key, entry)
+        parts = [(where, self._array(key, self._entry(_slice_key(key, where)))) for where in entry.slices]
         return _assemble(stored_shape(entry.shape), parts)
 
     def _entry(self, key: bytes) -> Any:
@@ -80,11 +84,14 @@ class _Bundle(Checkpoint):
             raise ValueError("a part of a tensor is missing")
         return SCHEMA["BundleEntryProto"].FromString(bytes(self._entries[key]))
 
-    def _array(self, entry: Any) -> Array:
+    def _array(self, key: str, entry: Any) -> Array:
         dtype, shard = decode_dtype(entry.dtype), self._shard(entry.shard_id)
         if not 0 <= entry.offset <= len(shard) - entry.size:
             raise ValueError("its data file is cut short")
-        return decode_bytes(shard[entry.offset : entry.offset + entry.size], dtype, stored_shape(entry.shape))
+        data = shard[entry.offset : entry.offset + entry.size]
+        if masked_crc(data) != entry.crc32c:
+            raise ValueError(f"{key!r} does not match its checksum; fetch or save it again")
+        return decode_bytes(data, dtype, stored_shape(entry.shape))
 
 
 class _SliceFiles(Checkpoint):

@@ -25,11 +25,14 @@ def read_message(kind: str, data: memoryview, origin: str) -> tuple[Any, list[me
     message = SCHEMA[kind]()
     contents: list[memoryview] = []
     try:
-        if _CONTROL_BYTE.search(data[:4096]):
+        if _CONTROL_BYTE.search(data):
             message.ParseFromString(_without_contents(data, message.DESCRIPTOR, contents))
         else:
-            _parse_text(str(data, "utf-8-sig"), message)
+            # TensorFlow reads bytes, so comments in any encoding are valid.
+            _parse_text(str(data, "utf-8-sig", "surrogateescape"), message)
     except text_format.ParseError as error:
+        if isinstance(error.__context__, UnicodeError):
+            raise ModelError(f"{origin}, line {error.GetLine()}, is not in UTF-8; save it as UTF-8") from None
         # The parser quotes the whole line, which may hold a tensor.
         problem = re.sub(r" : '.{80,}': ", " : ", str(error), flags=re.DOTALL)[:300]
         raise ModelError(f"{origin} is not a valid text {kind}: {problem}") from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from irc.formats.tensorflow.checksum import masked_crc
 from irc.formats.wire import read_varint
 
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
@@ -26,6 +27,9 @@ def _block(data: memoryview, handle: memoryview) -> memoryview:
     end = offset + read_varint(handle, position)[0]
     if end >= len(data):
         raise ValueError("a block lies past its end")
+    # A byte that names the compression follows the block, and then the checksum of both.
+    if masked_crc(data[offset : end + 1]) != int.from_bytes(data[end + 1 : end + 5], "little"):
+        raise ValueError("a block does not match its checksum; fetch or save it again")
     if data[end]:
         raise ValueError("a block is compressed")
     return data[offset:end]

@@ -64,7 +64,12 @@ def _convert_meta_graph(
     graph = Graph(meta_graph.graph_def, contents)
     checkpoint = _named_checkpoint(options.weights) if options.weights else open_checkpoint(prefix)
     saved = SavedVariables(graph, checkpoint, meta_graph.saver_def.restore_op_name)
-    return convert(graph, options, choose_signature(meta_graph.signature_def, options), saved, startup)
+    signature = choose_signature(meta_graph.signature_def, options)
+    # TensorFlow 2 names this placeholder so. Its graphs call the model only on behalf of a signature.
+    if "saver_filename" in graph.nodes and not signature.outputs and not options.outputs:
+        remedy = "save it again with `tf.saved_model.save(model, folder, signatures=function)`"
+        raise ModelError(f"the SavedModel has no signature, so nothing says what to compile; {remedy}")
+    return convert(graph, options, signature, saved, startup)
 
 
 def checkpoint_prefix(path: Path) -> Path:

@@ -167,3 +167,35 @@ def test_tags_choose_among_meta_graphs_with_stripped_defaults(tmp_path):
     assert_trained(load(tmp_path / "model", tags=["gpu", "train"]), "train")
     with pytest.raises(OptionError, match="'train,gpu' or 'serve'"):
         load(tmp_path / "model", tags=["gpu"])
+
+
+@pytest.mark.parametrize(("version", "suffix"), [(2, ".data-00000-of-00001"), (2, ".index"), (1, "")])
+def test_a_flipped_bit_is_found_by_the_checksums(tmp_path, version, suffix):
+    with building() as graph:
+        linear()
+        v1.train.Saver(write_version=version).save(trained(graph), str(tmp_path / "model"))
+    data = bytearray((tmp_path / f"model{suffix}").read_bytes())
+    data[len(data) // 6] ^= 0x10
+    (tmp_path / f"model{suffix}").write_bytes(data)
+    with pytest.raises(ModelError, match=r"is damaged: .* does not match its checksum"):
+        load(tmp_path / "model.meta", outputs=["y"])
+
+
+def test_a_saved_model_without_a_signature_says_so(tmp_path):
+    module = tf.Module()
+    module.weights = tf.Variable(WEIGHTS)
+    tf.saved_model.save(module, str(tmp_path))
+    with pytest.raises(ModelError, match="has no signature"):
+        load(tmp_path)
+
+
+def test_whole_graphs_are_not_taken_for_damaged_ones(tmp_path):
+    with building() as graph:
+        tf.nn.relu(v1.placeholder(tf.float32, [2], "x" * 5000), "y")
+    path, text = tmp_path / "graph.pb", str(graph.as_graph_def())
+    for data in graph.as_graph_def().SerializeToString(), f"# café\n{text}".encode("cp1252"):
+        path.write_bytes(data)
+        assert load(path).output_names == ["y"]
+    path.write_bytes(text.replace('"y"', '"café"').encode("cp1252"))
+    with pytest.raises(ModelError, match="not in UTF-8"):
+        load(path)
