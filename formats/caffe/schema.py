@@ -13,7 +13,7 @@ HARMLESS_FIELDS = frozenset(
     forward_type backward_type forward_math backward_math
     filler weight_filler bias_filler scale_filler moving_average_fraction stable_prod_grad
     lr_mult decay_mult blobs_lr weight_decay share_mode blob_share_mode loss_weight propagate_down diff double_diff
-    loss_param accuracy_param data_param save_output_param visualize visualize_threshold save_file
+    loss_param accuracy_param save_output_param visualize visualize_threshold save_file
     """.split()  # noqa: SIM905
 )
 """Fields that the schema leaves out since they only steer training, speed or logging."""
@@ -88,6 +88,7 @@ _LAYER = """
 """
 
 _AFFINE = "float scale = 2 default 1; float shift = 3"
+_OLD_TRANSFORM = "float scale = 2 default 1; string mean_file = 3; uint32 crop_size = 5"
 
 # Each entry is the field `<key>_param` of a layer: its number, and the fields of its message.
 _PARAMETERS = {
@@ -116,6 +117,7 @@ _PARAMETERS = {
         """,
     ),
     "dropout": (108, "float dropout_ratio = 1 default 0.5; bool scale_train = 1000 default true"),
+    "data": (107, _OLD_TRANSFORM),
     "dummy_data": (
         109,
         """
@@ -128,7 +130,10 @@ _PARAMETERS = {
     "embed": (137, "uint32 num_output = 1; uint32 input_dim = 2; bool bias_term = 3 default true"),
     "exp": (111, f"float base = 1 default -1; {_AFFINE}"),
     "flatten": (135, "int32 axis = 1 default 1; int32 end_axis = 2 default -1"),
-    "image_data": (115, "uint32 new_height = 9; uint32 new_width = 10; bool is_color = 11 default true"),
+    "image_data": (
+        115,
+        f"{_OLD_TRANSFORM}; uint32 new_height = 9; uint32 new_width = 10; bool is_color = 11 default true",
+    ),
     "inner_product": (
         117,
         "uint32 num_output = 1; bool bias_term = 2 default true; int32 axis = 5 default 1; bool transpose = 6",
@@ -193,7 +198,10 @@ _PARAMETERS = {
     "tile": (138, "int32 axis = 1 default 1; int32 tiles = 2"),
     "transform": (
         100,
-        "uint32 crop_size = 3; repeated float mean_value = 5; bool force_color = 6; bool force_gray = 7",
+        """
+        float scale = 1 default 1; uint32 crop_size = 3; string mean_file = 4; repeated float mean_value = 5
+        bool force_color = 6; bool force_gray = 7
+        """,
     ),
     "upsample": (
         1004,
@@ -202,6 +210,7 @@ _PARAMETERS = {
         uint32 upsample_h = 6; uint32 upsample_w = 7
         """,
     ),
+    "window_data": (129, _OLD_TRANSFORM),
 }
 
 _ENUMS = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import warnings
 from pathlib import Path
 
 import attrs
@@ -14,11 +15,12 @@ from irc.frontends.caffe import layers  # noqa: F401  (fills LOWERINGS)
 from irc.frontends.caffe.files import Weights, locate
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
 from irc.frontends.caffe.net import Blob, Net, Step
-from irc.frontends.caffe.sources import constant_fill, declared_shape
+from irc.frontends.caffe.sources import constant_fill, declared_shape, transformation
 from irc.frontends.lowering import Unsupported, accepts, lowering_node
 from irc.frontends.options import LoadOptions, ShapeSpec, declare_input, reserve_size_names
 from irc.ir import DType, Error, Gap, ModelError, Module, OptionError, UnsupportedError, Value, dims
 from irc.ir.checks import require
+from irc.ir.errors import CompileWarning
 from irc.ir.types import MAX_RANK
 from irc.runtime.folding import FoldingBuilder
 
@@ -38,6 +40,10 @@ def load(path: Path, options: LoadOptions) -> Module:
     for name in options.input_shapes:
         if not (net.first[name].is_fed or name in module.input_names or name in options.freeze):
             raise OptionError(f"--input-shape: {name!r} is no input; to cut the net there, name it in --inputs")
+    for blob in map(net.as_input, module.input_names):
+        if blob.is_fed and blob.index == 0 and (steps := transformation(blob.writer.spec)):
+            notice = f"input {blob.name!r} is the blob after its data layer's transform, so before you feed an image,"
+            warnings.warn(f"{notice} {steps}", CompileWarning, stacklevel=1)
     module.source_node_count = len(message.layer)
     return module
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from irc.formats.caffe import LayerParameter
 from irc.frontends.caffe.lowering import LOWERINGS
 from irc.frontends.options import ShapeSpec
@@ -51,6 +53,27 @@ def constant_fill(spec: Any, top: int) -> float | None:
     return filler.value if filler.type == "constant" else None
 
 
+def transformation(spec: Any) -> str:
+    """What a data layer does to each image before its first top holds it, as steps for a person to follow."""
+    if spec.type in ("Input", "DummyData", "HDF5Data"):  # these ignore a `transform_param`
+        return ""
+    size, mean_file, scale = (_transform_field(spec, name) for name in ("crop_size", "mean_file", "scale"))
+    means = ", ".join(str(np.float32(mean)) for mean in spec.transform_param.mean_value)
+    steps = [
+        mean_file and f"subtract the mean image in {mean_file!r}",
+        means and f"subtract the mean [{means}]",
+        size and f"crop the central {size}x{size}",
+        scale not in (None, 1) and f"multiply by the scale {np.float32(scale)!s}",
+    ]
+    return ", then ".join(step for step in steps if step)
+
+
+def _transform_field(spec: Any, name: str) -> Any:
+    """A field of `transform_param`, which old nets keep among the data layer's own parameters."""
+    places = spec.transform_param, spec.data_param, spec.image_data_param, spec.window_data_param
+    return next((getattr(place, name) for place in places if place.HasField(name)), None)
+
+
 def _for_top(spec: Any, values: Any, top: int) -> Any:
     if len(values) not in (0, 1, len(spec.top)):
         raise ModelError(f"layer {spec.name!r} has {len(spec.top)} tops, but describes {len(values)}")
@@ -74,4 +97,5 @@ def _image_shape(spec: Any) -> tuple[int, int, int]:
         channels, height, width = means if means > 1 else 0, 0, 0
         if transform.force_color or transform.force_gray:
             channels = 3 if transform.force_color else 1
-    return channels, transform.crop_size or height, transform.crop_size or width
+    crop = _transform_field(spec, "crop_size")
+    return channels, crop or height, crop or width

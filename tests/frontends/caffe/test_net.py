@@ -1,5 +1,7 @@
 """What happens between layers: inputs, phases, blobs, weights and cuts."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ from irc.frontends import LoadOptions
 from irc.frontends.caffe import LOWERINGS
 from irc.frontends.registry import load_model
 from irc.ir import ops
+from irc.ir.errors import CompileWarning
 from irc.runtime import run
 from tests.frontends.caffe.nets import assert_close, caffemodel, compute, inputs, layer, load, noise, run_opencv, write
 
@@ -172,3 +175,24 @@ def test_a_nameless_size_differs_from_every_named_one(tmp_path):
     text = inputs(x=[1, 2], z=[1, 2]) + layer("Concat", "x z", "y", "concat_param { axis: 0 }")
     module = load(tmp_path, text, input_shapes={"x": [None, 2], "z": ["n0", 2]})
     assert run(module, {"x": noise(1, 2), "z": noise(3, 2)})["y"].shape == (4, 2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "steps"),
+    [
+        (
+            "transform_param { scale: 0.00390625 mean_value: [104, 117.5] }",
+            r"subtract the mean \[104.0, 117.5\], then multiply by the scale 0.00390625$",
+        ),
+        (
+            'data_param { source: "db" mean_file: "mean.binaryproto" crop_size: 4 }',
+            "subtract the mean image in 'mean.binaryproto', then crop the central 4x4$",
+        ),
+    ],
+)
+def test_the_user_is_told_of_a_data_layers_transform(tmp_path, settings, steps):
+    net = layer("Data", "", "x label", settings) + layer("ReLU", "x", "y") + layer("TanH", "y", "z")
+    with pytest.warns(CompileWarning, match=f"input 'x' .*, {steps}"):
+        load(tmp_path, net, input_shapes={"x": [1, 2, 4, 4]})
+    with warnings.catch_warnings(action="error"):
+        load(tmp_path, net, inputs=["y"], input_shapes={"y": [1, 2, 4, 4]})
