@@ -13,6 +13,7 @@ import numpy.typing as npt
 from irc.ir import ops, types
 from irc.ir.errors import InferenceError
 from irc.ir.graph import MAX_NESTING, Block, Module, Node, Value
+from irc.ir.loops import LoopMemory
 from irc.ir.op import Op
 from irc.ir.types import MAX_RANK, Array, DType, Type
 
@@ -48,6 +49,9 @@ class Builder:
         """Given to every new node."""
         self._anchor = module.body.terminator
         self._depth = 0
+        self._loop_memory = LoopMemory()
+        self._loop_path: tuple[int, ...] = (0,)
+        """For each enclosing loop's body, how many loops it has begun. This tells a loop that is built again."""
 
     def before(self, node: Node[Op]) -> contextlib.AbstractContextManager[None]:
         """Insert just before `node`."""
@@ -220,9 +224,12 @@ class Builder:
         carried = [value.type for value in state]
         if state_types is not None:
             carried = list(map(types.join, carried, state_types))
-        with contextlib.ExitStack() as undo:
+        path = self._loop_path = (*self._loop_path[:-1], self._loop_path[-1] + 1)
+        with contextlib.ExitStack() as undo, self._loop_memory.recall(path, *map(types.outline, carried)) as settled:
+            carried = list(map(types.widen_like, carried, settled or carried))
             while True:
-                step = self.region(body, carried)
+                with _Override(self, "_loop_path", (*path, 0)):
+                    step = self.region(body, carried)
                 undo.callback(step.clear)
                 if len(step.results) != len(state):
                     raise InferenceError(f"while: the body yields {len(step.results)} values for {len(state)}")
@@ -231,7 +238,9 @@ class Builder:
                     break
                 carried = widened
                 step.clear()
-            check = self.region(lambda *arguments: [test(*arguments)], carried)
+            settled[:] = carried
+            with _Override(self, "_loop_path", (*path, -1, 0)):
+                check = self.region(lambda *arguments: [test(*arguments)], carried)
             undo.pop_all()
         return self.emit_all(ops.While(), *state, regions=[check, step])
 

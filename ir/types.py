@@ -183,3 +183,20 @@ def join(a: Type, b: Type) -> Type:
         if len(a.shape) == len(b.shape):
             return type(a)(a.dtype, [x if x == y else None for x, y in zip(a.shape, b.shape, strict=True)])
     raise InferenceError(f"{a} and {b} have no common type: kind, dtype and rank must agree")
+
+
+def outline(type_: Type) -> Type:
+    """The type with its static sizes alone."""
+    return map_sizes(type_, lambda size: size if isinstance(size, int) else None)
+
+
+def widen_like(type_: Type, example: Type) -> Type:
+    """The type with None wherever `example` has it. An empty sequence takes the example's shape."""
+    if type(type_) is not type(example) or type_.dtype != example.dtype or example.shape is None:
+        return type_
+    if type_.shape is None:
+        return example
+    if len(type_.shape) != len(example.shape):
+        return type_
+    pairs = zip(type_.shape, example.shape, strict=True)
+    return type(type_)(type_.dtype, [None if other is None else size for size, other in pairs])

@@ -22,8 +22,8 @@ COMMON = FLOATS | dtypes("int32 int64")
 _OPS = {
     "-> output:dtype": "Placeholder Const",
     "dtype -> output:dtype": "PlaceholderWithDefault",
-    "T -> y:T": """Neg Abs Sign Reciprocal Sqrt Rsqrt Exp Expm1 Log Log1p Erf Floor Ceil Rint Sin Cos Tan Asin Acos Atan
-        Sinh Cosh Tanh Asinh Acosh Atanh Sigmoid Invert""",
+    "T -> y:T": """Neg Abs Sign Reciprocal Sqrt Rsqrt Exp Expm1 Log Log1p Erf Erfc Floor Ceil Rint Sin Cos Tan Asin Acos
+        Atan Sinh Cosh Tanh Asinh Acosh Atanh Sigmoid Invert""",
     "T -> y:bool": "IsNan IsInf",
     "bool -> y:bool": "LogicalNot",
     "bool bool -> z:bool": "LogicalAnd LogicalOr",

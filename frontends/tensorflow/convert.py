@@ -16,7 +16,7 @@ from irc.frontends.tensorflow.feeds import Feeds
 from irc.frontends.tensorflow.frames import structure
 from irc.frontends.tensorflow.graph import Graph, Tensor
 from irc.frontends.tensorflow.importer import Importer
-from irc.frontends.tensorflow.items import Item, Missing, Table, Variable, explain, missing_among
+from irc.frontends.tensorflow.items import ArrayHandle, Item, Missing, Table, Variable, explain, missing_among
 from irc.frontends.tensorflow.request import Request, Signature, next_name, parameter, resolve
 from irc.frontends.tensorflow.restore import SavedVariables
 from irc.frontends.tensorflow.tables import Startup
@@ -73,6 +73,8 @@ class _Conversion:
     def _constant(self, variable: Variable) -> Item:
         if isinstance(variable, Table):
             return self.values.tables.get(variable)
+        if isinstance(variable, ArrayHandle):
+            return Missing(Gap(variable.node.op, variable.name, "used outside the branch or loop that makes it"))
         body = self.b.module.body
         try:
             op = ops.Constant(self.values.get(variable), variable.node.dtype("dtype"))

@@ -19,6 +19,7 @@ from irc.frontends.tensorflow.state import State
 from irc.frontends.tensorflow.structure import Body
 from irc.ir import Builder, Gap, ModelError, Value
 from irc.ir.graph import MAX_NESTING
+from irc.ir.loops import LoopMemory
 
 Handler: TypeAlias = Callable[..., "Item | Sequence[Item]"]
 """`f(importer, node, *items)`: like a lowering, but its inputs may be variables, lists or `Missing`."""
@@ -27,7 +28,7 @@ GRAPH_OPS: Lowerings[Handler] = Lowerings()
 CONTROL_OPS: Lowerings[Handler] = Lowerings()
 """The ops that run other nodes. Their own errors are fatal, since what they would have assigned is unknown."""
 
-_WRITES_A_REFERENCE = re.compile(r"Assign|Apply|Scatter|CountUpTo|InitializeTable|TableImport")
+_WRITES_A_REFERENCE = re.compile(r"Assign|Apply|Scatter|CountUpTo|InitializeTable|TableImport|TensorArray(Write|Split)")
 _UNSCHEDULED = Missing(ModelError("a result exists only inside a branch, with no Merge node to bring it out"))
 
 
@@ -47,6 +48,7 @@ class Importer:
         self.b, self.graph = b, graph
         self.state = State(load)
         self.function_body = functools.cache(self._function_body)
+        self.loop_memory = LoopMemory()
         self._scopes = [_Scope()]
         self._depth = 0
         self._steps_left = 100_000 + 50 * graph.node_count

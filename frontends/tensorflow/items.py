@@ -58,6 +58,18 @@ class Table(Variable):
         return self.node.op.startswith("Mutable")
 
 
+@attrs.frozen
+class ArrayHandle(Variable):
+    """The handle of a TensorArray, which is a resource whose value is a `TensorList`."""
+
+    instance: object = attrs.Factory(object)
+    """Each run of the node makes another array."""
+
+    @property
+    def is_resource(self) -> bool:
+        return True
+
+
 @attrs.frozen(eq=False)
 class Entries:
     """Distinct keys, and a row of `values` for each."""

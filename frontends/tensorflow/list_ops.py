@@ -1,7 +1,7 @@
 """The TensorList and TensorArray ops.
 
-A TensorArray's handle says nothing. Its `flow` output, which TensorFlow threads through every write only to order
-them, stands for the contents.
+A TensorList is a value. A TensorArray is a variable that holds one, so a read sees every write that any edge puts
+before it. Its `flow`, which TensorFlow threads through the writes only to order them, is one more copy of the handle.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from irc.frontends.sizes import as_size
 from irc.frontends.tensorflow import lists
 from irc.frontends.tensorflow.graph import GraphNode
 from irc.frontends.tensorflow.importer import GRAPH_OPS, Importer
-from irc.frontends.tensorflow.items import BlockedError, Item, Missing
+from irc.frontends.tensorflow.items import ArrayHandle, BlockedError, Item, Missing
 from irc.frontends.tensorflow.lists import Form, TensorList
 from irc.ir import DType, Value, ops
 from irc.ir.types import PartialShape
@@ -131,39 +131,52 @@ def split(importer: Importer, node: GraphNode, x: Item, shape: Item, sizes: Item
 @GRAPH_OPS.register("TensorArrayV3")
 def array(importer: Importer, node: GraphNode, count: Item) -> Sequence[Item]:
     blank = _blank(importer, node.dtype("dtype"), importer.tensor(count), node.shape("element_shape"))
-    return [attrs.evolve(blank, grows=node.flag("dynamic_size", False))] * 2
+    handle = ArrayHandle(importer.source_name(node), node)
+    importer.state.create(handle, attrs.evolve(blank, grows=node.flag("dynamic_size", False)))
+    return handle, handle
+
+
+def _write(importer: Importer, handle: Item, items: TensorList) -> Item:
+    if not isinstance(handle, ArrayHandle):
+        raise Unsupported("on a handle that is no TensorArray")
+    importer.state.assigned[handle] = items
+    return handle
 
 
 @GRAPH_OPS.register("TensorArraySizeV3")
 def array_size(importer: Importer, node: GraphNode, handle: Item, flow: Item) -> Value:
-    return length(importer, node, flow)
+    return length(importer, node, importer.read(handle))
 
 
 @GRAPH_OPS.register("TensorArrayReadV3")
 def array_read(importer: Importer, node: GraphNode, handle: Item, index: Item, flow: Item) -> Value:
-    return get_item(importer, node, flow, index)
+    return get_item(importer, node, importer.read(handle), index)
 
 
 @GRAPH_OPS.register("TensorArrayWriteV3")
-def array_write(importer: Importer, node: GraphNode, handle: Item, index: Item, x: Item, flow: Item) -> TensorList:
-    return lists.put(importer.b, _list(flow), importer.tensor(index), importer.tensor(x))
+def array_write(importer: Importer, node: GraphNode, handle: Item, index: Item, x: Item, flow: Item) -> Item:
+    items = _list(importer.read(handle))
+    return _write(importer, handle, lists.put(importer.b, items, importer.tensor(index), importer.tensor(x)))
 
 
 @GRAPH_OPS.register("TensorArrayGatherV3")
 def array_gather(importer: Importer, node: GraphNode, handle: Item, indices: Item, flow: Item) -> Value:
-    return lists.gather(importer.b, _list(flow, node.shape("element_shape")), importer.tensor(indices))
+    items = _list(importer.read(handle), node.shape("element_shape"))
+    return lists.gather(importer.b, items, importer.tensor(indices))
 
 
 @GRAPH_OPS.register("TensorArrayScatterV3")
-def array_scatter(importer: Importer, node: GraphNode, handle: Item, indices: Item, x: Item, flow: Item) -> TensorList:
-    return lists.scatter(importer.b, _list(flow), importer.tensor(indices), importer.tensor(x))
+def array_scatter(importer: Importer, node: GraphNode, handle: Item, indices: Item, x: Item, flow: Item) -> Item:
+    items = _list(importer.read(handle))
+    return _write(importer, handle, lists.scatter(importer.b, items, importer.tensor(indices), importer.tensor(x)))
 
 
 @GRAPH_OPS.register("TensorArrayConcatV3")
 def array_concat(importer: Importer, node: GraphNode, handle: Item, flow: Item) -> Sequence[Value]:
-    return concat(importer, node, flow)
+    return concat(importer, node, importer.read(handle))
 
 
 @GRAPH_OPS.register("TensorArraySplitV3")
-def array_split(importer: Importer, node: GraphNode, handle: Item, x: Item, sizes: Item, flow: Item) -> TensorList:
-    return attrs.evolve(split(importer, node, x, handle, sizes), grows=_list(flow).grows)
+def array_split(importer: Importer, node: GraphNode, handle: Item, x: Item, sizes: Item, flow: Item) -> Item:
+    grows = _list(importer.read(handle)).grows
+    return _write(importer, handle, attrs.evolve(split(importer, node, x, handle, sizes), grows=grows))

@@ -10,9 +10,9 @@ import attrs
 from irc.frontends.tensorflow import lists
 from irc.frontends.tensorflow.graph import GraphNode
 from irc.frontends.tensorflow.importer import Importer
-from irc.frontends.tensorflow.items import Entries, Item, Missing, Variable, missing_among
+from irc.frontends.tensorflow.items import ArrayHandle, Entries, Item, Missing, Variable, missing_among
 from irc.frontends.tensorflow.lists import Form, TensorList
-from irc.ir import Block, Builder, DType, Gap, InferenceError, Type, Value, ops, types
+from irc.ir import Block, DType, Gap, InferenceError, Type, Value, ops, types
 from irc.runtime.folding import known_array
 
 Carried: TypeAlias = Value | TensorList
@@ -28,8 +28,9 @@ def _stored_in(item: Carried, storage: Value) -> Carried:
     return attrs.evolve(item, storage=storage) if isinstance(item, TensorList) else storage
 
 
-def _visible(b: Builder, items: Iterable[Item]) -> list[Value]:
-    return [*b.module.body.arguments, *(_storage(item) for item in items if isinstance(item, Carried))]
+def _visible(importer: Importer, items: Iterable[Item]) -> list[Value]:
+    items = (importer.read(item) if isinstance(item, ArrayHandle) else item for item in items)
+    return [*importer.b.module.body.arguments, *(_storage(item) for item in items if isinstance(item, Carried))]
 
 
 def _truth(importer: Importer, node: GraphNode, item: Item) -> Value | Missing:
@@ -105,9 +106,9 @@ def emit_if(
         if isinstance(left, TensorList) and isinstance(right, TensorList):
             while left.form != right.form:
                 with b.inside(left_block):
-                    left = lists.promote(b, left, right, _visible(b, outer))
+                    left = lists.promote(b, left, right, _visible(importer, outer))
                 with b.inside(right_block):
-                    right = lists.promote(b, right, left, _visible(b, outer))
+                    right = lists.promote(b, right, left, _visible(importer, outer))
         if isinstance(condition, Missing):
             outcome[slot] = Missing(None, missing_among([condition, left, right]))
         elif left is right or (isinstance(left, Variable) and left == right):
@@ -138,13 +139,22 @@ def emit_while(
 ) -> list[Item]:
     """The state at the `unchanged` positions is read from outside the loop, so that constants stay constants."""
     first: dict[Slot, Item] = {slot: importer.snapshot(item) for slot, item in enumerate(state)}
-    loop = _Loop(importer, node, first, len(state), _visible(importer.b, [*state, *outer]))
+    loop = _Loop(importer, node, dict(first), len(state), _visible(importer, [*state, *outer]))
     for slot, item in first.items():
         if slot not in unchanged:
             loop.carry(slot, item)
-    while not (step := loop.try_body(body)):
-        pass
+            if isinstance(item, ArrayHandle):  # its flow changes, so the body writes it
+                loop.carry(item, importer.read(item))
+    with importer.loop_memory.recall(id(node), *(types.outline(value.type) for value in loop.visible)) as lessons:
+        loop.apply(lessons)
+        while not (step := loop.try_body(body)):
+            pass
+        lessons[:] = loop.lessons()
     return _finish(importer, loop.emit(test, step))
+
+
+Lesson: TypeAlias = tuple[Slot, Carried, Type]
+"""What a slot came to start from, and its type in the loop."""
 
 
 @attrs.define
@@ -169,6 +179,30 @@ class _Loop:
             self.carried[slot], self.slot_types[slot] = item, _storage(item).type
         elif slot in self.carried:
             del self.carried[slot], self.slot_types[slot]
+
+    def _lasting_slots(self) -> dict[Slot, Slot]:
+        """Each carried slot by a name that the next lowering shares. An array, made anew, goes by its flow's."""
+        flows = {slot: item for slot, item in self.first.items() if isinstance(item, ArrayHandle)}
+        return {slot: slot for slot in self.carried if not isinstance(slot, ArrayHandle)} | flows
+
+    def lessons(self) -> list[Lesson]:
+        slots = self._lasting_slots().items()
+        return [(name, self.carried[slot], self.slot_types[slot]) for name, slot in slots if slot in self.carried]
+
+    def apply(self, lessons: Sequence[Lesson]) -> None:
+        """Make at once the revisions that an earlier lowering of this loop found out one by one."""
+        b = self.importer.b
+        self._add_variables({slot: item for slot, item, _ in lessons})
+        slots = self._lasting_slots()
+        for name, example, type_ in lessons:
+            if (slot := slots.get(name)) is None or (first := self.carried.get(slot)) is None:
+                continue
+            if isinstance(first, TensorList) and isinstance(example, TensorList):
+                promoted = lists.promote(b, first, example, self.visible)
+                if promoted.form is not example.form:
+                    continue  # its sizes were those of the earlier lowering alone
+                self.carry(slot, promoted)
+            self.slot_types[slot] = types.widen_like(self.slot_types[slot], type_)
 
     def _with_storage(self, values: Iterable[Value]) -> dict[Slot, Item]:
         pairs = zip(self.carried.items(), values, strict=True)

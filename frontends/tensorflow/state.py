@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import attrs
 
-from irc.frontends.tensorflow.items import Item, Variable
+from irc.frontends.tensorflow.items import ArrayHandle, Item, Variable
 
 
 @attrs.define
@@ -18,6 +18,12 @@ class State:
     initial: dict[Variable, Item] = attrs.Factory(dict)
     """The variables that were read before any assignment."""
     assigned: dict[Variable, Item] = attrs.Factory(dict)
+    _arrays: list[ArrayHandle] = attrs.field(factory=list, init=False)
+
+    def create(self, handle: ArrayHandle, item: Item) -> None:
+        """Make a variable that lasts until the end of the region that is being lowered."""
+        self._arrays.append(handle)
+        self.assigned[handle] = item
 
     def read(self, variable: Variable) -> Item:
         if variable in self.assigned:
@@ -29,8 +35,11 @@ class State:
     def run_aside(self, run: Callable[[], list[Item]]) -> tuple[list[Item], dict[Variable, Item]]:
         """The results of code that may not run, and the assignments that it makes, which are undone."""
         before, self.assigned = self.assigned, dict(self.assigned)
+        outer_count = len(self._arrays)
         results = run()
         after, self.assigned = self.assigned, before
+        while len(self._arrays) > outer_count:
+            del after[self._arrays.pop()]
         return results, {variable: item for variable, item in after.items() if item is not before.get(variable)}
 
     def changed(self) -> list[Variable]:

@@ -9,6 +9,7 @@ from irc.frontends.tensorflow.graph import GraphNode
 from irc.frontends.tensorflow.importer import GRAPH_OPS, Importer
 from irc.frontends.tensorflow.items import Asset, Item, Variable
 from irc.frontends.tensorflow.lowering import LOWERINGS
+from irc.frontends.tensorflow.ops.indexing import scatter_into
 from irc.ir import Value, ops
 
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
@@ -94,4 +95,4 @@ def scatter(importer: Importer, node: GraphNode, target: Item, indices: Item, up
     if kind.endswith("Sub"):
         values = b.sub(0, values)
     op = ops.ScatterND(_SCATTER_REDUCTIONS[kind.removeprefix("Nd")])
-    return _store(importer, target, b.emit(op, x, where, values))
+    return _store(importer, target, scatter_into(b, node, op, x, where, values))

@@ -71,6 +71,7 @@ class DynamicQuantize(Op):
     """Quantises float32 to uint8 over its own range, widened to hold 0. Gives the codes, scale and zero point.
 
     The scale is `(max - min) / 255`, or 1 where all is zero; the zero point is `round(-min / scale)`.
+    A NaN has no part in the range, and its code is 0.
     """
 
     def infer(self, x: Value) -> list[TensorType]:

@@ -83,12 +83,12 @@ class ArgReduce(Op):
 
 @define_op("argmax")
 class ArgMax(ArgReduce):
-    """The index of the maximum."""
+    """The index of the maximum. NaN counts as minus infinity."""
 
 
 @define_op("argmin")
 class ArgMin(ArgReduce):
-    """The index of the minimum."""
+    """The index of the minimum. NaN counts as infinity."""
 
 
 @base_record()

@@ -48,6 +48,11 @@ class Erf(Unary):
     """The error function."""
 
 
+@define_op("erfc")
+class Erfc(Unary):
+    """`1 - erf(x)`, accurate however small it gets."""
+
+
 @define_op("sin")
 class Sin(Unary):
     """The sine."""

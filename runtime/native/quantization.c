@@ -31,12 +31,12 @@ INLINE bytes encode(vec x, float zero_point) {
 EXPORT void quantize_dynamically(const Quantization *record) {
     const Quantization q = *record;
     vec lows = {0}, highs = {0};
-    ivec unordered = {0};
     for (isize at = 0; at < q.count; at += LANES) {
         vec x = load_first(q.x + at, q.count - at);
-        lows = at_most(lows, x), highs = at_least(highs, x), unordered |= x != x;
+        x = choose(x != x, splat(0), x);
+        lows = at_most(lows, x), highs = at_least(highs, x);
     }
-    float low = -peak_of_lanes(-lows), high = maximum_of_lanes(choose(unordered, splat(NAN), highs));
+    float low = -peak_of_lanes(-lows), high = maximum_of_lanes(highs);
     float scale = (high - low) / 255;
     *q.scale = scale = scale == 0 ? 1 : scale;
     float zero_point = *q.zero_point = encode(splat(-low / scale), 0)[0];

@@ -61,6 +61,9 @@ def dequantize(x: Array, scale: Array, zero_point: Array | None = None, *, axis:
 @kernel(ops.DynamicQuantize)
 def dynamic_quantize(x: Array) -> tuple[Array, Array, Array]:
     low, high = x.min(initial=0), x.max(initial=0)
+    if np.isnan(low):
+        codes, scale, zero_point = dynamic_quantize(np.where(np.isnan(x), np.float32(0), x))
+        return np.where(np.isnan(x), np.uint8(0), codes), scale, zero_point
     scale = np.asarray((high - low) / np.float32(255) or 1, np.float32)
     zero_point = np.asarray(np.rint(-low / scale).clip(0, 255), np.uint8)
     return quantize(x, scale, zero_point, axis=0, block=0, dtype="uint8", saturate=True), scale, zero_point

@@ -44,7 +44,11 @@ def reduce_min(x: Array, *, axes: tuple[int, ...], keepdims: bool) -> Array:
 def arg_extreme(find: Callable[..., Array], x: Array, axis: int, keepdims: bool, last: bool) -> Array:
     if last:
         return x.shape[axis] - 1 - arg_extreme(find, np.flip(x, axis), axis, keepdims, False)
-    return find(x, axis, keepdims=keepdims).astype(np.int64, copy=False)
+    places = find(x, axis, keepdims=True)
+    # NumPy stops at the first NaN, so what it picks tells whether there is any.
+    if x.dtype.kind == "f" and np.isnan(np.take_along_axis(x, places, axis)).any():
+        places = find(np.where(np.isnan(x), -np.inf if find is np.argmax else np.inf, x), axis, keepdims=True)
+    return (places if keepdims else places.squeeze(axis)).astype(np.int64, copy=False)
 
 
 @kernel(ops.ArgMax)

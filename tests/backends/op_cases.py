@@ -19,7 +19,7 @@ SPECIAL = [0.0, -0.0, 1.5, -2.5, 0.5, np.inf, -np.inf, np.nan]
 
 def _unary():
     everywhere = [
-        *("neg", "abs", "sign", "exp", "expm1", "erf", "floor", "ceil", "round", "sin", "cos", "atan", "sinh"),
+        *("neg", "abs", "sign", "exp", "expm1", "erf", "erfc", "floor", "ceil", "round", "sin", "cos", "atan", "sinh"),
         *("cosh", "tanh", "asinh", "relu", "sigmoid", "silu", "hard_swish", "softplus", "gelu", "elu", "identity"),
         *("gelu approximate=true", "elu alpha=0.3", "leaky_relu alpha=0.1", "leaky_relu alpha=1.5"),
         *("hard_sigmoid alpha=0.2, beta=0.4", "clip low=0, high=6", "clip low=-1, high=1", "clip low=-0.5, high=0.3"),

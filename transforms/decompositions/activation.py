@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 
-from irc.ir import Builder, Node, Value, ops
+from irc.ir import Builder, DType, Node, Value, ops
+from irc.runtime.reference.elementwise import ERFC_DOUBLE, ERFC_SINGLE
 from irc.transforms.decompositions.registry import decomposition
 
 
@@ -77,3 +78,18 @@ def gelu(node: Node[ops.Gelu], b: Builder) -> Value:
     else:
         gate = b.emit(ops.Erf(), b.div(x, math.sqrt(2)))
     return b.mul(b.mul(x, b.add(gate, 1)), 0.5)
+
+
+@decomposition(ops.Erfc)
+def erfc(node: Node[ops.Erfc], b: Builder) -> Value:
+    """erfc(x) = t * exp(p(2 * t - 1) - x * x), for t = 2 / (2 + x) and a polynomial p; and erfc(-x) = 2 - erfc(x)"""
+    dtype = node.result.dtype
+    x = b.cast(node.operands[0], DType.FLOAT64 if dtype == DType.FLOAT64 else DType.FLOAT32)
+    t = b.div(2, b.add(b.emit(ops.Abs(), x), 2))
+    centred = b.sub(b.mul(t, 2), 1)
+    first, *rest = ERFC_DOUBLE if dtype == DType.FLOAT64 else ERFC_SINGLE
+    series = b.const(first, x.dtype)
+    for coefficient in rest:
+        series = b.add(b.mul(centred, series), coefficient)
+    tail = b.mul(t, b.emit(ops.Exp(), b.sub(series, b.mul(x, x))))
+    return b.cast(b.where(b.emit(ops.Less(), x, 0), b.sub(2, tail), tail), dtype)

@@ -61,12 +61,13 @@ def dequantize(node: Node[ops.Dequantize], b: Builder) -> Value:
 def dynamic_quantize(node: Node[ops.DynamicQuantize], b: Builder) -> list[Value]:
     """dynamic_quantize(x) = quantize(x, (max - min) / 255, round(-min / scale))"""
     (x,) = node.operands
-    axes = tuple(range(x.rank))
-    low = b.emit(ops.Min(), b.emit(ops.ReduceMin(axes), x), 0)
-    step = b.div(b.sub(b.emit(ops.Max(), b.emit(ops.ReduceMax(axes), x), 0), low), 255)
+    axes, is_nan = tuple(range(x.rank)), b.emit(ops.IsNan(), x)
+    numbers = b.where(is_nan, 0, x)
+    low = b.emit(ops.Min(), b.emit(ops.ReduceMin(axes), numbers), 0)
+    step = b.div(b.sub(b.emit(ops.Max(), b.emit(ops.ReduceMax(axes), numbers), 0), low), 255)
     scale = b.where(b.emit(ops.Equal(), step, 0), 1, step)
     zero_point = b.emit(ops.Quantize(DType.UINT8), b.emit(ops.Neg(), low), scale)
-    return [b.emit(ops.Quantize(DType.UINT8), x, scale, zero_point), scale, zero_point]
+    return [b.emit(ops.Quantize(DType.UINT8), b.where(is_nan, low, x), scale, zero_point), scale, zero_point]
 
 
 def _centred(b: Builder, codes: Value, zero_points: list[Value], dtype: DType) -> Value:

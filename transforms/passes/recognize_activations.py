@@ -13,7 +13,7 @@ from irc.transforms.base import Numerics, define_pass
 from irc.transforms.match import broadcasts_into, is_private, uniform_value, with_constant
 from irc.transforms.triggered import TriggeredPass
 
-_GATES = (ops.Sigmoid, ops.Erf, ops.Tanh, ops.HardSigmoid, ops.Clip)
+_GATES = (ops.Sigmoid, ops.Erf, ops.Erfc, ops.Tanh, ops.HardSigmoid, ops.Clip)
 _KINKS = (ops.Relu, ops.Abs, ops.Clip)
 _TANH_SLOPE = math.sqrt(2 / math.pi)
 
@@ -47,8 +47,10 @@ def _gated_forms(gate: Node[Op], x: Value) -> Iterator[tuple[Op, Polynomial, Pol
         case ops.Sigmoid():
             yield ops.Silu(), {line: 1}, {gated: 1}
         case ops.Erf():
-            for sign in (1, -1):  # Keras writes 1 - erf(-z)
+            for sign in (1, -1):  # erfc(-z) is exported as 1 - erf(-z)
                 yield ops.Gelu(), {line: sign / math.sqrt(2)}, {line: 0.5, gated: sign / 2}
+        case ops.Erfc():
+            yield ops.Gelu(), {line: -1 / math.sqrt(2)}, {gated: 0.5}
         case ops.Tanh():
             cubic = {line: _TANH_SLOPE, term(x, x, x): _TANH_SLOPE * 0.044715}
             yield ops.Gelu(approximate=True), cubic, {line: 0.5, gated: 0.5}

@@ -9,7 +9,7 @@ from irc.frontends.lowering import Unsupported, normalise_axis
 from irc.frontends.onnx.lowering import Fork, SourceNode
 from irc.frontends.onnx.ops.common import moves_data, scalar
 from irc.frontends.sizes import size_of, sizes_of
-from irc.ir import Builder, DType, InferenceError, ModelError, TensorType, Value, checks, ops
+from irc.ir import Builder, DType, InferenceError, ModelError, Node, Op, SequenceType, Value, checks, dims, ops
 from irc.runtime.folding import known_array
 
 
@@ -85,14 +85,7 @@ def _iterate(
     b: Builder, limit: Value | None, condition: Value, state: Sequence[Value], step: Callable[..., list[Value]]
 ) -> list[Value]:
     """The last state, then the stacked extras, where `step(index, true, *state)` gives `[proceed, *state, *extras]`."""
-    kept = len(state)
-    # A trial tells what the extras are.
-    trial = b.region(
-        lambda index, *carried: step(index, b.const(True), *carried),
-        [TensorType(DType.INT64, ()), *(value.type for value in state)],
-    )
-    dtypes = [extra.dtype for extra in trial.results[1 + kept :]]
-    trial.clear()
+    extras: list[Value] = []
     always_proceeds = False
 
     def test(index: Value, proceed: Value, *_: Value) -> Value:
@@ -100,16 +93,46 @@ def _iterate(
 
     def body(index: Value, _: Value, *carried: Value) -> list[Value]:
         nonlocal always_proceeds
-        proceed, *results = step(index, b.const(True), *carried[:kept])
+        proceed, *results = step(index, b.const(True), *carried)
         always_proceeds = bool(known_array(proceed))
-        collected = zip(carried[kept:], results[kept:], strict=True)
-        return [b.add(index, 1), proceed, *results[:kept], *(b.emit(ops.SequenceInsert(), *pair) for pair in collected)]
+        extras[:] = results[len(state) :]
+        return [b.add(index, 1), proceed, *results[: len(state)]]
 
-    empty = [b.emit(ops.SequenceEmpty(dtype)) for dtype in dtypes]
-    count, _, *results = b.while_([b.const(0, DType.INT64), condition, *state, *empty], test, body)
+    count, _, *results = b.while_([b.const(0, DType.INT64), condition, *state], test, body)
+    assert count.node  # no builder folds a loop
+    sequences = _collect(b, count.node, extras)
     if limit and always_proceeds and known_array(condition):
         count = b.emit(ops.Max(), limit, 0)
-    return results[:kept] + [_stack(b, sequence, count) for sequence in results[kept:]]
+    return results + [_stack(b, sequence, count) for sequence in sequences]
+
+
+def _collect(b: Builder, loop: Node[Op], elements: Sequence[Value]) -> list[Value]:
+    """Give a finished loop more state: for each of these values of its body, the sequence of all that it takes.
+
+    Their types are known only once the body is built, and building it again would double the work at each level.
+    """
+    if not elements:
+        return []
+    test, body = loop.regions
+    outer_symbols = {name for value in loop.reads() for name in _symbols_in(value)}
+    sequences = []
+    for element in elements:
+        sizes = [size if dims.symbols(size) <= outer_symbols else None for size in element.shape]
+        type_ = SequenceType(element.dtype, sizes)
+        with b.before(loop):
+            loop.set_operands([*loop.operands, b.emit(ops.SequenceEmpty(element.dtype))])
+        test.arguments.append(Value(type_))
+        body.arguments.append(Value(type_))
+        with b.inside(body):
+            body.results = [*body.results, b.emit(ops.SequenceInsert(), body.arguments[-1], element)]
+        sequences.append(Value(type_, loop))
+    loop.results += tuple(sequences)
+    return sequences
+
+
+def _symbols_in(value: Value) -> set[str]:
+    contents = () if value.contents is None else value.contents.flat
+    return {name for size in (*(value.type.shape or ()), *contents) for name in dims.symbols(size)}
 
 
 def _stack(b: Builder, sequence: Value, count: Value) -> Value:

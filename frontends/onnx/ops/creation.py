@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from irc.frontends.compositions import affine, draw_classes, filled
@@ -34,7 +36,29 @@ def constant_of_shape(b: Builder, node: SourceNode) -> Value:
 
 @LOWERINGS.register("Range")
 def range_(b: Builder, node: SourceNode) -> Value:
-    return b.emit(ops.Range(), *(scalar(b, bound) for bound in node.operands))
+    """ONNX counts the elements in float64, and the IR in their own dtype: 0 to 1 by a float32 0.01 has 101, not 100."""
+    dtype, bounds = node.input().dtype, [scalar(b, bound) for bound in node.operands]
+    if not dtype.is_float or dtype == DType.FLOAT64:
+        return b.emit(ops.Range(), *bounds)
+    start, stop, step = (b.cast(bound, DType.FLOAT32) for bound in bounds)
+    step_is_power_of_two = step.const is not None and abs(math.frexp(step.const)[0]) == 0.5
+    if all(map(_is_whole, (start, stop, step))) or (start.const == 0 and step_is_power_of_two):
+        # Nothing rounds, so targets without float64 can do without it.
+        return b.cast(b.emit(ops.Range(), start, stop, step), dtype)
+    first, last, stride = (b.cast(bound, DType.FLOAT64) for bound in bounds)
+    checks.require(stride.const != 0, "the step must not be zero")
+    count = b.cast(b.emit(ops.Ceil(), b.div(b.sub(last, first), stride)), DType.INT64)
+    return b.cast(b.add(start, b.mul(b.cast(positions(b, count), DType.FLOAT32), step)), dtype)
+
+
+def _is_whole(x: Value, depth: int = 4) -> bool:
+    """Whether the last few ops that compute a float show that it is a whole number."""
+    if x.const is not None:
+        return bool(np.all(x.const % 1 == 0))
+    if not x.dtype.is_float or x.producer(ops.Floor, ops.Ceil, ops.Round):
+        return True
+    node = x.producer(ops.Cast, ops.Reshape, ops.Squeeze, ops.Unsqueeze, ops.Neg, ops.Add, ops.Sub, ops.Mul)
+    return node is not None and depth > 0 and all(_is_whole(operand, depth - 1) for operand in node.operands)
 
 
 @moves_data("EyeLike")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import math
 
+import numpy as np
+
 from irc.frontends.compositions import filled
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import at_least_float32, moves_data, scalar
@@ -51,8 +53,30 @@ def mod(b: Builder, node: SourceNode) -> Value:
 @LOWERINGS.register("Pow")
 def power(b: Builder, node: SourceNode) -> Value:
     x, exponent = node.input(0), node.input(1)
-    base = at_least_float32(b, x) if x.dtype.is_integer and exponent.dtype.is_float else x
-    return b.cast(b.emit(ops.Pow(), base, b.cast(exponent, base.dtype)), x.dtype)
+    if x.dtype.is_integer and exponent.dtype.is_float:
+        base = b.cast(x, DType.FLOAT64)
+    elif _fits(exponent, x.dtype):
+        base = x
+    else:
+        base = b.cast(x, DType.INT64) if x.dtype.is_integer else at_least_float32(b, x)
+
+    def raised(power: Value) -> Value:
+        return b.emit(ops.Pow(), base, b.cast(power, base.dtype))
+
+    if not base.dtype.is_float or _fits(exponent, base.dtype):
+        return b.cast(raised(exponent), x.dtype)
+    # Rounding would make a large odd exponent even, and lose the sign. An even one stays even.
+    rest = b.emit(ops.Rem(), exponent, 2)
+    return b.cast(b.mul(raised(b.sub(exponent, rest)), raised(rest)), x.dtype)
+
+
+def _fits(exponent: Value, dtype: DType) -> bool:
+    """Whether `dtype` can hold the exponent, at worst rounding a fraction as float32 does."""
+    if np.can_cast(exponent.dtype.numpy, dtype.numpy) or (array := exponent.const) is None:
+        return np.can_cast(exponent.dtype.numpy, dtype.numpy)
+    with np.errstate(over="ignore"):
+        is_kept = array.astype(dtype.numpy) == array
+    return bool((is_kept | ((dtype == DType.FLOAT32) & (np.abs(array) < 2**23))).all())
 
 
 @LOWERINGS.register("BitShift")
@@ -85,20 +109,22 @@ def is_inf(b: Builder, node: SourceNode) -> Value:
     return b.emit(ops.Equal(), x, math.inf if positive else -math.inf)
 
 
-@LOWERINGS.register("Clip")
+@moves_data("Clip")
 def clip(b: Builder, node: SourceNode) -> Value:
-    x = node.input()
-    low, high = (
-        b.const(node[name], x.dtype) if name in node.attributes else node.optional(index)
-        for name, index in (("min", 1), ("max", 2))
-    )
-    if x.dtype.is_float and all(bound is None or bound.const is not None for bound in (low, high)):
-        first = low.const.item() if low and low.const is not None else -math.inf
-        last = high.const.item() if high and high.const is not None else math.inf
-        if first <= last:
-            return b.emit(ops.Clip(first, last), x)
-    x = b.emit(ops.Max(), x, scalar(b, low)) if low else x
-    return b.emit(ops.Min(), x, scalar(b, high)) if high else x
+    """An absent bound is the dtype's last finite number, so infinities do not pass."""
+    dtype, x = node.input().dtype, _computable(b, node.input())
+
+    def bound(name: str, index: int, limit: float) -> Value | None:
+        if given := node.optional(index):
+            return b.cast(scalar(b, given), x.dtype)
+        return b.const(node.get(name, limit), x.dtype) if dtype.is_float or name in node.attributes else None
+
+    low, high = bound("min", 1, dtype.limits[0]), bound("max", 2, dtype.limits[1])
+    first, last = (math.nan if end is None or end.const is None else end.const.item() for end in (low, high))
+    if dtype.is_float and first <= last:
+        return b.cast(b.emit(ops.Clip(first, last), x), dtype)
+    x = b.emit(ops.Max(), x, low) if low else x
+    return b.cast(b.emit(ops.Min(), x, high) if high else x, dtype)
 
 
 @LOWERINGS.register("LeakyRelu")

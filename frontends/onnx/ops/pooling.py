@@ -13,7 +13,7 @@ from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import at_least_float32
 from irc.frontends.onnx.ops.windows import window_attributes
 from irc.frontends.sizes import positions, size_of
-from irc.ir import Builder, Value, ops
+from irc.ir import Builder, Value, dims, ops
 
 PoolT = TypeVar("PoolT", bound=ops.Pool)
 
@@ -51,9 +51,11 @@ def average_pool(b: Builder, node: SourceNode) -> Value:
 def max_pool(b: Builder, node: SourceNode) -> list[Value]:
     x, op = node.input(), _pool_op(ops.MaxPool, node)
     peaks = b.emit(op, x)
+    may_be_empty = _may_miss_the_input(op, x)
+    shown = b.emit(ops.Max(), peaks, x.dtype.limits[0]) if may_be_empty and x.dtype.is_float else peaks
     if not node.wants(1):
-        return [peaks]
-    indices = _peak_indices(b, op, x, peaks)
+        return [shown]
+    indices = places = _peak_indices(b, op, x, peaks)
     if node.get("storage_order"):
         row_major, indices = indices, b.const(np.int64(0))
         for axis in range(2, x.rank):
@@ -61,7 +63,17 @@ def max_pool(b: Builder, node: SourceNode) -> list[Value]:
             coordinate = b.emit(ops.Mod(), outer, size_of(b, x, axis))
             indices = b.add(indices, b.mul(coordinate, size_of(b, x, *range(2, axis))))
     planes = b.reshape(positions(b, size_of(b, x, 0, 1)), [b.size(x, 0), b.size(x, 1), *[1] * (x.rank - 2)])
-    return [peaks, b.add(indices, b.mul(planes, size_of(b, x, *range(2, x.rank))))]
+    indices = b.add(indices, b.mul(planes, size_of(b, x, *range(2, x.rank))))
+    return [shown, b.where(b.emit(ops.Equal(), places, ops.END), -1, indices) if may_be_empty else indices]
+
+
+def _may_miss_the_input(op: ops.MaxPool, x: Value) -> bool:
+    """Whether a window can have all its taps in the padding. It then gives the lowest finite number, at index -1."""
+    for axis, (size, dilation) in enumerate(zip(x.shape[2:], op.dilations, strict=True)):
+        is_padded = isinstance(op.pads, str) or any(op.pads[axis])
+        if is_padded and dilation > 1 and not dims.at_most(dilation, size):
+            return True
+    return False
 
 
 def _peak_indices(b: Builder, op: ops.MaxPool, x: Value, peaks: Value) -> Value:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import Fork, SourceNode
 from irc.frontends.onnx.ops.common import as_matrix, moves_data, natural_axes, scalar, size_vector
 from irc.frontends.sizes import elements, size_of
-from irc.ir import Builder, DType, InferenceError, Value, checks, dims, ops
+from irc.ir import Builder, Dim, DType, InferenceError, Value, checks, dims, ops
 
 
 @moves_data("Identity")
@@ -32,22 +34,45 @@ def size(b: Builder, node: SourceNode) -> Value:
 def reshape(b: Builder, node: SourceNode) -> Value:
     x, target = node.input(0), size_vector(node.input(1))
     known = checks.sizes_in(target, "the shape")
-    # A 0 copies the input's size. A size computed from other sizes is taken at its word, so that it stays symbolic.
-    copying = [axis for axis, size in enumerate(known[: x.rank]) if size in (0, None)]
-    if copying and not node.get("allowzero"):
-        sizes = elements(b, target, "the shape")
-        for axis in copying:
-            own, given = b.size(x, axis), sizes[axis]
-            sizes[axis] = own if isinstance(given, int) else b.where(b.emit(ops.Equal(), given, 0), own, given)
-        target = b.sizes(sizes)
-    if -1 in known and x.static_shape is None:
-        # A -1 is ambiguous once another size is 0, so state the size where it is static.
-        open_axis = known.index(-1)
-        if isinstance(rest := ops.Reshape().infer(x, target).shape[open_axis], int):
-            sizes = elements(b, target, "the shape")
-            sizes[open_axis] = rest
-            target = b.sizes(sizes)
-    return b.reshape(x, target)
+    doubtful: list[int] = []
+    if not node.get("allowzero"):
+        pairs = list(enumerate(zip(known, x.shape, strict=False)))
+        target = _copying_zeros(b, x, target, [axis for axis, (size, _) in pairs if size in (0, None)])
+        # A formula is taken at its word where possible, so that it stays symbolic. If it comes to 0, copying another
+        # size for it succeeds only where a -1 takes up the emptiness.
+        doubtful = [axis for axis, (size, own) in pairs if -1 in known and _may_vanish_alone(size, own)]
+    if -1 not in known or (x.static_shape is not None and not doubtful):
+        return b.reshape(x, target)
+    # A -1 is ambiguous once another size is 0, so state the size where it is static.
+    open_axis = known.index(-1)
+    if not isinstance(rest := ops.Reshape().infer(x, target).shape[open_axis], int):
+        return b.reshape(x, _copying_zeros(b, x, target, doubtful))
+    sizes = elements(b, target, "the shape")
+    sizes[open_axis] = rest
+    for axis in doubtful:  # later layers need the static size, which the copy would cloud
+        agrees = b.emit(ops.Or(), b.emit(ops.NotEqual(), sizes[axis], 0), b.emit(ops.Equal(), size_of(b, x, axis), 0))
+        x = b.emit(ops.Guard(f"Reshape {node.name!r} has a size of 0; give such sizes with --input-shape"), x, agrees)
+    return b.reshape(x, b.sizes(sizes))
+
+
+def _copying_zeros(b: Builder, x: Value, target: Value, axes: Sequence[int]) -> Value:
+    """The target with the size of `x` for a 0 on any of these axes."""
+    if not axes:
+        return target
+    sizes = elements(b, target, "the shape")
+    for axis in axes:
+        own, given = b.size(x, axis), sizes[axis]
+        sizes[axis] = own if isinstance(given, int) else b.where(b.emit(ops.Equal(), given, 0), own, given)
+    return b.sizes(sizes)
+
+
+def _may_vanish_alone(size: Dim | None, own: Dim) -> bool:
+    """Whether `size` is a formula that can be 0 while `own` is not."""
+    if size is None or isinstance(size, int) or size == own or dims.equal(size, 0) is False:
+        return False
+    names = dims.symbols(size)
+    needs_a_zero = dims.at_most(1, dims.substitute(size, {name: dims.symbol(name) + 1 for name in names}))
+    return not needs_a_zero or any(dims.substitute(own, {name: 0}) != 0 for name in names)
 
 
 @moves_data("Flatten")

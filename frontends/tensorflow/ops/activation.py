@@ -5,6 +5,7 @@ from __future__ import annotations
 from irc.frontends.compositions import clamp
 from irc.frontends.sizes import positions
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
+from irc.frontends.tensorflow.ops.common import checked_indices
 from irc.ir import Builder, DType, Value, checks, ops
 
 _SELU_ALPHA = 1.6732632423543772
@@ -56,7 +57,7 @@ def cross_entropy(b: Builder, node: SourceNode, logits: Value, labels: Value) ->
 def sparse_cross_entropy(b: Builder, node: SourceNode, logits: Value, labels: Value) -> list[Value]:
     checks.check_rank(logits, 2, "the logits")
     checks.check_rank(labels, 1, "the labels")
-    classes = b.cast(labels, DType.INT64)
+    classes = b.cast(checked_indices(b, labels), DType.INT64)
     loss = b.emit(ops.Neg(), b.emit(ops.Gather(1, batch_dims=1), b.emit(ops.LogSoftmax(1), logits), classes))
     chosen = b.emit(ops.Equal(), b.unsqueeze(classes, [1]), positions(b, b.size(logits, 1)))
     return [loss, b.sub(b.emit(ops.Softmax(1), logits), b.cast(chosen, logits.dtype))]

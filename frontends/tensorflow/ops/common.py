@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from irc.frontends.compositions import aligned
+from irc.frontends.guards import natural
 from irc.frontends.lowering import normalise_axis, static_array
-from irc.frontends.sizes import as_size
+from irc.frontends.sizes import as_indices, as_size
 from irc.ir import Builder, DType, Value, checks, ops
 
 
@@ -23,6 +24,11 @@ def static_int(value: Value, what: str) -> int:
 
 def static_axis(value: Value, rank: int) -> int:
     return normalise_axis(static_int(value, "the axis"), rank)
+
+
+def checked_indices(b: Builder, indices: Value) -> Value:
+    """TensorFlow's indices never count from the end."""
+    return natural(b, as_indices(b, indices), "an index")
 
 
 def split(b: Builder, x: Value, axis: int, sizes: Sequence[int | Value]) -> list[Value]:

@@ -7,10 +7,11 @@ import functools
 import numpy as np
 
 from irc.frontends.compositions import clamp
+from irc.frontends.guards import divisor
 from irc.frontends.lowering import Unsupported
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
 from irc.frontends.tensorflow.ops.common import conjugate
-from irc.ir import Builder, DType, Op, Value, checks, ops
+from irc.ir import Builder, DType, InferenceError, Op, Value, checks, ops
 
 _UNARY: dict[str, Op] = {
     "Abs": ops.Abs(),
@@ -26,6 +27,7 @@ _UNARY: dict[str, Op] = {
     "Cosh": ops.Cosh(),
     "Elu": ops.Elu(),
     "Erf": ops.Erf(),
+    "Erfc": ops.Erfc(),
     "Exp": ops.Exp(),
     "Expm1": ops.Expm1(),
     "Floor": ops.Floor(),
@@ -61,8 +63,6 @@ _BINARY: dict[str, Op] = {
     "BitwiseOr": ops.Or(),
     "BitwiseXor": ops.Xor(),
     "Complex": ops.Complex(),
-    "Equal": ops.Equal(),
-    "FloorMod": ops.Mod(),
     "Greater": ops.Greater(),
     "GreaterEqual": ops.GreaterEqual(),
     "Less": ops.Less(),
@@ -71,12 +71,9 @@ _BINARY: dict[str, Op] = {
     "LogicalOr": ops.Or(),
     "Maximum": ops.Max(),
     "Minimum": ops.Min(),
-    "Mod": ops.Rem(),
     "Mul": ops.Mul(),
-    "NotEqual": ops.NotEqual(),
     "Pow": ops.Pow(),
     "Sub": ops.Sub(),
-    "TruncateMod": ops.Rem(),
 }
 
 
@@ -90,6 +87,22 @@ def binary(b: Builder, node: SourceNode, x: Value, y: Value) -> Value:
     return b.emit(_BINARY[node.op], x, y)
 
 
+@lowering("Equal", "NotEqual")
+def equal(b: Builder, node: SourceNode, x: Value, y: Value) -> Value:
+    """Python's `==` asks for one scalar verdict, not an error, on shapes that do not broadcast."""
+    if not node.flag("incompatible_shape_error", True):
+        try:
+            checks.broadcast_shapes(x.shape, y.shape)
+        except InferenceError:
+            return b.const(node.op == "NotEqual")
+    return b.emit(ops.Equal() if node.op == "Equal" else ops.NotEqual(), x, y)
+
+
+@lowering("FloorMod", "Mod", "TruncateMod")
+def remainder(b: Builder, node: SourceNode, x: Value, y: Value) -> Value:
+    return b.emit(ops.Mod() if node.op == "FloorMod" else ops.Rem(), x, divisor(b, y))
+
+
 @lowering("AddN", "AccumulateNV2")
 def add_n(b: Builder, node: SourceNode, first: Value, *rest: Value) -> Value:
     return functools.reduce(b.add, rest, first)
@@ -97,12 +110,12 @@ def add_n(b: Builder, node: SourceNode, first: Value, *rest: Value) -> Value:
 
 @lowering("Div", "RealDiv")
 def div(b: Builder, node: SourceNode, x: Value, y: Value) -> Value:
-    return b.emit(ops.TruncDiv() if x.dtype.is_integer else ops.Div(), x, y)
+    return b.emit(ops.TruncDiv() if x.dtype.is_integer else ops.Div(), x, divisor(b, y))
 
 
 @lowering("FloorDiv")
 def floor_div(b: Builder, node: SourceNode, x: Value, y: Value) -> Value:
-    return b.emit(ops.FloorDiv(), x, y) if x.dtype.is_integer else b.emit(ops.Floor(), b.div(x, y))
+    return b.emit(ops.FloorDiv(), x, divisor(b, y)) if x.dtype.is_integer else b.emit(ops.Floor(), b.div(x, y))
 
 
 @lowering("TruncateDiv")
@@ -151,11 +164,6 @@ def squared_difference(b: Builder, node: SourceNode, x: Value, y: Value) -> Valu
 @lowering("Round")
 def round_(b: Builder, node: SourceNode, x: Value) -> Value:
     return x if x.dtype.is_integer else b.emit(ops.Round(), x)
-
-
-@lowering("Erfc")
-def erfc(b: Builder, node: SourceNode, x: Value) -> Value:
-    return b.sub(1, b.emit(ops.Erf(), x))
 
 
 @lowering("IsFinite")
@@ -207,4 +215,7 @@ def cast(b: Builder, node: SourceNode, x: Value) -> Value:
     narrows = dtype == DType.BFLOAT16 or dtype.numpy.itemsize < x.dtype.numpy.itemsize
     if node.flag("Truncate", False) and narrows and dtype.numpy.kind in checks.INEXACT:
         raise Unsupported("truncating a float's digits in place of rounding them")
+    if x.dtype.is_float and dtype.is_integer and dtype.numpy.itemsize <= 2:
+        # TensorFlow's vector code saturates. Only the few elements that fill no vector wrap.
+        x = b.emit(ops.Clip(*dtype.limits), x if x.dtype == DType.FLOAT64 else b.cast(x, DType.FLOAT32))
     return b.cast(x, dtype)

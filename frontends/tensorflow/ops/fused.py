@@ -31,6 +31,7 @@ INPUT_RANKS.update(FusedPadConv2D={0: 4}, FusedResizeAndPadConv2D={0: 4})
 @lowering(*_PRODUCTS)
 def fused_product(b: Builder, node: SourceNode, x: Value, weights: Value, *arguments: Value) -> Value:
     """The product, then each of `fused_ops`, which take the further operands in turn."""
+    node.choice("filter_format", {"HWIO": None}, "HWIO")
     x = _PRODUCTS[node.op](b, node, x, weights)
     for name in node.texts("fused_ops", ()):
         count = _ARGUMENT_COUNTS.get(name, 0)

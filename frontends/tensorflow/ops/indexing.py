@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from irc.frontends.compositions import filled
 from irc.frontends.lowering import normalise_axis
-from irc.frontends.sizes import as_indices, element_count, positions, sizes_of
+from irc.frontends.sizes import element_count, positions, sizes_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import count_above, static_axis
+from irc.frontends.tensorflow.ops.common import checked_indices, count_above, static_axis
 from irc.ir import Builder, DType, Value, checks, ops
 
 _SCATTERS = {
@@ -26,35 +26,54 @@ def gather(b: Builder, node: SourceNode, x: Value, indices: Value, axis: Value |
     if batch_dims < 0:
         batch_dims += indices.rank
     along = static_axis(axis, x.rank) if axis else batch_dims
-    return b.emit(ops.Gather(along, batch_dims), x, as_indices(b, indices))
+    return b.emit(ops.Gather(along, batch_dims), x, checked_indices(b, indices))
 
 
 @lowering("GatherNd")
 def gather_nd(b: Builder, node: SourceNode, x: Value, indices: Value) -> Value:
-    _require_strict_indices(node)
-    return b.emit(ops.GatherND(), x, as_indices(b, indices))
+    if not _ignores_bad_indices(node):
+        return b.emit(ops.GatherND(), x, checked_indices(b, indices))
+    indices = b.cast(indices, DType.INT64)
+    is_inside = _is_inside(b, x, indices)
+    slices = b.emit(ops.GatherND(), x, b.where(b.unsqueeze(is_inside, [is_inside.rank]), indices, 0))
+    return b.where(b.unsqueeze(is_inside, range(is_inside.rank, slices.rank)), slices, 0)
 
 
-def _require_strict_indices(node: SourceNode) -> None:
-    node.choice("bad_indices_policy", dict.fromkeys(("", "DEFAULT", "ERROR")), "")
+def _ignores_bad_indices(node: SourceNode) -> bool:
+    return node.choice("bad_indices_policy", {"": False, "DEFAULT": False, "ERROR": False, "IGNORE": True}, "")
+
+
+def _is_inside(b: Builder, x: Value, indices: Value) -> Value:
+    """For each vector of int64 coordinates, whether it lies in `x`."""
+    sizes = b.slice(b.shape(x), 0, 0, b.size(indices, -1))
+    fits = b.emit(ops.And(), b.emit(ops.GreaterEqual(), indices, 0), b.emit(ops.Less(), indices, sizes))
+    return b.emit(ops.ReduceMin((indices.rank - 1,)), fits)
+
+
+def scatter_into(b: Builder, node: SourceNode, op: ops.ScatterND, x: Value, indices: Value, updates: Value) -> Value:
+    """A scatter under the node's `bad_indices_policy`."""
+    if not _ignores_bad_indices(node):
+        return b.emit(op, x, checked_indices(b, indices), updates)
+    # The new axis makes a list even of one vector of coordinates.
+    indices, updates = b.unsqueeze(b.cast(indices, DType.INT64), [0]), b.unsqueeze(updates, [0])
+    kept = b.emit(ops.NonZero(), _is_inside(b, x, indices))
+    return b.emit(op, x, b.emit(ops.GatherND(), indices, kept), b.emit(ops.GatherND(), updates, kept))
 
 
 @lowering(*_SCATTERS)
 def tensor_scatter(b: Builder, node: SourceNode, x: Value, indices: Value, updates: Value) -> Value:
-    _require_strict_indices(node)
     updates = b.emit(ops.Neg(), updates) if node.op == "TensorScatterSub" else updates
-    return b.emit(_SCATTERS[node.op], x, as_indices(b, indices), updates)
+    return scatter_into(b, node, _SCATTERS[node.op], x, indices, updates)
 
 
 @lowering("ScatterNd")
 def scatter_nd(b: Builder, node: SourceNode, indices: Value, updates: Value, sizes: Value) -> Value:
-    _require_strict_indices(node)
-    return b.emit(ops.ScatterND("add"), filled(b, sizes, 0, updates.dtype), as_indices(b, indices), updates)
+    return scatter_into(b, node, ops.ScatterND("add"), filled(b, sizes, 0, updates.dtype), indices, updates)
 
 
 @lowering("SparseToDense")
 def sparse_to_dense(b: Builder, node: SourceNode, indices: Value, sizes: Value, values: Value, default: Value) -> Value:
-    rows = b.unsqueeze(indices, range(indices.rank, 2))
+    rows = b.unsqueeze(checked_indices(b, indices), range(indices.rank, 2))
     return b.emit(ops.ScatterND(), b.expand(default, sizes), rows, b.expand(values, [b.size(rows, 0)]))
 
 
@@ -116,8 +135,11 @@ def unique(b: Builder, node: SourceNode, x: Value, axis: Value | None = None) ->
 @lowering("LowerBound", "UpperBound")
 def search_sorted(b: Builder, node: SourceNode, rows: Value, values: Value) -> Value:
     checks.check_rank(rows, 2, "the sorted inputs")
-    precedes = ops.Less() if node.op == "LowerBound" else ops.LessEqual()
-    before = b.emit(precedes, b.unsqueeze(rows, [1]), b.unsqueeze(values, [2]))
+    rows, values = b.unsqueeze(rows, [1]), b.unsqueeze(values, [2])
+    if node.op == "LowerBound":
+        before = b.emit(ops.Less(), rows, values)
+    else:  # not `<=`, since NaN has every element before it
+        before = b.emit(ops.Not(), b.emit(ops.Less(), values, rows))
     return b.emit(ops.ReduceSum((2,)), b.cast(before, node.dtype("out_type", DType.INT32)))
 
 

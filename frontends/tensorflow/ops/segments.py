@@ -7,7 +7,7 @@ import numpy as np
 from irc.frontends.compositions import filled
 from irc.frontends.sizes import as_indices, as_size, sizes_of
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import count_above
+from irc.frontends.tensorflow.ops.common import checked_indices, count_above
 from irc.ir import Builder, DType, Value, checks, ops
 
 _COMBINE = {
@@ -34,11 +34,10 @@ def _combine(b: Builder, kind: str, x: Value, ids: Value, count: Value) -> Value
 
 @lowering(*(f"UnsortedSegment{kind}" for kind in _COMBINE))
 def unsorted_segments(b: Builder, node: SourceNode, x: Value, ids: Value, count: Value) -> Value:
-    """Rows with a negative id are dropped, by way of one more segment."""
-    ids, count = b.cast(ids, DType.INT64), as_size(b, count)
-    ids = b.where(b.emit(ops.Less(), ids, 0), count, ids)
+    """Rows with a negative id are dropped, by way of one more segment before the first."""
+    ids, count = b.add(b.emit(ops.Max(), b.cast(ids, DType.INT64), -1), 1), as_size(b, count)
     kind = node.op.removeprefix("UnsortedSegment")
-    totals = b.slice(_combine(b, kind, x, ids, b.add(count, 1)), 0, 0, -1)
+    totals = b.slice(_combine(b, kind, x, ids, b.add(count, 1)), 0, 1)
     if kind in ("Max", "Min") and x.dtype.is_float:
         # These start from the last finite number, not from infinity.
         largest = float(np.finfo(x.dtype.numpy).max)
@@ -49,6 +48,7 @@ def unsorted_segments(b: Builder, node: SourceNode, x: Value, ids: Value, count:
 def _sorted_segments(b: Builder, kind: str, x: Value, ids: Value, count: Value | None) -> Value:
     """An empty segment gives 0, or 1 for a product."""
     checks.check_rank(ids, 1, "the segment ids")
+    ids = checked_indices(b, ids)
     count = count or count_above(b, ids)
     totals = _combine(b, kind if kind in _COMBINE else "Sum", x, ids, count)
     if kind in ("Sum", "Prod"):
@@ -72,4 +72,4 @@ def sparse_segments(
     b: Builder, node: SourceNode, x: Value, indices: Value, ids: Value, count: Value | None = None
 ) -> Value:
     kind = node.op.removeprefix("SparseSegment").removesuffix("WithNumSegments")
-    return _sorted_segments(b, kind, b.emit(ops.Gather(), x, indices), ids, count)
+    return _sorted_segments(b, kind, b.emit(ops.Gather(), x, checked_indices(b, indices)), ids, count)

@@ -1,10 +1,8 @@
 from itertools import product
 
 import numpy as np
-import pytest
 import tensorflow as tf
 
-from irc.ir import UnsupportedError
 from tests.frontends.tensorflow.ops.harness import (
     Const,
     Fixed,
@@ -13,7 +11,6 @@ from tests.frontends.tensorflow.ops.harness import (
     data,
     each,
     fed,
-    run_irc,
 )
 
 X = data(3, 4, 5)
@@ -65,8 +62,3 @@ CASES = [
 @each(CASES)
 def test_matches_tensorflow(case):
     check(case)
-
-
-def test_ignoring_bad_indices_is_refused():
-    with pytest.raises(UnsupportedError, match="bad_indices_policy"):
-        run_irc(*case("GatherNd", X, POINTS, bad_indices_policy="IGNORE").graph())
