@@ -15,9 +15,11 @@ class Attention(Op):
 
     `query` is `[..., queries, depth]`, `key` `[..., keys, depth]` and `value` `[..., keys, width]`; their leading
     axes broadcast. The float `mask` broadcasts to `[..., queries, keys]`. A row masked wholly by `-inf` gives NaN.
+    With `zero_nan_rows`, a row of the softmax that would be NaN is zeros instead.
     """
 
     scale: float
+    zero_nan_rows: bool = False
 
     def infer(self, query: Value, key: Value, value: Value, mask: Value | None = None) -> TensorType:
         require(min(query.rank, key.rank, value.rank) >= 2, "query, key and value need rank 2 or more")

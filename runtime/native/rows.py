@@ -54,11 +54,12 @@ def native_reduce(x: Array, *, kind: str, axes: tuple[int, ...], keepdims: bool,
 
 
 def native_attention(
-    query: Array, key: Array, value: Array, mask: Array | None = None, *, scale: float, out: Array | None = None
-) -> Array:
+    query: Array, key: Array, value: Array, mask: Array | None = None, *,
+    scale: float, zero_nan_rows: bool = False, out: Array | None = None,
+) -> Array:  # fmt: skip
     """For operands with up to four axes."""
-    if not NATIVE.library:
-        return deliver(attention(query, key, value, mask, scale=scale), out)
+    if not NATIVE.library or zero_nan_rows:
+        return deliver(attention(query, key, value, mask, scale=scale, zero_nan_rows=zero_nan_rows), out)
     (queries, depth), (keys, value_depth) = query.shape[-2:], value.shape[-2:]
     if key.shape[-2:] != (keys, depth):
         raise ValueError(f"keys of {list(key.shape)} do not suit {list(query.shape)} and {list(value.shape)}")

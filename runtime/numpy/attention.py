@@ -10,14 +10,14 @@ from irc.runtime.numpy.blocks import BLOCK, filled, spans
 from irc.runtime.numpy.order import in_order
 from irc.runtime.numpy.plans import Plan, planned
 from irc.runtime.numpy.products import expect_products, multiply
-from irc.runtime.reference.attention import attention
+from irc.runtime.reference.attention import attention, clear_nan_rows
 from irc.runtime.reference.common import Array
 
 
 @planned
 def attend_heads(
     plan: Plan, query: Array, key: Array, value: Array, mask: Array | None = None, *,
-    scale: float, any_order: bool = False, out: Array | None = None,
+    scale: float, zero_nan_rows: bool = False, any_order: bool = False, out: Array | None = None,
 ) -> Array:  # fmt: skip
     """Attention on float32 `[batch, heads, length, depth]`, a few heads or queries at a time."""
     batch, heads, queries, depth = query.shape
@@ -27,7 +27,7 @@ def attend_heads(
         out = in_order(out, (0, 2, 1, 3) if query.strides[3] == query.itemsize else (1, 3, 0, 2))
     out = plan.result(out, (batch, heads, queries, value.shape[3]))
     if not 0 < keys <= BLOCK or not out.size or key.shape[:3] != value.shape[:3] or key.shape[:2] != query.shape[:2]:
-        plan.add(lambda: np.copyto(out, attention(query, key, value, mask, scale=scale)))
+        plan.add(lambda: np.copyto(out, attention(query, key, value, mask, scale=scale, zero_nan_rows=zero_nan_rows)))
         return out
     if mask is not None:
         mask = np.broadcast_to(mask, (batch, heads, queries, keys))
@@ -49,6 +49,8 @@ def attend_heads(
         plan.add(np.subtract, rows, totals, rows)
         plan.add(np.exp, rows, rows)
         plan.add(np.dot, filled(1)[:keys], rows, totals)
+        if zero_nan_rows:
+            plan.add(clear_nan_rows, rows, totals)
         multiply(plan, scores.transpose(1, 2, 3, 0), value[index[:2]], target)
         plan.add(np.divide, target, totals.reshape(*target.shape[:3], 1), target)
     return out

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from irc.ir import InferenceError, ops
+from irc.runtime.numpy.attention import attend_heads
 from tests.runtime.families import assert_close, compute, normal
 
 
@@ -28,3 +29,17 @@ def test_no_keys_give_zeros():
 def test_the_mask_must_fit_the_scores():
     with pytest.raises(InferenceError, match="the mask"):
         compute(ops.Attention(1), normal(2, 4), normal(3, 4), normal(3, 4), normal(3, 2))
+
+
+@pytest.mark.parametrize("tuned", [False, True])
+def test_rows_that_would_be_nan_are_zeros_on_request(tuned):
+    query, key, value, mask = normal(2, 3, 5, 4), normal(2, 3, 6, 4), normal(2, 3, 6, 7), normal(5, 6)
+    expected = compute(ops.Attention(0.3), query, key, value, mask)
+    mask[1], query[0, 2, 3, 0] = -np.inf, np.nan
+    expected[:, :, 1] = expected[0, 2, 3] = 0
+    with np.errstate(invalid="ignore"):
+        if tuned:
+            result = attend_heads(query, key, value, mask, scale=0.3, zero_nan_rows=True)
+        else:
+            result = compute(ops.Attention(0.3, zero_nan_rows=True), query, key, value, mask)
+    assert_close(result, expected)

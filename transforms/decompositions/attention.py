@@ -16,4 +16,7 @@ def attention(node: Node[ops.Attention], b: Builder) -> Value:
     scores = b.emit(ops.MatMul(), query, b.transpose(key, matrix_transpose(key.rank)))
     if mask:
         scores = b.add(scores, mask[0])
-    return b.emit(ops.MatMul(), b.emit(ops.Softmax(scores.rank - 1), scores), value)
+    weights = b.emit(ops.Softmax(scores.rank - 1), scores)
+    if node.op.zero_nan_rows:
+        weights = b.where(b.emit(ops.IsNan(), weights), 0, weights)
+    return b.emit(ops.MatMul(), weights, value)

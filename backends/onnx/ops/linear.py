@@ -106,4 +106,7 @@ def attention(g: Graph, node: Node[ops.Attention]) -> Tensor:
         scores = g.add("Div", scores, g.const(1 / node.op.scale, query.dtype))
     if mask:
         scores = g.add("Add", scores, *mask)
-    return g.add("MatMul", g.add("Softmax", scores, axis=-1), value)
+    weights = g.add("Softmax", scores, axis=-1)
+    if node.op.zero_nan_rows:
+        weights = g.add("Where", g.add("IsNaN", weights), g.const(0, query.dtype), weights)
+    return g.add("MatMul", weights, value)

@@ -1,3 +1,5 @@
+import numpy as np
+
 from irc.ir import ops
 from irc.testing import check_pass
 from irc.transforms.passes.legalize import Legalize
@@ -21,3 +23,8 @@ def test_attention_is_two_products_around_a_softmax():
 
 def test_scale_mask_and_shared_heads():
     check_decomposes(ops.Attention(0.3), normal(2, 3, 5, 4), normal(2, 1, 6, 4), normal(6, 7), normal(2, 1, 1, 6))
+
+
+def test_a_row_that_sees_no_key():
+    mask = np.float32([[0, 0, -np.inf], [-np.inf] * 3])
+    check_decomposes(ops.Attention(0.3, zero_nan_rows=True), normal(2, 4), normal(3, 4), normal(3, 5), mask)
