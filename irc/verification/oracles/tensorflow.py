@@ -18,6 +18,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 from tensorflow.python.saved_model.loader_impl import parse_saved_model
 
 from irc.frontends.tensorflow.containers import checkpoint_prefix, choose_meta_graph
+from irc.frontends.tensorflow.table_ops import IMPORTS
 from irc.verification.oracles import Feeds, Source, Tap
 
 v1 = tf.compat.v1
@@ -119,7 +120,7 @@ def _read(variable: Any) -> Any:
 
 
 def _initialise(session: Any, checkpoint: Path | None) -> None:
-    """Give variables their values in a checkpoint, or else their initial ones."""
+    """Give variables their values in a checkpoint, or else their initial ones, and fill the lookup tables."""
     saved = tf.train.load_checkpoint(str(checkpoint_prefix(checkpoint))) if checkpoint else None
     for variable in dict.fromkeys(_variables(session.graph).values()):
         if saved and saved.has_tensor(variable.name):
@@ -127,6 +128,10 @@ def _initialise(session: Any, checkpoint: Path | None) -> None:
         elif writers := [op for op in variable.outputs[0].consumers() if re.search(r"/Assign\w*$", op.name)]:
             with contextlib.suppress(tf.errors.OpError):  # if it matters, reading the variable fails too
                 session.run(writers[0])
+    for op in session.graph.get_operations():
+        if op.type in IMPORTS and not op.inputs[0].op.type.startswith("Mutable"):
+            with contextlib.suppress(tf.errors.OpError):  # likewise
+                session.run(op)
 
 
 def _tensor(graph: Any, name: str) -> Any:
