@@ -140,8 +140,9 @@ def _is_mask(name: str) -> bool:
 
 def _padded(name: str, value: Value, array: Array) -> Array | None:
     token, rows = marker(value), table_rows(value)
-    # Floats of three axes count whatever the module does with them, since the fault may be a mask that irc has lost.
-    is_sequence = _is_mask(name) or token is not None or rows or (array.ndim == 3 and array.dtype.kind == "f")
+    # Its type alone may make it one, since the fault may be a mask that irc has lost.
+    has_type = (array.ndim, array.dtype.kind) in ((2, "i"), (3, "f"))
+    is_sequence = has_type or _is_mask(name) or token is not None or rows
     axis = array.ndim - 1 if _is_mask(name) else min(1, array.ndim - 1)
     if not is_sequence or axis < 0 or array.shape[axis] < 2:
         return None

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from irc.ir import Module, Node, Op, Trait, Value, ops
 
-_MOVES = (ops.Identity, ops.Transpose, ops.Slice, ops.Split, ops.Expand, ops.Tile, ops.Pad, ops.Gather)
+_MOVES = (ops.Identity, ops.Transpose, ops.Slice, ops.Split, ops.Expand, ops.Tile, ops.Pad, ops.Gather, ops.Guard)
 _ARITHMETIC = (
     *(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.FloorDiv, ops.TruncDiv, ops.Mod, ops.Rem, ops.Neg, ops.Abs),
-    *(ops.Min, ops.Max, ops.Clip, ops.Relu, ops.Where, ops.And, ops.Or, ops.Xor),
+    *(ops.Min, ops.Max, ops.Clip, ops.Relu, ops.And, ops.Or, ops.Xor),
 )
 _ALONG_AXES = (ops.ReduceSum, ops.ReduceMean, ops.ReduceMax, ops.ReduceMin, ops.CumSum, ops.TopK)
 
@@ -67,6 +67,8 @@ def _computes_with(node: Node[Op], position: int) -> bool:
 
 def _hands_on(node: Node[Op], position: int) -> bool:
     """Whether the results hold the elements of this operand."""
+    if isinstance(node.op, ops.Where):
+        return position > 0
     moves = Trait.RESHAPE in node.op.traits or isinstance(node.op, _MOVES)
     return (moves and position == 0) or isinstance(node.op, ops.Cast | ops.Concat)
 

@@ -13,6 +13,7 @@ from irc.frontends import caffe, onnx, tensorflow
 from irc.ir import DType, ops
 from irc.transforms import base
 from irc.verification import probing
+from irc.verification.roles import table_rows
 from irc.verification.trial import Trial
 from tests.cli import models
 from tests.frontends.caffe import nets
@@ -166,6 +167,7 @@ def test_made_up_inputs_are_named(irc_command, shared_children):
     ("text", "variant"),
     [
         ("(int64[n, t] mask) => (int64[n, t] y) { y = Sign(mask) }", "padding"),
+        ("(int32[n, t] ids) => (int32[n, t] y) { y = Sign(ids) }", "padding"),
         ("(float[n, t, 3] x) => (float[n, t, 3] y) { a = Abs(x) y = Sign(a) }", "padding"),
         (
             "(float[n, t] x) => (float[n, t] y) <float p = {-2.5}>"
@@ -185,6 +187,13 @@ def test_a_fault_that_plain_noise_misses_is_found(verify, monkeypatch, text, var
     monkeypatch.setitem(onnx.LOWERINGS, "Sign", always_one)
     verdict = verify(model, status=1)
     assert (verdict["variants"][-1], culprit(verdict)) == (variant, ("frontend", "onnx", "y"))
+
+
+def test_a_table_is_found_behind_the_wrapping_of_negative_indices(irc_command):
+    text = """g (int64[n, t] ids) => (float[n, t, 3] y) <int64 zero = {0}, int64 rows = {50}> {
+        below = Less(ids, zero)  wrapped = Add(ids, rows)  index = Where(below, wrapped, ids)
+        y = Gather(table, index) }"""
+    assert table_rows(irc.load(models.write_onnx(text, table=floats(50, 3))).inputs["ids"]) == 50
 
 
 def test_a_size_is_never_made_large(verify):
