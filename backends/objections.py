@@ -5,7 +5,10 @@ An empty reason serves where a shared decomposition takes over, so that nobody r
 
 from __future__ import annotations
 
+from irc.backends.emitters import Objection
 from irc.ir import Node, Op, ops
+from irc.transforms.decompositions.long_sums import is_long_outer_sum
+from irc.transforms.decompositions.many_axes import has_rank_above
 
 
 def scalar_operand(node: Node[Op]) -> str | None:
@@ -35,3 +38,11 @@ def scaled_elu(node: Node[ops.Elu]) -> str | None:
 
 def adaptive_threshold(node: Node[ops.NonMaxSuppression]) -> str | None:
     return None if node.op.eta == 1 else "its threshold adapts"
+
+
+def long_outer_sum(node: Node[ops.Reduce]) -> str | None:
+    return "" if is_long_outer_sum(node) else None
+
+
+def rank_above(limit: int) -> Objection:
+    return lambda node: f"the runtime takes at most {limit} axes" if has_rank_above(node, limit) else None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from irc.ir import Array, Dim, Node, Value, dims, ops
 from irc.ir.constant import compact
 from irc.transforms.decompositions.shape import whole_factors
@@ -27,6 +29,20 @@ def is_natural(x: Value) -> bool:
     if x.dtype.numpy.kind == "u" or x.producer(ops.ArgReduce, ops.NonZero):
         return True
     return x.contents is not None and all(size is not None and dims.at_most(0, size) for size in x.contents.flat)
+
+
+def is_size(x: Value) -> bool:
+    """Whether the elements are sizes, or numbers as small."""
+    if x.contents is None:
+        return False
+    return all(size is not None and (dims.symbols(size) or abs(size) < 2**31) for size in x.contents.flat)
+
+
+def may_be_nan(x: Value) -> bool:
+    if x.const is not None:
+        return x.dtype.is_float and bool(np.isnan(x.const).any())
+    cast = x.producer(ops.Cast)
+    return (cast.operands[0] if cast else x).dtype.numpy.kind in "fc" and x.dtype.is_float
 
 
 def is_worth_expanding(array: Array) -> bool:

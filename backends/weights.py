@@ -56,7 +56,7 @@ class Weights:
         if not isinstance(node.op, ops.Dequantize):
             return cls(arrays[0], DType.FLOAT32) if arrays[0].dtype == np.float16 else None
         codes, scale, *zero_point = arrays
-        if node.op.block or codes.dtype not in (np.int8, np.uint8) or not codes.size or not (scale > 0).all():
+        if node.op.block or codes.dtype not in (np.int8, np.uint8) or not codes.size or not (scale >= 0).all():
             return None
         shape = [scale.size if axis == node.op.axis else 1 for axis in range(codes.ndim)]
         offset = zero_point[0].reshape(shape) if zero_point else np.zeros(shape, codes.dtype)

@@ -11,6 +11,7 @@ from irc.backends.graphdef.file import LARGEST_FILE, MARK, save
 from irc.backends.graphdef.graph import EMITTERS
 from irc.ir import Gap, Module, Node, Op, SequenceType, ops
 from irc.transforms import Rule
+from irc.transforms.decompositions import many_axes
 from irc.transforms.decompositions.suppression import suppress_separately
 
 
@@ -27,6 +28,9 @@ class FrozenGraph(Backend):
         *depthwise.RULES,
         *lists.RULES,
         Rule((ops.NonMaxSuppression,), suppress_separately),
+        Rule((ops.Expand,), many_axes.above_rank(5, many_axes.expand)),
+        Rule((ops.Pad,), many_axes.above_rank(6, many_axes.pad)),
+        Rule((ops.Transpose,), many_axes.above_rank(8, many_axes.transpose)),
     )
 
     def refusal(self, node: Node[Op]) -> str | None:

@@ -14,6 +14,7 @@ from irc.backends.onnx.ops.signal import DFT_OPSET, to_dft
 from irc.formats.onnx import NEWEST_OPSET
 from irc.ir import Gap, Module, Node, Op, OptionError, ops
 from irc.transforms import Rule
+from irc.transforms.decompositions.reduction import last_running_total
 
 DEFAULT_OPSET = 17
 
@@ -38,7 +39,11 @@ class Onnx(Backend):
     @property
     def decompositions(self) -> Sequence[Rule]:  # type: ignore[override]
         has_dft = (self.opset or DEFAULT_OPSET) >= DFT_OPSET
-        return [Rule((Op,), EMITTERS.widen), *([Rule((ops.Fourier,), to_dft)] if has_dft else [])]
+        return [
+            Rule((Op,), EMITTERS.widen),
+            Rule((ops.ReduceSum, ops.ReduceProd), last_running_total),
+            *([Rule((ops.Fourier,), to_dft)] if has_dft else []),
+        ]
 
     def refusal(self, node: Node[Op]) -> str | None:
         is_complex = any(value.dtype.numpy.kind == "c" for value in (*node.operands, *node.results))

@@ -9,6 +9,7 @@ import numpy as np
 
 from irc.backends.emitters import Emitters
 from irc.backends.queries import static_sizes
+from irc.backends.tflite.versions import needed_version
 from irc.backends.weights import Weights
 from irc.formats import tflite
 from irc.formats.flatbuffer import Table
@@ -118,8 +119,13 @@ class Subgraph:
         for result in block.results:
             # Each output needs a tensor of its own, which an operator writes.
             index = self.tensor(result)
-            self.outputs.append(index if index in self._computed else self.tensor(self.op("CAST", result, out=result)))
+            self.outputs.append(index if index in self._computed else self.tensor(self._copy(result)))
             self._computed.remove(self.outputs[-1])
+
+    def _copy(self, x: Value) -> Value:
+        if x.dtype == DType.UINT64:  # which the runtime cannot cast
+            return self.op("RESHAPE", x, self.shape(x), out=x)
+        return self.op("CAST", x, out=x)
 
     def name_ports(self, names: Sequence[str], indices: Sequence[int]) -> list[Table]:
         for name, index in zip(names, indices, strict=True):
@@ -136,15 +142,15 @@ class Subgraph:
         type_ = out.type if isinstance(out, Value) else out or self._results[0].type
         return self.op_all(operator, *inputs, out=[type_], **options)[0]
 
-    def op_all(
-        self, operator: str, *inputs: Operand, out: Sequence[Type] | None = None, version: int = 1, **options: Any
-    ) -> list[Value]:
+    def op_all(self, operator: str, *inputs: Operand, out: Sequence[Type] | None = None, **options: Any) -> list[Value]:
         operands = [self.tensor(operand) for operand in inputs]
         name = self._results[0].name if self._results else ""
         types = [result.type for result in self._results] if out is None else out
         results = [Value(type_, name=name) for type_ in types]
         outputs = [self._define(result) for result in results]
         self._computed.update(outputs)
+        given = [self._tensors[index] for index in operands if index >= 0]
+        version = needed_version(operator, given, self._tensors[outputs[0]], options)
         self._operators.append(
             tflite.Operator(
                 opcode_index=self.model.opcode(operator, version),
@@ -167,6 +173,11 @@ class Subgraph:
 
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype == dtype else self.op("CAST", x, out=TensorType(dtype, x.shape))
+
+    def with_nans(self, result: Value, x: Value) -> Value:
+        """`result`, but NaN where `x` is. The runtime's minima and maxima skip a NaN."""
+        is_nan = self.op("NOT_EQUAL", x, x, out=TensorType(DType.BOOL, x.shape))
+        return self.op("SELECT_V2", is_nan, x, result, out=result)
 
     def sizes(self, x: Value) -> Value | Array:
         """Sizes or bounds as int32. Those beyond its range are as good as its limits."""
@@ -199,11 +210,13 @@ class Subgraph:
         return self._index[key]
 
     def _constant(self, weights: Weights) -> int:
-        array, quantization, version = weights.stored, None, 3
+        array, quantization = weights.stored, None
         if weights.scale is not None and weights.zero_point is not None:
-            version = 2 if weights.scale.size == 1 else 5
+            # XNNPACK refuses a file with a scale that is zero or subnormal. Such a channel is stored as zeros.
+            is_dead = weights.scale < np.finfo(np.float32).tiny
+            array = np.where(is_dead, weights.zero_point, array) if is_dead.any() else array
             quantization = tflite.QuantizationParameters(
-                scale=weights.scale.ravel(),
+                scale=np.where(is_dead, np.float32(1), weights.scale).ravel(),
                 zero_point=weights.zero_point.ravel().astype(np.int64),
                 quantized_dimension=weights.channel_axis,
             )
@@ -211,7 +224,7 @@ class Subgraph:
         index = self._define(stored, self.model.buffer(array), quantization)
         if not weights.is_compressed:
             return index
-        index = self.tensor(self.op("DEQUANTIZE", stored, out=TensorType(weights.dtype, array.shape), version=version))
+        index = self.tensor(self.op("DEQUANTIZE", stored, out=TensorType(weights.dtype, array.shape)))
         self._computed.remove(index)  # runtimes treat it as a constant
         return index
 

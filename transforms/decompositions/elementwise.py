@@ -41,6 +41,34 @@ def mod(node: Node[ops.Mod], b: Builder) -> Value:
     return b.where(opposite, b.add(rest, y), rest)
 
 
+@decomposition(ops.Pow)
+def integer_pow(node: Node[ops.Pow], b: Builder) -> Value | None:
+    """pow(x, n) = the product of x, x * x, and so on by squaring, where the bits of n are set"""
+    x, exponent = node.operands
+    if not x.dtype.is_integer:
+        return None
+    if exponent.const is not None and exponent.rank == 0 and exponent.const > 0:
+        result = x
+        for bit in f"{int(exponent.const):b}"[1:]:
+            square = b.mul(result, result)
+            result = b.mul(square, x) if bit == "1" else square
+        return result
+
+    def take_bit(result: Value, square: Value, rest: Value) -> list[Value]:
+        half = b.emit(ops.TruncDiv(), rest, 2)
+        is_odd = b.emit(ops.NotEqual(), b.add(half, half), rest)
+        return [b.where(is_odd, b.mul(result, square), result), b.mul(square, square), half]
+
+    def has_bits(_result: Value, _square: Value, rest: Value) -> Value:
+        return b.emit(ops.ReduceMax(tuple(range(rest.rank))), _is_nonzero(b, rest))
+
+    ones = b.add(b.mul(b.mul(x, exponent), 0), 1)
+    result, _, _ = b.while_([ones, x, exponent], has_bits, take_bit)
+    # A negative power is a fraction, and so 0, unless the base is 1 or -1.
+    is_unit = b.emit(ops.Equal(), b.emit(ops.Abs(), x), 1)
+    return b.where(b.emit(ops.Or(), b.emit(ops.GreaterEqual(), exponent, 0), is_unit), result, 0)
+
+
 @decomposition(ops.NotEqual)
 def not_equal(node: Node[ops.NotEqual], b: Builder) -> Value:
     """not_equal(x, y) = not(equal(x, y))"""
@@ -153,7 +181,9 @@ def tan(node: Node[ops.Tan], b: Builder) -> Value:
 def hyperbolic(node: Node[ops.Sinh | ops.Cosh], b: Builder) -> Value:
     """cosh(x) = (exp(x) + exp(-x)) / 2, and sinh(x) = tanh(x) * cosh(x)."""
     (x,) = node.operands
-    cosh = b.mul(b.add(b.emit(ops.Exp(), x), b.emit(ops.Exp(), b.emit(ops.Neg(), x))), 0.5)
+    # Halved before it is squared, since exp(x) overflows a little sooner than cosh(x).
+    roots = [b.emit(ops.Exp(), b.mul(x, half)) for half in (0.5, -0.5)]
+    cosh = b.add(*(b.mul(b.mul(root, 0.5), root) for root in roots))
     return cosh if isinstance(node.op, ops.Cosh) else b.mul(b.emit(ops.Tanh(), x), cosh)
 
 

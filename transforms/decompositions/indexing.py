@@ -22,7 +22,7 @@ def flipped(b: Builder, x: Value, axes: Iterable[int]) -> Value:
     return b.emit(ops.Slice(axes, (-1,) * len(axes)), x, b.sizes([-1] * len(axes)), b.sizes([-ops.END] * len(axes)))
 
 
-def _from_start(b: Builder, indices: Value, size: Value) -> Value:
+def from_start(b: Builder, indices: Value, size: Value) -> Value:
     indices = b.cast(indices, DType.INT64)
     return b.where(b.emit(ops.Less(), indices, 0), b.add(indices, size), indices)
 
@@ -48,7 +48,7 @@ def _row_numbers(b: Builder, x: Value, coordinates: Sequence[Value]) -> Value:
 
 
 def _element_numbers(b: Builder, x: Value, indices: Value, axis: int) -> Value:
-    given = _from_start(b, indices, extent(b, x, axis))
+    given = from_start(b, indices, extent(b, x, axis))
     return _row_numbers(b, x, [given if a == axis else _counting(b, indices, a, x.rank) for a in range(x.rank)])
 
 
@@ -60,7 +60,7 @@ def _addressed_rows(b: Builder, x: Value, indices: Value, batch_dims: int = 0) -
     coordinates = [_counting(b, indices, axis, last) for axis in range(batch_dims)]
     for slot in range(depth):
         column = b.emit(ops.Gather(last), indices, np.int64(slot))
-        coordinates.append(_from_start(b, column, extent(b, x, batch_dims + slot)))
+        coordinates.append(from_start(b, column, extent(b, x, batch_dims + slot)))
     return _as_rows(b, x, len(coordinates)), _row_numbers(b, x, coordinates)
 
 
@@ -85,7 +85,7 @@ def batched_gather(node: Node[ops.Gather], b: Builder) -> Value | None:
     op, (x, indices) = node.op, node.operands
     if not op.batch_dims:
         return None
-    given = b.unsqueeze(_from_start(b, indices, extent(b, x, op.axis)), range(op.batch_dims, op.axis))
+    given = b.unsqueeze(from_start(b, indices, extent(b, x, op.axis)), range(op.batch_dims, op.axis))
     coordinates = [*(_counting(b, x, axis, given.rank) for axis in range(op.axis)), given]
     return b.emit(ops.Gather(), _as_rows(b, x, op.axis + 1), _row_numbers(b, x, coordinates))
 
@@ -138,7 +138,7 @@ def _clamped_bound(b: Builder, bounds: Value, slot: int, size: Value, step: int)
     known = None if bounds.contents is None else bounds.contents[slot]
     if isinstance(known, int) and abs(known) >= np.iinfo(np.int32).max:
         return high if known > 0 else low
-    bound = _from_start(b, b.emit(ops.Gather(), bounds, np.int64(slot)), size)
+    bound = from_start(b, b.emit(ops.Gather(), bounds, np.int64(slot)), size)
     return b.emit(ops.Min(), b.emit(ops.Max(), bound, low), high)
 
 
@@ -159,4 +159,6 @@ def float_range(node: Node[ops.Range], b: Builder) -> Value | None:
     if not start.dtype.is_float:
         return None
     count = b.cast(b.emit(ops.Ceil(), b.div(b.sub(stop, start), step)), DType.INT32)
-    return b.add(b.mul(b.cast(b.emit(ops.Range(), 0, count, 1), start.dtype), step), start)
+    wide = DType.FLOAT32 if start.dtype == DType.FLOAT16 else start.dtype  # float16 cannot count past 2048
+    offsets = b.mul(b.cast(b.emit(ops.Range(), 0, count, 1), wide), b.cast(step, wide))
+    return b.cast(b.add(offsets, b.cast(start, wide)), start.dtype)

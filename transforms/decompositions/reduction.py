@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from irc.ir import Builder, DType, Node, Value, ops
+from irc.ir import Builder, DType, Node, Value, dims, ops
 from irc.runtime.interpreter import evaluate
 from irc.transforms.decompositions.indexing import extent, flipped
 from irc.transforms.decompositions.registry import decomposition
@@ -29,12 +29,18 @@ def over_nothing(node: Node[ops.Reduce], b: Builder) -> Value | None:
     return b.expand(b.const(neutral, x.dtype), sizes)
 
 
+def _sum_dtype(x: Value, axes: tuple[int, ...]) -> DType:
+    if not x.dtype.is_integer or x.dtype.numpy.itemsize == 8:
+        return DType.FLOAT32 if x.dtype == DType.FLOAT16 else x.dtype
+    largest = dims.product(x.shape[axis] for axis in axes) * int(max(map(abs, x.dtype.limits)))
+    return DType.INT32 if dims.at_most(largest, int(DType.INT32.limits[1])) else DType.INT64
+
+
 @decomposition(ops.ReduceMean)
 def mean(node: Node[ops.ReduceMean], b: Builder) -> Value:
-    """reduce_mean(x) = reduce_sum(x) / count, summed in 32 bits or more"""
+    """reduce_mean(x) = reduce_sum(x) / count, summed in a dtype that holds the sum"""
     op, (x,) = node.op, node.operands
-    if x.dtype.numpy.itemsize < 4:
-        x = b.cast(x, DType.FLOAT32 if x.dtype.is_float else DType.INT32)
+    x = b.cast(x, _sum_dtype(x, op.axes))
     total, count = b.emit(ops.ReduceSum(op.axes, op.keepdims), x), b.cast(extent(b, x, *op.axes), x.dtype)
     return b.cast(b.emit(ops.TruncDiv() if x.dtype.is_integer else ops.Div(), total, count), node.result.dtype)
 
@@ -47,6 +53,27 @@ def first_extreme(node: Node[ops.ArgReduce], b: Builder) -> Value | None:
         from_end = b.emit(op.replace(last=False), flipped(b, x, [op.axis]))
         return b.sub(b.sub(extent(b, x, op.axis), 1), from_end)
     return b.unsqueeze(b.emit(op.replace(keepdims=False), x), [op.axis]) if op.keepdims else None
+
+
+def extreme_by_equality(node: Node[ops.ArgReduce], b: Builder) -> Value:
+    """argmax(x) = argmax(x == reduce_max(x)), for integers that a target can only compare"""
+    op, (x,) = node.op, node.operands
+    reduce = ops.ReduceMax if isinstance(op, ops.ArgMax) else ops.ReduceMin
+    is_extreme = b.emit(ops.Equal(), x, b.emit(reduce((op.axis,), keepdims=True), x))
+    return b.emit(ops.ArgMax(op.axis, op.keepdims, op.last), b.cast(is_extreme, DType.INT32))
+
+
+def last_running_total(node: Node[ops.ReduceSum | ops.ReduceProd], b: Builder) -> Value | None:
+    """reduce_sum(x) = cumsum(x)[-1], and likewise a product, for targets whose reductions round integers"""
+    op, (x,) = node.op, node.operands
+    if not x.dtype.is_integer:
+        return None
+    running, neutral = (ops.CumSum, 0) if isinstance(op, ops.ReduceSum) else (ops.CumProd, 1)
+    for axis in op.axes:
+        if not dims.at_most(1, x.shape[axis]):
+            x = b.pad(x, [(int(other == axis), 0) for other in range(x.rank)], neutral)
+        x = b.emit(ops.Gather(axis), b.emit(running(axis), x), np.array([-1], np.int64))
+    return x if op.keepdims else b.squeeze(x, op.axes)
 
 
 def _delayed(b: Builder, op: ops.Cumulative, x: Value, count: int) -> Value:
@@ -78,3 +105,22 @@ def total_by_doubling(node: Node[ops.Cumulative], b: Builder) -> Value | None:
     for power in range(max(size - 1, 0).bit_length()):
         x = b.emit(ops.Mul() if isinstance(op, ops.CumProd) else ops.Add(), x, _delayed(b, op, x, 2**power))
     return x
+
+
+@decomposition(ops.CumProd)
+def product_in_a_loop(node: Node[ops.CumProd], b: Builder) -> Value | None:
+    """cumprod(x) = x after x *= delay(x, d) for d = 1, 2, 4 and so on, along a dynamic axis"""
+    op, (x,) = node.op, node.operands
+    if op.exclusive or op.reverse:
+        return None
+    # Behind a row of ones, which is what a delay reads before the start.
+    x = b.pad(x, [(int(axis == op.axis), 0) for axis in range(x.rank)], 1)
+    size = b.cast(extent(b, x, op.axis), DType.INT32)
+    places = b.emit(ops.Range(), 0, size, 1)
+
+    def double(distance: Value, totals: Value) -> list[Value]:
+        delayed = b.emit(ops.Gather(op.axis), totals, b.emit(ops.Max(), b.sub(places, distance), 0))
+        return [b.add(distance, distance), b.mul(totals, delayed)]
+
+    _, x = b.while_([b.const(1, DType.INT32), x], lambda distance, _: b.emit(ops.Less(), distance, size), double)
+    return b.slice(x, op.axis, 1)

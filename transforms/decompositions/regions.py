@@ -16,6 +16,8 @@ from irc.transforms.decompositions.taps import Pixels, filter_taps, in_layout, p
 
 _MOST_UNROLLED_SAMPLES = 2
 """Along one axis of a bin. R-CNNs take 2, and so need no loop."""
+_WIDEST_BIN = 2**24
+"""A float32 counter never gets past this. Only a box that is as good as infinite has such bins, and it gives 0."""
 
 Region: TypeAlias = Node[ops.RoiAlign | ops.RoiPool]
 Sampler: TypeAlias = Callable[[Sequence[Value]], Value]
@@ -80,8 +82,7 @@ def _crops_shape(b: Builder, node: Region, pixels: Pixels, images: Value) -> lis
 def _sample_count(b: Builder, width: Value, samples: int) -> Value:
     if samples:
         return b.const([[[samples]]], width.dtype)
-    # A box that is not finite gets none, or the loop would never end.
-    is_usable = b.emit(ops.And(), b.emit(ops.Greater(), width, 0), b.emit(ops.Less(), width, math.inf))
+    is_usable = b.emit(ops.And(), b.emit(ops.Greater(), width, 0), b.emit(ops.Less(), width, _WIDEST_BIN))
     return b.where(is_usable, b.emit(ops.Ceil(), width), 0)
 
 

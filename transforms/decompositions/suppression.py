@@ -147,8 +147,10 @@ def soft_non_max_suppression(node: Node[ops.SoftNonMaxSuppression], b: Builder) 
         overlaps = extents.overlaps(b, best)
         decayed = b.mul(current, b.emit(ops.Exp(), b.mul(b.mul(overlaps, overlaps), rate)))
         pruned = b.where(b.emit(ops.Greater(), overlaps, iou_threshold), -math.inf, current)
-        lowered = b.where(_is_at(b, current, best), -math.inf, b.where(is_soft, decayed, pruned))
-        current = b.where(b.emit(ops.Greater(), lowered, score_threshold), lowered, -math.inf)
+        lowered = b.where(is_soft, decayed, pruned)
+        # Both scores are tested, since a runtime may multiply -inf into a finite number.
+        passes = b.emit(ops.And(), *(b.emit(ops.Greater(), score, score_threshold) for score in (current, lowered)))
+        current = b.where(_is_at(b, current, best), -math.inf, b.where(passes, lowered, -math.inf))
         return [b.add(step, 1), current, picks, finals]
 
     slots = [b.expand(b.const(0, dtype), [1, 1, b.add(most, 1)]) for dtype in (DType.INT32, scores.dtype)]

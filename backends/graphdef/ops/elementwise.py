@@ -9,7 +9,7 @@ from irc.backends.emitters import dtypes
 from irc.backends.graphdef.graph import EMITTERS, Graph, Tensor, stored_dtype
 from irc.backends.graphdef.signatures import BOOL, COMPLEX, FLOATS, INTEGERS, NUMBERS, REALS, SIGNED
 from irc.backends.objections import scaled_elu
-from irc.backends.queries import broadcast_shape
+from irc.backends.queries import broadcast_shape, is_natural
 from irc.ir import DType, Node, Op, ops
 
 _MOST_BROADCAST_RUNS = 5
@@ -33,7 +33,7 @@ _same(REALS, Minimum=ops.Min, Maximum=ops.Max, FloorMod=ops.Mod, Relu=ops.Relu)
 _same(REALS, Less=ops.Less, LessEqual=ops.LessEqual, Greater=ops.Greater, GreaterEqual=ops.GreaterEqual)
 _same(INTEGERS, FloorDiv=ops.FloorDiv, TruncateDiv=ops.TruncDiv, LeftShift=ops.ShiftLeft, RightShift=ops.ShiftRight)
 _same(dtypes("float32 float64 int32 int64"), TruncateMod=ops.Rem)
-_same(_INEXACT | SIGNED, Neg=ops.Neg, Sign=ops.Sign, Pow=ops.Pow)
+_same(_INEXACT | SIGNED, Neg=ops.Neg, Sign=ops.Sign)
 _same(_INEXACT, RealDiv=ops.Div, Reciprocal=ops.Reciprocal, Sqrt=ops.Sqrt, Exp=ops.Exp, Log=ops.Log)
 _same(FLOATS, Rsqrt=ops.Rsqrt, Expm1=ops.Expm1, Log1p=ops.Log1p, Erf=ops.Erf, Erfc=ops.Erfc)
 _same(FLOATS, Floor=ops.Floor, Ceil=ops.Ceil)
@@ -41,6 +41,15 @@ _same(FLOATS, Sin=ops.Sin, Cos=ops.Cos, Tan=ops.Tan, Asin=ops.Asin, Acos=ops.Aco
 _same(FLOATS, Sinh=ops.Sinh, Cosh=ops.Cosh, Tanh=ops.Tanh, Asinh=ops.Asinh, Acosh=ops.Acosh, Atanh=ops.Atanh)
 _same(FLOATS, IsNan=ops.IsNan, IsInf=ops.IsInf, Sigmoid=ops.Sigmoid, Softplus=ops.Softplus, LeakyRelu=ops.LeakyRelu)
 _same(dtypes("float32 float64"), Rint=ops.Round)
+
+
+def _unusual_pow(node: Node[ops.Pow]) -> str | None:
+    """The kernel fails on a negative power of an integer."""
+    is_known = not node.result.dtype.is_integer or is_natural(node.operands[1])
+    return _broadcasts_too_finely(node) if is_known else ""
+
+
+EMITTERS.register_by_name(_INEXACT | SIGNED, unless=_unusual_pow, Pow=ops.Pow)
 
 
 @EMITTERS.register(ops.Abs, dtypes=_INEXACT | SIGNED)

@@ -10,7 +10,7 @@ from irc.backends.graphdef.graph import EMITTERS, Graph, Tensor
 from irc.backends.graphdef.signatures import BOOL, NUMBERS, REALS
 from irc.backends.objections import batch_axes, not_largest_of_last_axis, scalar_operand
 from irc.backends.queries import is_natural
-from irc.ir import DType, Node, Value, ops
+from irc.ir import DType, Node, Value, dims, ops
 
 _FAR = 2**62
 """Past the end of any axis, yet safe from overflow in TensorFlow's arithmetic."""
@@ -62,7 +62,15 @@ def _coordinates(g: Graph, indices: Value, x: Value) -> Tensor:
     return _from_start(g, indices, x, range(depth))
 
 
-@EMITTERS.register(ops.GatherND, unless=batch_axes)
+def _unusual_gather_nd(node: Node[ops.GatherND]) -> str | None:
+    """The kernel fails on slices that are empty."""
+    x, indices = node.operands
+    sliced = node.result.shape[indices.rank - 1 :]
+    is_full = len(sliced) == x.rank or all(dims.at_most(1, size) for size in sliced)
+    return batch_axes(node) if is_full else ""
+
+
+@EMITTERS.register(ops.GatherND, unless=_unusual_gather_nd)
 def gather_nd(g: Graph, node: Node[ops.GatherND]) -> Tensor:
     x, indices = node.operands
     return g.add("GatherNd", x, _coordinates(g, indices, x))

@@ -5,15 +5,15 @@ from __future__ import annotations
 from irc.backends.emitters import dtypes
 from irc.backends.graphdef.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.graphdef.signatures import BOOL, COMMON, COMPLEX, FLOATS, NUMBERS, REALS
-from irc.backends.objections import last_index_or_kept_axis
-from irc.ir import Dim, DType, Node, Value, ops
+from irc.backends.objections import last_index_or_kept_axis, long_outer_sum
+from irc.ir import Dim, DType, Node, Value, dims, ops
 
 # Sums of float16 would be rounded at every step.
 _SUMMABLE = NUMBERS - {DType.FLOAT16}
 
 
-@EMITTERS.register(ops.ReduceSum, ops.ReduceProd, dtypes=_SUMMABLE)
-@EMITTERS.register(ops.ReduceMean, dtypes=(COMMON | COMPLEX) & _SUMMABLE)
+@EMITTERS.register(ops.ReduceSum, ops.ReduceProd, dtypes=_SUMMABLE, unless=long_outer_sum)
+@EMITTERS.register(ops.ReduceMean, dtypes=(COMMON | COMPLEX) & _SUMMABLE, unless=long_outer_sum)
 @EMITTERS.register(ops.ReduceMax, ops.ReduceMin, dtypes=REALS | BOOL)
 def reduce(g: Graph, node: Node[ops.Reduce]) -> Tensor:
     name = type(node.op).__name__.removeprefix("Reduce")
@@ -81,7 +81,8 @@ def _unusual_dense(node: Node[ops.Dense]) -> str | None:
 def dense(g: Graph, node: Node[ops.Dense]) -> Tensor:
     x, weights, *bias = node.operands
     product = _product(g, x, weights)
-    return g.add("BiasAdd", product, *bias) if bias else product
+    # TensorFlow fuses a BiasAdd into the product, and then drops it if the summed axis is empty.
+    return g.add("BiasAdd" if dims.at_most(1, weights.shape[0]) else "AddV2", product, *bias) if bias else product
 
 
 def _unusual_einsum(node: Node[ops.Einsum]) -> str | None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from irc.backends.emitters import dtypes
 from irc.backends.graphdef.graph import EMITTERS, Graph, Tensor
+from irc.backends.objections import rank_above
 from irc.backends.queries import is_worth_expanding, static_sizes
 from irc.ir import DType, Node, dims, ops
 from irc.ir.constant import compact
@@ -47,12 +48,12 @@ def unsqueeze(g: Graph, node: Node[ops.Unsqueeze]) -> Tensor:
     return x
 
 
-@EMITTERS.register(ops.Transpose)
+@EMITTERS.register(ops.Transpose, unless=rank_above(8))
 def transpose(g: Graph, node: Node[ops.Transpose]) -> Tensor:
     return g.transpose(node.operands[0], node.op.perm)
 
 
-@EMITTERS.register(ops.Expand)
+@EMITTERS.register(ops.Expand, unless=rank_above(5))
 def expand(g: Graph, node: Node[ops.Expand]) -> Tensor:
     (x, sizes), result = node.operands, node.result
     if result.static_shape is not None:
@@ -84,7 +85,7 @@ def _unusual_padding(node: Node[ops.Pad]) -> str | None:
     if may_crop(pads) or mode in ("edge", "wrap"):
         return ""
     if mode == "constant":
-        return None
+        return rank_above(6)(node)
     if pads.const is None or x.rank > 5:
         return ""
     # The kernel mirrors only once, and fails on a dynamic axis that turns out too short.

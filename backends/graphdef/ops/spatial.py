@@ -14,6 +14,7 @@ from irc.backends.objections import adaptive_threshold
 from irc.backends.queries import is_depthwise, may_tie
 from irc.ir import DType, Node, Op, ops
 from irc.ir.ops.spatial import resolve_same_padding
+from irc.transforms.decompositions.long_sums import has_long_window
 
 _FLOAT32 = dtypes("float32")
 _MOST_SELECTIONS = 1024
@@ -87,6 +88,8 @@ def conv_transpose(g: Graph, node: Node[ops.ConvTranspose]) -> Tensor:
 
 def _unusual_pool(node: Node[ops.Pool]) -> str | None:
     op, rule = node.op, _padding(node)
+    if has_long_window(op):
+        return ""
     is_known = len(op.window) == 2 or (len(op.window) == 3 and node.result.dtype == DType.FLOAT32)
     counts_pads = isinstance(op, ops.AvgPool) and op.count_pads and rule != "VALID"
     return None if is_known and rule and not (op.ceil_mode or counts_pads or max(op.dilations) > 1) else ""

@@ -15,7 +15,8 @@ from irc.transforms.match import broadcasts_into
 _same = EMITTERS.register_by_name
 _same(ARITHMETIC, Add=ops.Add, Sub=ops.Sub, Mul=ops.Mul, Div=ops.TruncDiv)
 _same(ARITHMETIC | BYTES, Min=ops.Min, Max=ops.Max)
-_same(COMMON, Pow=ops.Pow, Neg=ops.Neg)
+_same(COMMON, Neg=ops.Neg)
+_same(FLOATS, Pow=ops.Pow)  # the runtime would take a power of integers through float64
 _same(NUMBERS, Abs=ops.Abs, Sign=ops.Sign)
 _same(NUMBERS, Less=ops.Less, LessOrEqual=ops.LessEqual, Greater=ops.Greater, GreaterOrEqual=ops.GreaterEqual)
 _same(PLAIN, Equal=ops.Equal)

@@ -4,26 +4,67 @@ from __future__ import annotations
 
 import numpy as np
 
-from irc.backends.objections import not_trailing_axes
+from irc.backends.objections import long_outer_sum, not_trailing_axes
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.onnx.kernels import BYTES, COMMON, FLOATS, SINGLE, is_instance_norm
-from irc.ir import DType, Node, Value, ops
+from irc.backends.queries import is_size, may_be_nan
+from irc.ir import DType, Node, Value, dims, ops
 from irc.transforms.match import per_channel
 
 
-@EMITTERS.register(ops.ReduceSum, ops.ReduceMean, ops.ReduceProd, dtypes=COMMON)
+def _is_global_pool(node: Node[ops.Reduce]) -> bool:
+    (x,), op = node.operands, node.op
+    return (
+        isinstance(op, ops.ReduceMean) and op.keepdims and x.dtype in SINGLE and (x.rank, *sorted(op.axes)) == (4, 2, 3)
+    )
+
+
+def _rounds_integers(node: Node[ops.Reduce]) -> bool:
+    """The runtime reduces integers in float64, so it rounds above 2**53 and does not wrap. Sizes and counts fit."""
+    (x,), op = node.operands, node.op
+    if x.dtype not in (DType.INT32, DType.INT64) or is_size(x):
+        return False
+    if isinstance(op, ops.ReduceMean) and x.dtype == DType.INT32:
+        return False
+    cast = x.producer(ops.Cast)
+    source = cast.operands[0].dtype if cast else x.dtype
+    return source != DType.BOOL and (isinstance(op, ops.ReduceProd) or source not in BYTES)
+
+
+def _inexact_total(node: Node[ops.Reduce]) -> str | None:
+    (x,), op = node.operands, node.op
+    may_be_empty = not all(dims.at_most(1, x.shape[axis]) for axis in op.axes)
+    if isinstance(op, ops.ReduceMean) and x.dtype.is_float and may_be_empty and not _is_global_pool(node):
+        return ""  # the runtime's mean of nothing is 0
+    return "" if op.axes and _rounds_integers(node) else long_outer_sum(node)
+
+
+def _reduced(g: Graph, op_type: str, node: Node[ops.Reduce]) -> Tensor:
+    (x,), axes = node.operands, sorted(node.op.axes)
+    if g.opset >= 18 or op_type == "ReduceSum":
+        return g.add(op_type, x, axes, keepdims=node.op.keepdims)
+    return g.add(op_type, x, axes=axes, keepdims=node.op.keepdims)
+
+
+@EMITTERS.register(ops.ReduceSum, ops.ReduceMean, ops.ReduceProd, dtypes=COMMON, unless=_inexact_total)
+def total(g: Graph, node: Node[ops.Reduce]) -> Tensor:
+    if _is_global_pool(node):
+        return g.add("GlobalAveragePool", *node.operands)  # the runtime keeps its blocked layout through this one
+    return _reduced(g, type(node.op).__name__, node) if node.op.axes else g.tensor(node.operands[0])
+
+
 @EMITTERS.register(ops.ReduceMax, ops.ReduceMin, dtypes=COMMON | BYTES)
-def reduce(g: Graph, node: Node[ops.Reduce]) -> Tensor:
-    (x,), op, axes = node.operands, node.op, sorted(node.op.axes)
-    if not axes:
+def extreme(g: Graph, node: Node[ops.Reduce]) -> Tensor:
+    (x,) = node.operands
+    if not node.op.axes:
         return g.tensor(x)
-    is_pool = op.keepdims and x.dtype in SINGLE and x.rank == 4 and axes == [2, 3]
-    if is_pool and isinstance(op, ops.ReduceMean):
-        return g.add("GlobalAveragePool", x)  # the runtime keeps its blocked layout through this one
-    if g.opset >= 18 or isinstance(op, ops.ReduceSum):
-        return g.add(type(op).__name__, x, axes, keepdims=op.keepdims)
-    return g.add(type(op).__name__, x, axes=axes, keepdims=op.keepdims)
+    result = _reduced(g, type(node.op).__name__, node)
+    if not may_be_nan(x):
+        return result
+    # The runtime skips most NaNs. A sum of magnitudes is NaN exactly where a term is.
+    magnitude = _reduced(g, "ReduceL1", node)
+    return g.add("Where", g.add("IsNaN", magnitude), magnitude, result)
 
 
 @EMITTERS.register(ops.ArgMax, ops.ArgMin, dtypes=COMMON | BYTES)

@@ -10,7 +10,7 @@ import numpy as np
 from irc.backends.emitters import dtypes
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Input, Tensor
-from irc.backends.onnx.kernels import ARITHMETIC, BOOL, BYTES, COMMON, MOVABLE, PLAIN
+from irc.backends.onnx.kernels import ARITHMETIC, BOOL, BYTES, MOVABLE, PLAIN
 from irc.backends.queries import broadcast_shape, is_worth_expanding
 from irc.formats.onnx import DTYPE_CODES
 from irc.ir import Dim, DType, Node, Value, dims, ops
@@ -145,7 +145,12 @@ def _befores_then_afters(g: Graph, pads: Value, rank: int) -> Input:
     return g.add("Reshape", moves.transpose(g, moves.int64(g, pads), (1, 0)), [count])
 
 
-@EMITTERS.register(ops.Range, dtypes=COMMON - dtypes("float16"))
+def _of_floats(node: Node[ops.Range]) -> str | None:
+    """ONNX works out the length in float64, which may give one element more, and its runtime adds step upon step."""
+    return "" if node.result.dtype.is_float else None
+
+
+@EMITTERS.register(ops.Range, dtypes=dtypes("int32 int64"), unless=_of_floats)
 def range_(g: Graph, node: Node[ops.Range]) -> Tensor:
     return g.add("Range", *node.operands)
 

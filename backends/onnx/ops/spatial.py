@@ -10,6 +10,7 @@ from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Tensor
 from irc.backends.onnx.kernels import BYTES, FLOATS, SINGLE
 from irc.ir import Dim, DType, Node, ops
+from irc.transforms.decompositions.long_sums import has_long_window
 
 
 def _window(node: Node[ops.Windowed]) -> Sequence[Dim]:
@@ -73,6 +74,8 @@ def conv_transpose(g: Graph, node: Node[ops.ConvTranspose]) -> Tensor:
 
 def _unusual_pool(node: Node[ops.Pool]) -> str | None:
     op = node.op
+    if has_long_window(op):
+        return ""
     if len(op.window) > 3:
         return "it has over three spatial axes"
     if not isinstance(op.pads, str) and any(max(pair) >= n for pair, n in zip(op.pads, op.window, strict=True)):

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from irc.backends.emitters import dtypes
 from irc.backends.objections import scaled_elu
+from irc.backends.queries import may_be_nan
 from irc.backends.tflite.model import EMITTERS, Subgraph, clamp_name
 from irc.backends.tflite.ops.kernels import FLOAT, NARROW_NUMBERS, NUMBERS, NUMBERS_AND_BOOL
 from irc.ir import DType, Node, Op, Value, ops
@@ -13,7 +16,9 @@ from irc.transforms.match import broadcasts_into
 
 _BOOL, _INT32 = dtypes("bool"), dtypes("int32")
 _CASTABLE = dtypes("bool int8 int16 int32 int64 uint8 uint16 uint32 float16 float32 float64")
+_LEAST_LOGIT = -1e4  # its sigmoid is 0
 _FUSING = {"ADD", "SUB", "MUL", "DIV"}
+# RSQRT is left out, since XNNPACK makes it NaN at 0.
 # The operator, its dtypes, and the highest rank at which it broadcasts.
 _DIRECT: dict[type[Op], tuple[str, frozenset[DType], int]] = {
     ops.Add: ("ADD", NUMBERS, 6),
@@ -23,7 +28,7 @@ _DIRECT: dict[type[Op], tuple[str, frozenset[DType], int]] = {
     ops.TruncDiv: ("DIV", _INT32, 5),
     ops.FloorDiv: ("FLOOR_DIV", _INT32, 4),
     ops.Mod: ("FLOOR_MOD", NUMBERS, 4),
-    ops.Pow: ("POW", NARROW_NUMBERS, 4),
+    ops.Pow: ("POW", FLOAT, 4),
     ops.Min: ("MINIMUM", NUMBERS, 5),
     ops.Max: ("MAXIMUM", NUMBERS, 5),
     ops.Atan2: ("ATAN2", FLOAT, -1),
@@ -43,8 +48,6 @@ _DIRECT: dict[type[Op], tuple[str, frozenset[DType], int]] = {
     ops.Abs: ("ABS", NARROW_NUMBERS, 0),
     ops.Sign: ("SIGN", NARROW_NUMBERS, 0),
     ops.Sqrt: ("SQRT", FLOAT, 0),
-    ops.Rsqrt: ("RSQRT", FLOAT, 0),
-    ops.Exp: ("EXP", FLOAT, 0),
     ops.Log: ("LOG", FLOAT, 0),
     ops.Floor: ("FLOOR", FLOAT, 0),
     ops.Ceil: ("CEIL", FLOAT, 0),
@@ -52,7 +55,6 @@ _DIRECT: dict[type[Op], tuple[str, frozenset[DType], int]] = {
     ops.Sin: ("SIN", FLOAT, 0),
     ops.Cos: ("COS", FLOAT, 0),
     ops.Tanh: ("TANH", FLOAT, 0),
-    ops.Sigmoid: ("LOGISTIC", FLOAT, 0),
     ops.HardSwish: ("HARD_SWISH", FLOAT, 0),
 }
 
@@ -62,14 +64,42 @@ def overbroadcasts(node: Node[Op]) -> str | None:
     return None if fits or len({x.shape for x in node.operands}) == 1 else "cannot broadcast at this rank"
 
 
+def _extreme(g: Subgraph, operator: str, x: Value, y: Value) -> Value:
+    """The kernels pass on a NaN in their second operand alone, and XNNPACK may swap two that broadcast."""
+    if x.dtype.is_float and y.const is not None:
+        x, y = y, x
+    result = g.op(operator, x, y)
+    keeps_order = x.shape == y.shape or (x.const is not None and x.const.size == 1)
+    for operand in filter(may_be_nan, [x] if keeps_order else [x, y]):
+        result = g.with_nans(result, operand)
+    return result
+
+
 def direct(g: Subgraph, node: Node[Op]) -> Value:
     operator = _DIRECT[type(node.op)][0]
+    if operator in ("MINIMUM", "MAXIMUM"):
+        return _extreme(g, operator, *node.operands)
     fused: dict[str, Any] = {"fused_activation_function": g.fuse_activation(node)} if operator in _FUSING else {}
     return g.op(operator, *node.operands, **fused)
 
 
 for _op in _DIRECT:
     EMITTERS.register(_op, dtypes=_DIRECT[_op][1], unless=overbroadcasts)(direct)
+
+
+@EMITTERS.register(ops.Exp, dtypes=FLOAT)
+def exp(g: Subgraph, node: Node[ops.Exp]) -> Value:
+    """XNNPACK's exp(NaN) is 0. A maximum brings the NaN back, and changes nothing else, since exp(x) > x."""
+    return g.op("MAXIMUM", g.op("EXP", *node.operands), *node.operands)
+
+
+@EMITTERS.register(ops.Sigmoid, dtypes=FLOAT)
+def sigmoid(g: Subgraph, node: Node[ops.Sigmoid]) -> Value:
+    """XNNPACK gives NaN below -1e27, which masked logits reach and the sums of a layer do not."""
+    (x,) = node.operands
+    if not x.producer(ops.Convolution, ops.Dense):
+        x = g.op("MAXIMUM", np.array(_LEAST_LOGIT, np.float32), x)
+    return g.op("LOGISTIC", x)
 
 
 @EMITTERS.register(ops.Relu, ops.Clip, dtypes=FLOAT, unless=lambda node: None if clamp_name(node.op) else "")

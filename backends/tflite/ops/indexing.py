@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from irc.backends.emitters import dtypes
-from irc.backends.objections import not_largest_of_last_axis, scalar_operand
+from irc.backends.objections import not_largest_of_last_axis, rank_above, scalar_operand
 from irc.backends.queries import is_natural
 from irc.backends.tflite.model import EMITTERS, Operand, Subgraph, int32
-from irc.backends.tflite.ops.kernels import MOVABLE, NARROW_NUMBERS, NUMBERS, rank_above
+from irc.backends.tflite.ops.kernels import MOVABLE, NUMBERS
 from irc.ir import Array, DType, Node, TensorType, Value, ops
 from irc.transforms.decompositions.indexing import scatters_rows
 
@@ -63,10 +63,17 @@ def _from_start(g: Subgraph, indices: Value, x: Value, axis: int) -> Value | Arr
 def gather(g: Subgraph, node: Node[ops.Gather]) -> Value:
     (x, indices), op = node.operands, node.op
     positions = _from_start(g, indices, x, op.axis)
-    return g.op("GATHER", x, positions, axis=op.axis, batch_dims=op.batch_dims, version=5 if op.batch_dims else 1)
+    return g.op("GATHER", x, positions, axis=op.axis, batch_dims=op.batch_dims)
 
 
-@EMITTERS.register(ops.ScatterND, dtypes=NARROW_NUMBERS, unless=lambda node: None if scatters_rows(node) else "")
+def _unfit_scatter(node: Node[ops.ScatterND]) -> str | None:
+    """Segments are reduced in float32 or int32. Their minima and maxima lose infinities and NaNs."""
+    reduction, dtype = node.op.reduction, node.result.dtype
+    has_kernel = reduction == "none" or dtype == DType.INT32 or (dtype == DType.FLOAT32 and reduction in ("add", "mul"))
+    return None if has_kernel and scatters_rows(node) else ""
+
+
+@EMITTERS.register(ops.ScatterND, dtypes=MOVABLE, unless=_unfit_scatter)
 def scatter_rows(g: Subgraph, node: Node[ops.ScatterND]) -> Value:
     """TFLite's own scatter only adds onto zeros. A segment reduction gathers the updates of each row instead."""
     x, indices, updates = node.operands
@@ -85,7 +92,7 @@ def scatter_rows(g: Subgraph, node: Node[ops.ScatterND]) -> Value:
 
 @EMITTERS.register(ops.NonZero, dtypes=dtypes("bool float32 int32 int64"), unless=scalar_operand)
 def nonzero(g: Subgraph, node: Node[ops.NonZero]) -> Value:
-    return g.op("WHERE", *node.operands, version=1 if node.operands[0].dtype == DType.BOOL else 2)
+    return g.op("WHERE", *node.operands)
 
 
 @EMITTERS.register(ops.TopK, dtypes=NUMBERS, unless=not_largest_of_last_axis)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from irc.backends.emitters import Objection, dtypes
-from irc.ir import Node, Op
+from irc.backends.emitters import dtypes
 
 FLOAT = dtypes("float32")
 NARROW_NUMBERS = dtypes("float32 int32")
@@ -11,10 +10,5 @@ NUMBERS = dtypes("float32 int32 int64")
 NUMBERS_AND_BOOL = dtypes("float32 int32 int64 bool")
 MOVABLE = dtypes("float32 int32 int64 int16 int8 uint8 bool")
 
-
-def rank_above(limit: int) -> Objection:
-    def objection(node: Node[Op]) -> str | None:
-        rank = max(value.rank for value in (*node.operands, *node.results))
-        return f"the runtime takes at most {limit} axes" if rank > limit else None
-
-    return objection
+DELEGATED_RANK = 6
+"""XNNPACK takes on some operators with more axes too, and then fails to load the file."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from irc.backends.emitters import dtypes
-from irc.backends.objections import last_index_or_kept_axis
+from irc.backends.objections import last_index_or_kept_axis, rank_above
+from irc.backends.queries import may_be_nan
 from irc.backends.tflite.model import EMITTERS, Subgraph, int32
-from irc.backends.tflite.ops.kernels import FLOAT, NUMBERS, NUMBERS_AND_BOOL, rank_above
+from irc.backends.tflite.ops.kernels import DELEGATED_RANK, FLOAT, NUMBERS, NUMBERS_AND_BOOL
 from irc.formats import tflite
-from irc.ir import DType, Node, Op, Value, ops
+from irc.ir import DType, Node, Op, Value, dims, ops
+from irc.transforms.decompositions.long_sums import is_long_sum
 from irc.transforms.decompositions.reduction import reduces_nothing
 
 _REDUCERS: dict[type[Op], str] = {
@@ -20,7 +22,15 @@ _REDUCERS: dict[type[Op], str] = {
 _LOGICAL_REDUCERS: dict[type[Op], str] = {ops.ReduceMax: "REDUCE_ANY", ops.ReduceMin: "REDUCE_ALL"}
 
 
-@EMITTERS.register(ops.Dense, dtypes=FLOAT)
+_too_many_axes = rank_above(DELEGATED_RANK)
+
+
+def _unfit_dense(node: Node[ops.Dense]) -> str | None:
+    """The kernel drops the bias where the summed axis is empty."""
+    return _too_many_axes(node) if dims.at_most(1, node.operands[1].shape[0]) else ""
+
+
+@EMITTERS.register(ops.Dense, dtypes=FLOAT, unless=_unfit_dense)
 def dense(g: Subgraph, node: Node[ops.Dense]) -> Value:
     x, weights, *bias = node.operands
     return g.op(
@@ -30,21 +40,33 @@ def dense(g: Subgraph, node: Node[ops.Dense]) -> Value:
         bias[0] if bias else None,
         fused_activation_function=g.fuse_activation(node),
         keep_num_dims=x.rank != 2,
-        version=1 if x.rank == 2 else 5,
     )
 
 
-@EMITTERS.register(ops.MatMul, dtypes=FLOAT, unless=rank_above(5))
+def _unfit_matmul(node: Node[ops.MatMul]) -> str | None:
+    return "" if node.operands[0].shape[-1] == 0 else rank_above(5)(node)
+
+
+@EMITTERS.register(ops.MatMul, dtypes=FLOAT, unless=_unfit_matmul)
 def matmul(g: Subgraph, node: Node[ops.MatMul]) -> Value:
     return g.op("BATCH_MATMUL", *node.operands, adj_x=False, adj_y=False)
 
 
-@EMITTERS.register(ops.ReduceMean, dtypes=FLOAT, unless=reduces_nothing)
-@EMITTERS.register(ops.ReduceSum, ops.ReduceProd, dtypes=NUMBERS, unless=reduces_nothing)
-@EMITTERS.register(ops.ReduceMax, ops.ReduceMin, dtypes=NUMBERS_AND_BOOL, unless=reduces_nothing)
+def _unfit_reduction(node: Node[ops.Reduce]) -> str | None:
+    return "" if is_long_sum(node) else _too_many_axes(node) or reduces_nothing(node)
+
+
+@EMITTERS.register(ops.ReduceMean, dtypes=FLOAT, unless=_unfit_reduction)
+@EMITTERS.register(ops.ReduceSum, ops.ReduceProd, dtypes=NUMBERS, unless=_unfit_reduction)
+@EMITTERS.register(ops.ReduceMax, ops.ReduceMin, dtypes=NUMBERS_AND_BOOL, unless=_unfit_reduction)
 def reduce(g: Subgraph, node: Node[ops.Reduce]) -> Value:
     operator = (_LOGICAL_REDUCERS if node.result.dtype == DType.BOOL else _REDUCERS)[type(node.op)]
-    return g.op(operator, *node.operands, int32(node.op.axes), keep_dims=node.op.keepdims)
+    (x,), axes = node.operands, int32(node.op.axes)
+    result = g.op(operator, x, axes, keep_dims=node.op.keepdims)
+    if isinstance(node.op, ops.ReduceMax | ops.ReduceMin) and may_be_nan(x):
+        # A sum of magnitudes is NaN exactly where a term is.
+        return g.with_nans(result, g.op("SUM", g.op("ABS", x, out=x), axes, keep_dims=node.op.keepdims))
+    return result
 
 
 @EMITTERS.register(ops.ArgMax, ops.ArgMin, dtypes=dtypes("float32 int32"), unless=last_index_or_kept_axis)
@@ -58,22 +80,22 @@ def cumsum(g: Subgraph, node: Node[ops.CumSum]) -> Value:
     return g.op("CUMSUM", *node.operands, int32(node.op.axis), exclusive=node.op.exclusive, reverse=node.op.reverse)
 
 
-def _not_last_axis(node: Node[ops.AlongAxis]) -> str | None:
-    return None if node.op.axis == node.result.rank - 1 else ""
+def _unfit_axis(node: Node[ops.AlongAxis]) -> str | None:
+    return _too_many_axes(node) if node.op.axis == node.result.rank - 1 else ""
 
 
-@EMITTERS.register(ops.Softmax, dtypes=FLOAT, unless=_not_last_axis)
+@EMITTERS.register(ops.Softmax, dtypes=FLOAT, unless=_unfit_axis)
 def softmax(g: Subgraph, node: Node[ops.Softmax]) -> Value:
     return g.op("SOFTMAX", *node.operands, beta=1.0)
 
 
-@EMITTERS.register(ops.LogSoftmax, dtypes=FLOAT, unless=_not_last_axis)
+@EMITTERS.register(ops.LogSoftmax, dtypes=FLOAT, unless=_unfit_axis)
 def log_softmax(g: Subgraph, node: Node[ops.LogSoftmax]) -> Value:
     return g.op("LOG_SOFTMAX", *node.operands)
 
 
 @EMITTERS.register(
-    ops.Lrn, dtypes=FLOAT, unless=lambda node: _not_last_axis(node) if node.op.axis == 3 and node.op.size % 2 else ""
+    ops.Lrn, dtypes=FLOAT, unless=lambda node: _unfit_axis(node) if node.op.axis == 3 and node.op.size % 2 else ""
 )
 def lrn(g: Subgraph, node: Node[ops.Lrn]) -> Value:
     op = node.op

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from irc.backends.emitters import dtypes
+from irc.backends.objections import rank_above
 from irc.backends.queries import static_sizes
 from irc.backends.tflite.model import EMITTERS, Subgraph, int32
-from irc.backends.tflite.ops.kernels import MOVABLE, NUMBERS, NUMBERS_AND_BOOL, rank_above
+from irc.backends.tflite.ops.kernels import DELEGATED_RANK, MOVABLE, NUMBERS, NUMBERS_AND_BOOL
 from irc.formats import tflite
 from irc.ir import DType, Node, Op, TensorType, Value, ops
 from irc.transforms.decompositions.shape import may_crop
+
+_OPTIONS_RANK = 8
+"""The most sizes that the options of a reshape hold."""
 
 
 @EMITTERS.register(ops.Shape)
@@ -22,7 +26,9 @@ def _reshaped(g: Subgraph, node: Node[Op]) -> Value | None:
     if sizes.count(-1) > 1 or (-1 in sizes and 0 in sizes):
         return None
     # A tensor with no elements never counts as constant, so a scalar's shape goes in the options alone.
-    return g.op("RESHAPE", node.operands[0], *([int32(sizes)] if sizes else []), new_shape=sizes)
+    if not sizes:
+        return g.op("RESHAPE", node.operands[0], new_shape=sizes)
+    return g.op("RESHAPE", node.operands[0], int32(sizes), new_shape=sizes if len(sizes) <= _OPTIONS_RANK else None)
 
 
 @EMITTERS.register(ops.Reshape)
@@ -60,11 +66,11 @@ def expand(g: Subgraph, node: Node[ops.Expand]) -> Value:
     if not node.result.rank:
         return x
     if node.result.static_shape is not None:
-        return g.op("BROADCAST_TO", x, int32(node.result.static_shape), version=2)
+        return g.op("BROADCAST_TO", x, int32(node.result.static_shape))
     target = g.sizes(sizes)
     if x.rank:
         target = g.op("BROADCAST_ARGS", g.shape(x), target, out=TensorType(DType.INT32, [node.result.rank]))
-    return g.op("BROADCAST_TO", x, target, version=2)
+    return g.op("BROADCAST_TO", x, target)
 
 
 @EMITTERS.register(ops.Tile, dtypes=NUMBERS_AND_BOOL)
@@ -73,7 +79,7 @@ def tile(g: Subgraph, node: Node[ops.Tile]) -> Value:
     return g.op("TILE", x, g.sizes(repeats)) if x.rank else x
 
 
-@EMITTERS.register(ops.Concat, dtypes=MOVABLE)
+@EMITTERS.register(ops.Concat, dtypes=MOVABLE, unless=rank_above(DELEGATED_RANK))
 def concat(g: Subgraph, node: Node[ops.Concat]) -> Value:
     parts = [part for part in node.operands if part.shape[node.op.axis] != 0] or node.operands
     return g.op("CONCATENATION", *parts, axis=node.op.axis)

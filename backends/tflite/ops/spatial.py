@@ -13,6 +13,7 @@ from irc.backends.tflite.ops.kernels import FLOAT, NUMBERS
 from irc.formats import tflite
 from irc.ir import DType, Node, TensorType, Value, dims, ops
 from irc.ir.ops.spatial import resolve_same_padding
+from irc.transforms.decompositions.long_sums import has_long_window
 from irc.transforms.decompositions.spatial import is_padded, reaches
 
 Window = Node[ops.Conv | ops.ConvTranspose | ops.Pool]
@@ -67,10 +68,9 @@ def conv(g: Subgraph, node: Node[ops.Conv]) -> Value:
     options = _window_options(g, node)
     options.update(dilation_h_factor=op.dilations[0], dilation_w_factor=op.dilations[1])
     if is_depthwise(node):
-        options |= {"depth_multiplier": weights.shape[3] // op.groups, "version": 1 + (max(op.dilations) > 1)}
+        options["depth_multiplier"] = weights.shape[3] // op.groups
         return g.op("DEPTHWISE_CONV_2D", x, g.transposed(weights, (2, 0, 1, 3)), _bias(node), **options)
-    version = 1 if op.groups == 1 else 6
-    return g.op("CONV_2D", x, g.transposed(weights, (3, 0, 1, 2)), _bias(node), version=version, **options)
+    return g.op("CONV_2D", x, g.transposed(weights, (3, 0, 1, 2)), _bias(node), **options)
 
 
 def is_plain_transposed(op: ops.ConvTranspose) -> bool:
@@ -92,11 +92,13 @@ def conv_transpose(g: Subgraph, node: Node[ops.ConvTranspose]) -> Value:
     else:
         sizes = int32(node.result.static_shape)
     filters = g.transposed(weights, (2, 0, 1, 3))
-    return g.op("TRANSPOSE_CONV", sizes, filters, x, _bias(node), version=4, **_window_options(g, node))
+    return g.op("TRANSPOSE_CONV", sizes, filters, x, _bias(node), **_window_options(g, node))
 
 
 def _unfit_pool(node: Node[ops.Pool]) -> str | None:
     op = node.op
+    if has_long_window(op):
+        return ""
     if max(op.dilations) > 1:
         return "no dilations"
     counts_pads = isinstance(op, ops.AvgPool) and op.count_pads and is_padded(op)
@@ -122,7 +124,7 @@ def _unfit_resize(node: Node[ops.Resize]) -> str | None:
 def resize(g: Subgraph, node: Node[ops.Resize]) -> Value:
     (x, sizes), (corners, centres) = node.operands, node.op.tensorflow_flags() or (False, False)
     operator = "RESIZE_BILINEAR" if node.op.mode == "linear" else "RESIZE_NEAREST_NEIGHBOR"
-    return g.op(operator, x, g.sizes(sizes), align_corners=corners, half_pixel_centers=centres, version=3)
+    return g.op(operator, x, g.sizes(sizes), align_corners=corners, half_pixel_centers=centres)
 
 
 @EMITTERS.register(

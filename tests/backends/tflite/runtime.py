@@ -4,7 +4,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-_OPERATOR_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
+OPERATOR_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 
 
 def load(report, delegate=True):
@@ -33,5 +33,5 @@ def read(path):
 def operators(path):
     """The names of the operators of all subgraphs, in order."""
     model = read(path)
-    codes = [_OPERATOR_NAMES[code.builtinCode] for code in model.operatorCodes]
+    codes = [OPERATOR_NAMES[code.builtinCode] for code in model.operatorCodes]
     return [codes[operator.opcodeIndex] for graph in model.subgraphs for operator in graph.operators]

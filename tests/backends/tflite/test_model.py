@@ -5,6 +5,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 import irc
 from irc.ir import UnsupportedError, ops, parse
+from tests.backends.case_builder import op, weights
 from tests.backends.composite_cases import GUARD
 from tests.backends.tflite.models import (
     FORMS,
@@ -103,6 +104,26 @@ def test_compressed_weights_stay_small(write, layer, form, layout):
     assert operators(report.out).count("DEQUANTIZE") == 1
     assert_matches(load(report), module)
     assert_matches(load(report, delegate=False), module)
+
+
+@pytest.mark.parametrize("delegate", [True, False])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize("scales", [[0.01, 0, 1e-40, 0.02] * 32, 0, 1e-40], ids=["per-channel", "zero", "subnormal"])
+def test_dead_channels_load_and_stay_small(write, scales, dtype, delegate):
+    def build(b, x):
+        zero_points = np.full(np.shape(scales), 3 * (dtype == "uint8"), dtype)
+        matrix = b.emit(ops.Dequantize(axis=1), weights(320, 128, dtype=dtype), np.float32(scales), zero_points)
+        return b.emit(ops.Dense(), x, matrix)
+
+    module = module_of(build, x=[2, 320])
+    report = write(module)
+    assert report.out.stat().st_size < 320 * 128 + 4000
+    assert_matches(load(report, delegate), module)
+
+
+def test_rsqrt_of_zero_is_infinite(write):
+    (y,) = load(write(op("rsqrt", "float32[2]").module()))({"x0": np.float32([0, 4])})
+    assert y.tolist() == [np.inf, 0.5]
 
 
 def test_failed_guard_fails_the_run(write):

@@ -20,7 +20,7 @@ def test_gather_loses_its_batch_axes(case):
 
 @pytest.mark.parametrize("case", cases_of("scatter_nd"))
 def test_scatter_ends_on_rows(case):
-    assert [scatters_rows(node) for node in decomposed(case)] == [True]
+    assert [(scatters_rows(node), node.op.reduction) for node in decomposed(case)] == [(True, "none")]
 
 
 @pytest.mark.parametrize("case", cases_of("top_k"))
