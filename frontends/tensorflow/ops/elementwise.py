@@ -209,6 +209,14 @@ def select_v2(b: Builder, node: SourceNode, condition: Value, x: Value, y: Value
     return b.where(condition, x, y)
 
 
+@lowering("Bitcast")
+def bitcast(b: Builder, node: SourceNode, x: Value) -> Value:
+    dtype = node.dtype("type")
+    if x.dtype.is_carried or dtype.is_carried or x.dtype.numpy.itemsize != dtype.numpy.itemsize:
+        raise Unsupported(f"from {x.dtype} to {dtype}")
+    return b.emit(ops.BitCast(dtype), x)
+
+
 @lowering("Cast")
 def cast(b: Builder, node: SourceNode, x: Value) -> Value:
     dtype = node.dtype("DstT")

@@ -21,6 +21,12 @@ def mat_mul(b: Builder, node: SourceNode, x: Value, y: Value) -> Value:
     return b.emit(ops.MatMul(), x, y)
 
 
+@lowering("SparseMatMul")
+def sparse_mat_mul(b: Builder, node: SourceNode, x: Value, y: Value) -> Value:
+    """A product of dense matrices, with a hint that they hold many zeros."""
+    return mat_mul(b, node, b.cast(x, DType.FLOAT32), b.cast(y, DType.FLOAT32))
+
+
 @lowering("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
 def batch_mat_mul(b: Builder, node: SourceNode, x: Value, y: Value) -> Value:
     x = conjugate(b, transpose_matrices(b, x)) if node.flag("adj_x", False) else x

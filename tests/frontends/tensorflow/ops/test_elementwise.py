@@ -117,6 +117,7 @@ CASES = [
         case("Cast", data(9, dtype=source, low=0 if target == "uint8" else -9, high=9), DstT=tf.as_dtype(target))
         for source, target in product(CAST_TYPES, CAST_TYPES)
     ),
+    case("Bitcast", data(9), type=tf.int32),
     case("Cast", data(9), DstT=tf.bfloat16),
     case("Cast", data(9), DstT=tf.complex64),
     case("Cast", data(9, dtype="complex64"), DstT=tf.float32),

@@ -35,6 +35,7 @@ CASES = [
         for (op, dtype), x, y in product((("BatchMatMul", "float32"), ("BatchMatMulV2", "complex64")), BOTH, BOTH)
     ),
     *(case("BatchMatMulV2", data(2, 1, 2, 3, dtype=dtype), data(4, 3, 2, dtype=dtype)) for dtype in REALS),
+    case("SparseMatMul", data(2, 3), data(4, 3), transpose_b=True, b_is_sparse=True),
     case("BatchMatMulV3", data(2, 2, 3), data(3, 4), Tout=tf.float32),
     case("BatchMatMulV3", data(2, 3, dtype="int8", high=99), data(3, 4, dtype="int8", high=99), Tout=tf.int32),
     *(
