@@ -39,7 +39,9 @@ def write_keras():
     import keras  # noqa: PLC0415
 
     layers = [keras.layers.Dense(3, name="project"), keras.layers.ReLU(name="rectify"), keras.layers.Softmax()]
-    keras.Sequential([keras.Input((4,)), *layers]).save("m.keras")
+    model = keras.Sequential([keras.Input((4,)), *layers])
+    layers[0].kernel.assign([[1, -1, 2]] * 4)  # so that any input gives the ReLU something negative
+    model.save("m.keras")
     return Path("m.keras").rename("m.model")
 
 
