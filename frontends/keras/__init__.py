@@ -1,4 +1,4 @@
-"""Imports a Keras model by rebuilding it from Keras's own layers and tracing it to a GraphDef.
+"""Imports a Keras model by rebuilding it from the layers of the generation that saved it, and tracing that.
 
 The file's description of the model is read here as plain data and never reaches Keras's deserialiser, so it can
 neither run code nor have a module imported.
@@ -13,9 +13,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from irc.frontends.options import LoadOptions
-from irc.ir import ModelError, Module
+from irc.ir import Error, ModelError, Module
 
 __all__ = ["load"]
+
+_MAX_CAUSE = 400  # Keras appends whole configurations to its messages
 
 
 @contextlib.contextmanager
@@ -27,8 +29,22 @@ def importing_tensorflow() -> Iterator[None]:
         with contextlib.redirect_stdout(sys.stderr):
             yield
     except ModuleNotFoundError as error:
+        package = str(error.name).partition(".")[0].replace("_", "-")
+        files = "Files of Keras 1 and 2" if package == "tf-keras" else "Keras files"
         remedy = 'run `pip install ".[tensorflow]"` in a checkout of irc'
-        raise ModelError(f"Keras files need {error.name}, which is not installed; {remedy}") from None
+        raise ModelError(f"{files} need {package}, which is not installed; {remedy}") from None
+
+
+@contextlib.contextmanager
+def blaming(subject: str) -> Iterator[None]:
+    """Keras, TensorFlow and h5py raise every kind of exception on a damaged model."""
+    try:
+        yield
+    except (Error, ModuleNotFoundError):
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).replace("\x1b[1m", "").replace("\x1b[0m", "").split())[:_MAX_CAUSE]
+        raise ModelError(f"{subject} ({type(error).__name__}: {cause})") from error
 
 
 def load(path: Path, options: LoadOptions) -> Module:

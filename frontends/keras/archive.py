@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import io
 import json
+import re
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,32 +15,67 @@ import h5py
 
 from irc.ir import ModelError
 
+VOCABULARY = "vocabulary.txt"
+
 
 @attrs.frozen
 class Archive:
     description: Any
     """The model's class name and configuration, as plain data."""
-    version: int
-    """The major version of the Keras that wrote it."""
+    release: tuple[int, ...]
+    """The version of the Keras that wrote it."""
+    is_standalone: bool
+    """Whether that was Keras before it became part of TensorFlow. The two shared version numbers up to 2.3."""
+    file: Any
     weights: Any
-    """An HDF5 group."""
+    """An HDF5 group. For a `.keras` archive, nested dictionaries of its arrays and assets."""
     is_zip: bool
     is_theano: bool = False
+
+    def count_parameters(self) -> int:
+        sizes: list[int] = []
+
+        def count(name: str, item: Any) -> None:
+            if isinstance(item, h5py.Dataset) and not name.startswith(("optimizer", "metrics", "_compile")):
+                sizes.append(item.size or 0)
+
+        self.file.visititems(count)
+        return int(sum(sizes))
 
 
 def open_archive(path: Path) -> Archive:
     with path.open("rb") as file:
         is_zip = file.read(2) == b"PK"
-    if is_zip:
-        with zipfile.ZipFile(path) as members:
-            config, metadata = (json.loads(members.read(name)) for name in ("config.json", "metadata.json"))
-            store = _self_contained(io.BytesIO(members.read("model.weights.h5")), path)
-        return Archive(config, _major(metadata), store, is_zip)
+    return _open_zip(path) if is_zip else _open_hdf5(path)
+
+
+def _open_zip(path: Path) -> Archive:
+    with zipfile.ZipFile(path) as members:
+        config, metadata = (json.loads(members.read(name)) for name in ("config.json", "metadata.json"))
+        store = _self_contained(io.BytesIO(members.read("model.weights.h5")), path)
+        vocabularies = [name for name in members.namelist() if name.endswith(VOCABULARY)]
+        items = {name.removeprefix("assets/"): members.read(name) for name in vocabularies}
+    store.visititems(items.__setitem__)
+    return Archive(config, *_release(metadata), store, _as_tree(items), is_zip=True)
+
+
+def _open_hdf5(path: Path) -> Archive:
     store = _self_contained(path, path)
     if "model_config" not in store.attrs:
         raise ModelError(f"{path} holds no model, at most its weights; load them in Keras and call `model.save`")
     config, weights = json.loads(_text(store.attrs["model_config"])), store["model_weights"]
-    return Archive(config, _major(store.attrs), weights, is_zip, _is_theano(weights))
+    return Archive(config, *_release(store.attrs), store, weights, is_zip=False, is_theano=_is_theano(weights))
+
+
+def _as_tree(items: Mapping[str, Any]) -> dict[str, Any]:
+    root: dict[str, Any] = {}
+    for path, item in items.items():
+        *folders, name = re.split(r"[/\\]", path)  # some versions write backslashes on Windows
+        folder = root
+        for part in folders:
+            folder = folder.setdefault(part, {})
+        folder.setdefault(name, {} if isinstance(item, h5py.Group) else item)
+    return root
 
 
 def weight_names(group: Any) -> list[str]:
@@ -58,8 +95,10 @@ def _text(attribute: str | bytes) -> str:
     return attribute.decode() if isinstance(attribute, bytes) else attribute
 
 
-def _major(attributes: Any) -> int:
-    return int(_text(attributes.get("keras_version", "1")).partition(".")[0])
+def _release(attributes: Any) -> tuple[tuple[int, ...], bool]:
+    version = _text(attributes.get("keras_version", "1"))
+    release = tuple(int(number) for number in re.findall(r"\d+", version)[:3])
+    return release, release < (2, 4) and not version.endswith("-tf")
 
 
 def _self_contained(source: Path | io.BytesIO, path: Path) -> Any:

@@ -2,46 +2,46 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import keras
 import numpy as np
+import tensorflow as tf
 
-from irc.frontends.keras.graph import MODELS, Graph, Port, declared_shape, layer_name, members, ports_in
-from irc.frontends.keras.stand_ins import STAND_INS, TimeDistributed, keras_2_hard_sigmoid, scope_name
-from irc.frontends.keras.upgrade import NEUTRAL, upgrade
+from irc.frontends.keras import blaming
+from irc.frontends.keras.generation import Config, Generation
+from irc.frontends.keras.graph import MODELS, Graph, Port, declared_shape, layer_name, map_ports, members, ports_in
 from irc.frontends.lowering import Unsupported
-from irc.ir import Error, Gap, ModelError, UnsupportedError
+from irc.ir import Gap, UnsupportedError
 
-_RUNS_CODE = ("Lambda", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")
-_READS_FILES = ("TFSMLayer", "IndexLookup", "IntegerLookup", "StringLookup", "TextVectorization")
-# In Keras 2 these handed their input's mask to the next layer.
-_PASSED_MASKS_ON = (keras.layers.RNN, keras.layers.Bidirectional, keras.layers.TimeDistributed)
-_COMMON_SETTINGS = ("name", "trainable", "dtype", "autocast")
-
-
-@contextlib.contextmanager
-def blaming(subject: str) -> Iterator[None]:
-    """Keras, TensorFlow and h5py raise every kind of exception on a damaged model."""
-    try:
-        yield
-    except Error:
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).replace("\x1b[1m", "").replace("\x1b[0m", "").split())[:400]
-        raise ModelError(f"{subject} ({type(error).__name__}: {cause})") from error
+_RUNS_CODE = "it stores or names Python code, which irc never runs"
+REFUSED = {
+    **dict.fromkeys(["Lambda", "TorchModuleWrapper", "JaxLayer", "FlaxLayer", "DenseFeatures"], _RUNS_CODE),
+    **dict.fromkeys(["StringLookup", "TextVectorization"], "irc has no tensors of strings"),
+    **dict.fromkeys(["Hashing", "HashedCrossing"], "it hashes strings, and irc has no tensors of those"),
+    **dict.fromkeys(["DynamicEmbedding", "DynamicLookup"], "its vocabulary changes as it runs"),
+    "TFSMLayer": "it reads another file",
+}
+# An HDF5 file names a class without its module, and many custom layers have these names. The built-in ones always
+# store this setting.
+_HALLMARKS = {
+    "Attention": "use_scale",
+    "AdditiveAttention": "use_scale",
+    "LayerNormalization": "axis",
+    "Normalization": "axis",
+}
+_NO_EFFECT = re.compile(r".*(initializer|regularizer|constraint)|(batch_)?input_shape|input_dtype|input_length")
 
 
 class Assembler:
-    def __init__(self, version: int) -> None:
-        self.version = version
+    def __init__(self, generation: Generation) -> None:
+        self.generation = generation
         self.built: dict[int, Any] = {}
         """Each layer, by the identity of its description."""
-        self._shared: dict[int, Any] = {}
+        self._scopes: dict[str, str] = {}
 
     def connect(self, graph: Graph, calls: Sequence[tuple[str, int]], given: Mapping[Port, Any]) -> Mapping[Port, Any]:
         """The symbolic results of `calls`, with the `given` ones."""
@@ -50,11 +50,9 @@ class Assembler:
         for name, number in calls:
             layer, call = self.built[id(graph.layers[name])], graph.calls[name, number]
             with blaming(f"layer {name!r} does not fit its inputs"):
-                arguments = keras.tree.map_structure(
-                    lambda item: tensors[item] if isinstance(item, Port) else item, [call.args, call.kwargs]
-                )
-                results = _apply(layer, *self._decode(arguments))
-            for index, tensor in enumerate(keras.tree.flatten(results)):
+                args, kwargs = self._decode(map_ports(tensors.__getitem__, [call.args, call.kwargs]))
+                results = layer(*args, **self.generation.keywords(layer, kwargs))
+            for index, tensor in enumerate(tf.nest.flatten(results)):
                 tensors.setdefault(Port(name, number, index), tensor)
         return tensors
 
@@ -74,68 +72,76 @@ class Assembler:
             raise UnsupportedError("the Keras frontend", gaps, remedy)
         return [self.built[id(description)] for description in descriptions]
 
+    def declared_input(self, description: Any, shape: Sequence[int | None] | None = None) -> Any:
+        config = self._decode(description["config"])
+        dtype = config.get("dtype") or config.get("input_dtype") or "float32"
+        return self.new_input(layer_name(description), shape or declared_shape(config), dtype)
+
+    def new_input(self, name: str, shape: Sequence[int | None], dtype: Any) -> Any:
+        return self.generation.keras.Input(batch_shape=tuple(shape), dtype=dtype, name=self._scope(f"{name} input"))
+
+    def _scope(self, name: str) -> str:
+        """A name that TensorFlow accepts, and that stands for no other."""
+        scope = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII).lstrip("_-") or "layer"
+        while self._scopes.setdefault(scope, name) != name:
+            scope += "_"
+        return scope
+
     def _layer(self, description: Any) -> Any:
         if id(description) not in self.built:
-            key = description.get("shared_object_id", id(description))
-            if key not in self._shared:
-                self._shared[key] = self._build(description)
-            self.built[id(description)] = self._shared[key]
+            is_model = description["class_name"] in MODELS
+            self.built[id(description)] = self._model(description) if is_model else self._construct(description)
         return self.built[id(description)]
 
-    def _build(self, description: Any) -> Any:
-        kind, stored = description["class_name"], description["config"]
-        if kind in _RUNS_CODE:
-            raise Unsupported("it stores Python code, which irc never runs")
-        if kind in _READS_FILES:
-            raise Unsupported("it can read other files")
-        if kind in MODELS:
-            return self._model(description)
-        if kind in STAND_INS:
-            return STAND_INS[kind](stored)
-        kind, config = upgrade(kind, stored, self.version)
-        cls = _find_class(kind, description.get("module"), is_op=self.version > 2 and "trainable" not in config)
-        accepted = _settings_of(cls)
-        for key in [key for key in config if key not in accepted]:
-            if config.pop(key) not in (None, NEUTRAL.get(key)):
-                raise Unsupported(f"the unknown setting {key!r} may change its result")
-        if "data_format" in inspect.signature(cls.__init__).parameters:
-            config.setdefault("data_format", "channels_last")  # else the user's keras.json would decide
-        config = self._decode(config)
-        for key in [key for key in config if key.endswith("activation") and isinstance(config[key], str)]:
-            config[key] = self._activation(config[key])
-        config["name"] = scope_name(config.get("name") or kind)
-        trainable = config.pop("trainable", True)
-        layer = cls(**config)
-        if not trainable:
-            layer.trainable = False  # it decides the order of weights in an HDF5 file
-        if self.version < 3 and isinstance(layer, _PASSED_MASKS_ON):
-            for inner in layer._flatten_layers():
-                inner.supports_masking |= isinstance(inner, _PASSED_MASKS_ON)
+    def _construct(self, description: Any) -> Any:
+        kind, module, stored = description["class_name"], description.get("module"), description["config"]
+        _check_is_built_in(kind, module, stored)
+        config = {key: value for key, value in stored.items() if not _NO_EFFECT.fullmatch(key)}
+        cls, config = self.generation.resolve(kind, module, config)
+        config = self._arguments(cls, config)
+        try:
+            layer = cls(**config)
+        except (TypeError, ValueError) as error:
+            # Constructors also take settings that their signatures do not show, so only they can tell.
+            for key in sorted(config.keys() - _parameters(cls)):
+                if re.search(rf"\b{re.escape(key)}\b", str(error)):
+                    raise Unsupported(f"the installed Keras does not know its setting {key!r}") from None
+            raise
+        self.generation.finish(layer)
         return layer
 
+    def _arguments(self, cls: type, config: Config) -> Config:
+        known = _parameters(cls)
+        # A setting from another release does nothing while it is None.
+        arguments: Config = self._decode(
+            {key: item for key, item in config.items() if key in known or item is not None}
+        )
+        for key, item in arguments.items():
+            if key.endswith("activation") and isinstance(item, str):
+                arguments[key] = self.generation.activation(item)
+        if "data_format" in inspect.signature(cls).parameters:
+            arguments.setdefault("data_format", "channels_last")  # else the user's keras.json would decide
+        if arguments.get("name"):
+            arguments["name"] = self._scope(arguments["name"])
+        return arguments
+
     def _model(self, description: Any) -> Any:
-        name = scope_name(layer_name(description))
+        keras, name = self.generation.keras, self._scope(layer_name(description))
+        described = members(description)
         if description["class_name"] == "Sequential":
-            layers = [layer for layer in members(description) if layer["class_name"] != "InputLayer"]
-            return keras.Sequential(self.build_all(layers), name=name)
+            inputs = [self.declared_input(layer) for layer in described if layer["class_name"] == "InputLayer"]
+            layers = self.build_all([layer for layer in described if layer["class_name"] != "InputLayer"])
+            return keras.Sequential([*inputs, *layers], name=name)
         graph = Graph(description)
-        given = {port: self.declared_input(graph, port) for port in ports_in(graph.inputs)}
-        tensors = self.connect(graph, graph.needed(ports_in(graph.outputs), given)[0], given)
-        inputs, outputs = keras.tree.map_structure(tensors.__getitem__, [graph.inputs, graph.outputs])
-        return keras.Model(_unwrapped(inputs), _unwrapped(outputs), name=name)
-
-    def declared_input(self, graph: Graph, port: Port, shape: Sequence[int | None] | None = None) -> Any:
-        config = self._decode(graph.layers[port.layer]["config"])
-        dtype = config.get("dtype") or config.get("input_dtype") or "float32"
-        return keras.Input(batch_shape=tuple(shape or declared_shape(config)), dtype=dtype)
-
-    def _activation(self, name: str) -> Any:
-        if name == "hard_sigmoid" and self.version < 3:
-            return keras_2_hard_sigmoid
-        try:
-            return keras.activations.get(name)
-        except ValueError:
-            raise Unsupported(f"its activation {name!r} is not one of Keras's own") from None
+        given = {port: self.declared_input(graph.layers[port.layer]) for port in ports_in(graph.inputs)}
+        calls, _ = graph.needed(ports_in(graph.outputs), given)
+        tensors = self.connect(graph, calls, given)
+        inputs, outputs = map_ports(tensors.__getitem__, [graph.inputs, graph.outputs])
+        model = keras.Model(_unwrapped(inputs), _unwrapped(outputs), name=name)
+        # Keras orders layers by a search of the graph, which takes another path once arguments have become keywords.
+        ranks = {id(self.built.get(id(layer))): rank for rank, layer in enumerate(described)}
+        self.generation.tracked_layers(model).sort(key=lambda layer: ranks.get(id(layer), -1))
+        return model
 
     def _decode(self, item: Any) -> Any:
         """Turn all that is marked with a class name into values and layers, so that Keras sees none of it."""
@@ -151,64 +157,44 @@ class Assembler:
         match item["class_name"]:
             case "__tuple__" | "TensorShape":
                 return tuple(self._decode(config["value"] if isinstance(config, dict) else config))
-            case "__numpy__" | "__tensor__":
+            case "__numpy__":
                 array = np.array(config["value"], config["dtype"])
                 return array if array.ndim else array.item()
+            case "__tensor__":
+                return tf.constant(config["value"], config.get("dtype"))
             case "__slice__":
                 return slice(*self._decode([config["start"], config["stop"], config["step"]]))
             case "__ellipsis__":
                 return ...
             case "DTypePolicy" | "FloatDTypePolicy" | "Policy":
                 return config["name"]
-            case "function" if item.get("module", "builtins").partition(".")[0] in ("builtins", "keras"):
-                return self._activation(config)
-            case "function" | "__lambda__":
-                raise Unsupported("it stores or names Python code, which irc never runs")
+            case "QuantizedDTypePolicy" | "QuantizedFloat8DTypePolicy" | "DTypePolicyMap":
+                raise Unsupported("it is quantised")
+            case "function":
+                return self.generation.activation(config, item.get("module"))
+            case "__lambda__":
+                raise Unsupported(_RUNS_CODE)
         try:
             return self._layer(item)
         except Unsupported as reason:
             raise Unsupported(f"of a {item['class_name']}: {reason}") from None
 
 
-def _apply(layer: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
-    # Augmentations default to training, and that default is stored as if it had been asked for.
-    training = inspect.signature(layer.call).parameters.get("training") if isinstance(layer, keras.Layer) else None
-    if training and (training.default is True or not kwargs.get("training")):
-        kwargs = kwargs | {"training": False}
-    if isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional) and args and isinstance(args[0], list):
-        # Keras 2 lists the initial state among the inputs.
-        args, kwargs = args[0][:1], kwargs | {"initial_state": args[0][1:]}
-    return layer(*args, **kwargs)
+def _check_is_built_in(kind: str, module: str | None, config: Config) -> None:
+    if kind in REFUSED:
+        raise Unsupported(REFUSED[kind])
+    is_foreign = module is not None and module.partition(".")[0] not in ("keras", "tf_keras")
+    if is_foreign or (kind in _HALLMARKS and _HALLMARKS[kind] not in config):
+        raise Unsupported("it is a custom layer, and irc runs no custom code")
+    if kind == "IntegerLookup" and any(isinstance(config.get(key), str) for key in ("vocabulary", "idf_weights")):
+        raise Unsupported("its vocabulary is in another file")
 
 
 def _unwrapped(tensors: Any) -> Any:
     return tensors[0] if isinstance(tensors, list) and len(tensors) == 1 else tensors
 
 
-def _find_class(kind: str, module: str | None, is_op: bool) -> Any:
-    """A class of Keras's own. An op, which `keras.ops` leaves between layers, may have a layer's name."""
-    if module is None or module.partition(".")[0] in ("keras", "tf_keras"):
-        public = TimeDistributed if kind == "TimeDistributed" else getattr(keras.layers, kind, None)
-        if not is_op and isinstance(public, type) and issubclass(public, keras.Layer):
-            return public
-        found = [cls for cls in _own_classes() if cls.__name__ == kind and issubclass(cls, keras.Layer) != is_op]
-        found = [cls for cls in found if cls.__module__ == module] or found
-        if len(found) == 1 and (is_op or found[0].__module__.startswith("keras.src.applications.")):
-            return found[0]
-    raise Unsupported("Keras 3 has no such layer, and irc runs no custom code")
-
-
 @functools.cache
-def _own_classes() -> set[type]:
-    found: set[type] = set()
-    pending = [keras.Operation]
-    while pending:
-        found.add(cls := pending.pop())
-        pending += cls.__subclasses__()
-    return {cls for cls in found if cls.__module__.startswith("keras.")}
-
-
-@functools.cache
-def _settings_of(cls: type) -> set[str]:
+def _parameters(cls: type) -> set[str]:
     signatures = [inspect.signature(vars(base)["__init__"]) for base in cls.__mro__ if "__init__" in vars(base)]
-    return {name for signature in signatures for name in signature.parameters}.union(_COMMON_SETTINGS)
+    return {name for signature in signatures for name in signature.parameters}

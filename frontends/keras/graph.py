@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import collections
 import graphlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 import attrs
-from keras import tree
 
 from irc.ir import ModelError
 
 MODELS = ("Functional", "Model", "Sequential")
+_FUNCTION_LAYERS = ("TFOpLambda", "SlicingOpLambda")
 
 
 @attrs.frozen
@@ -35,7 +35,20 @@ class Call:
 
 
 def ports_in(structure: Any) -> list[Port]:
-    return [item for item in tree.flatten(structure) if isinstance(item, Port)]
+    """The ports in nested lists and dictionaries. Keras takes the latter in the order of their keys."""
+    if isinstance(structure, dict):
+        structure = [structure[key] for key in sorted(structure)]
+    if isinstance(structure, list | tuple):
+        return [port for part in structure for port in ports_in(part)]
+    return [structure] if isinstance(structure, Port) else []
+
+
+def map_ports(function: Callable[[Port], Any], structure: Any) -> Any:
+    if isinstance(structure, dict):
+        return {key: map_ports(function, part) for key, part in structure.items()}
+    if isinstance(structure, list):
+        return [map_ports(function, part) for part in structure]
+    return function(structure) if isinstance(structure, Port) else structure
 
 
 def layer_name(description: Any) -> str:
@@ -47,6 +60,24 @@ def members(model: Any) -> list[Any]:
     """The descriptions of a model's layers. Before Keras 2.2.3, they were all there was to a Sequential."""
     config = model["config"]
     return list(config if isinstance(config, list) else config["layers"])
+
+
+def inner_layers(description: Any) -> list[Any]:
+    """The descriptions of the layers directly within a model, a wrapper or a recurrent layer."""
+    if description["class_name"] in MODELS:
+        return members(description)
+    config = description["config"]
+    held = [config.get(key) for key in ("layer", "backward_layer", "cell")]
+    for key in ("cells", "layers"):
+        held += config[key] if isinstance(config.get(key), list) else []
+    return [item for item in held if isinstance(item, dict) and "class_name" in item]
+
+
+def walk(description: Any) -> Iterator[Any]:
+    """A description and all within it, each before its inner layers."""
+    yield description
+    for inner in inner_layers(description):
+        yield from walk(inner)
 
 
 class Graph:
@@ -84,27 +115,30 @@ class Graph:
         }
         is_keras_3 = any(isinstance(node, dict) and "args" in node for node in nodes.values())
         calls = {
-            key: Call(_keras_3_ports(node["args"]), _keras_3_ports(node["kwargs"])) if is_keras_3 else _old_call(node)
-            for key, node in nodes.items()
+            (name, call): _keras_3_call(node) if is_keras_3 else _old_call(node, self.layers[name]["class_name"])
+            for (name, call), node in nodes.items()
         }
         self.inputs, outputs = _listed_ports(config["input_layers"]), _listed_ports(config["output_layers"])
         # Some versions count a nested model's own construction as its first call, and Keras 3 only in the outputs.
         first: dict[str, int] = collections.defaultdict(lambda: 1)
         for port in ports_in([outputs, *(call.ports for call in calls.values())]):
             if port.layer not in self.layers:
-                raise ModelError(f"the model uses a layer {port.layer!r} that it does not describe")
+                raise ModelError(f"the model uses a layer {port.layer!r} that it does not describe{self._cause()}")
             kind = self.layers[port.layer]["class_name"]
             if kind not in MODELS or (kind == "Sequential" if is_keras_3 else port.call == 0):
                 first[port.layer] = 0
 
         def renumbered(structure: Any) -> Any:
-            return tree.map_structure(
-                lambda x: attrs.evolve(x, call=x.call - first[x.layer]) if isinstance(x, Port) else x, structure
-            )
+            return map_ports(lambda port: attrs.evolve(port, call=port.call - first[port.layer]), structure)
 
         self.outputs = renumbered(outputs)
         for key, call in calls.items():
             self.calls[key] = call if is_keras_3 else Call(renumbered(call.args), renumbered(call.kwargs))
+
+    def _cause(self) -> str:
+        if not any("shared_object_id" in layer for layer in self.layers.values()):
+            return ""
+        return "; in HDF5, Keras 2 loses the connections of a layer that nested models share, so save it as .keras"
 
     def names(self) -> dict[str, Port]:
         """A layer's results go by its name, then `name:1` and so on. The model's outputs come first."""
@@ -159,7 +193,8 @@ def _listed_ports(item: Any) -> Any:
     """Turn each `[layer, call, index]` into a port."""
     if isinstance(item, list):
         if item[:2] == ["_CONSTANT_VALUE", -1]:
-            return item[2]
+            value = item[2]
+            return {"class_name": "__tensor__", "config": {"value": value}} if isinstance(value, list) else value
         if [type(part) for part in item[:3]] == [str, int, int]:
             return Port(*item[:3])
         return [_listed_ports(part) for part in item]
@@ -168,14 +203,19 @@ def _listed_ports(item: Any) -> Any:
     return item
 
 
-def _old_call(node: Any) -> Call:
+def _old_call(node: Any, kind: str) -> Call:
     """Before Keras 3, a node is the first argument, and each tensor in it repeats the keyword arguments."""
     entry = node
     while not (isinstance(entry, list) and isinstance(entry[0], str)):
         entry = next(iter(entry.values())) if isinstance(entry, dict) else entry[0]
     first = _listed_ports(node)
-    is_lone = entry is not node and isinstance(first, list) and len(first) == 1
+    # A lone tensor is stored as a list of one, except for a TensorFlow function, which may really take such a list.
+    is_lone = kind not in _FUNCTION_LAYERS and isinstance(first, list) and len(first) == 1
     return Call([first[0] if is_lone else first], _listed_ports(entry[3]) if len(entry) > 3 else {})
+
+
+def _keras_3_call(node: Any) -> Call:
+    return Call(_keras_3_ports(node["args"]), _keras_3_ports(node["kwargs"]))
 
 
 def _keras_3_ports(item: Any) -> Any:

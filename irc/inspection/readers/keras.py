@@ -8,20 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from irc.frontends import LoadOptions
-from irc.frontends.keras import importing_tensorflow
+from irc.frontends.keras import blaming, importing_tensorflow
+from irc.frontends.keras.graph import Graph, declared_shape, ports_in
 from irc.inspection.outline import Endpoint, Outline, Vertex
 
 
 def outline(path: Path, options: LoadOptions) -> Outline:
     with importing_tensorflow():
         from irc.frontends.keras.archive import open_archive  # noqa: PLC0415
-        from irc.frontends.keras.assembly import blaming  # noqa: PLC0415
-        from irc.frontends.keras.graph import Graph, declared_shape, ports_in  # noqa: PLC0415
 
     with blaming(f"{path} is damaged, or is no Keras model"):
         archive = open_archive(path)
-        parameters = _count(archive.weights.get("layers", archive.weights))
-        archive.weights.file.close()
+        parameters = archive.count_parameters()
+        archive.file.close()
         graph = Graph(archive.description)
         names = {port: name for name, port in graph.names().items()}
         reads, writes = (collections.defaultdict[str, list[str]](list) for _ in range(2))
@@ -43,9 +42,3 @@ def _vertex(name: str, layer: Any, reads: list[str], writes: list[str]) -> Verte
     details = [f"{key} = {json.dumps(value)}" for key, value in settings if value and not isinstance(value, dict)]
     is_noise = "Dropout" in layer["class_name"] or layer["class_name"] == "GaussianNoise"
     return Vertex(name, layer["class_name"], reads, writes, details, leftover="dropout" if is_noise else "")
-
-
-def _count(group: Any) -> int:
-    sizes: list[int] = []
-    group.visititems(lambda _, item: sizes.append(getattr(item, "size", 0) or 0))
-    return int(sum(sizes))

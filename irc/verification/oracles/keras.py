@@ -15,6 +15,7 @@ import numpy as np
 
 from irc.frontends.keras.archive import open_archive
 from irc.frontends.keras.cut import STATE_MARK
+from irc.frontends.keras.releases import departure
 from irc.verification.child import UnavailableError
 from irc.verification.oracles import Feeds, Source, Tap
 
@@ -45,14 +46,18 @@ def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
 
 def _load(path: Path) -> tuple[Any, Any]:
     archive = open_archive(path)
-    archive.weights.file.close()
+    archive.file.close()
     description = json.dumps(archive.description)
     if '"Lambda"' in description or '"__lambda__"' in description:
         raise UnavailableError("to load this model, Keras would run the code that its Lambda layers store")
-    is_legacy = archive.version < 3 and importlib.util.find_spec("tf_keras") is not None
-    if archive.version < 3 and not is_legacy and '"hard_sigmoid"' in description:
-        raise UnavailableError("Keras 3 computes another hard_sigmoid than this model's Keras did; install tf-keras")
-    keras = importlib.import_module("tf_keras" if is_legacy else "keras")
+    if reason := departure(archive):
+        raise UnavailableError(f"no Keras of today computes what this model did: {reason}")
+    # The other generation would load many such files too, and compute something else.
+    package = "tf_keras" if archive.release < (3,) else "keras"
+    if package == "tf_keras" and importlib.util.find_spec(package) is None:
+        remedy = 'run `pip install ".[tensorflow]"` in a checkout of irc'
+        raise UnavailableError(f"only tf-keras can check a file of Keras 2, and it is not installed; {remedy}")
+    keras = importlib.import_module(package)
     with tempfile.TemporaryDirectory() as folder:
         # Keras tells the container by its extension.
         copy = shutil.copy(path, Path(folder, "model.keras" if archive.is_zip else "model.h5"))

@@ -14,10 +14,8 @@ from irc.frontends import LoadOptions
 from irc.frontends.registry import load_model
 from irc.ir import ModelError, OptionError, UnsupportedError
 from irc.runtime import run
-
-
-def noise(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
+from tests.frontends.keras.catalogue import built_in, cases_for
+from tests.frontends.keras.witness import GENERATIONS, noise
 
 
 def load(path, **options):
@@ -131,7 +129,7 @@ def hard_sigmoid(x):
 
 def test_keras_2_sequential(tmp_path):
     first = old_layer("Dense", "fc", units=3, activation="hard_sigmoid", batch_input_shape=[None, 3])
-    norm = old_layer("BatchNormalization", "norm", axis=[1], epsilon=0.5, scale=False, center=False, fused=True)
+    norm = old_layer("BatchNormalization", "norm", axis=[1], epsilon=0.5, scale=False, center=False)
     description = {"class_name": "Sequential", "config": [first, norm, old_layer("LeakyReLU", "y", alpha=0.1)]}
     path = write_h5(tmp_path, description, DENSE | {"norm": {"mean:0": B, "variance:0": abs(B)}})
     y = (hard_sigmoid(X @ W + B) - B) / np.sqrt(abs(B) + 0.5)
@@ -141,7 +139,7 @@ def test_keras_2_sequential(tmp_path):
 def test_keras_2_tensorflow_calls(tmp_path):
     doubled = old_layer("TFOpLambda", "doubled", function="math.multiply")
     doubled["inbound_nodes"] = [["_CONSTANT_VALUE", -1, 2.0, {"y": ["x", 0, 0]}]]
-    node = {"name": "s", "op": "Sub", "attr": {"T": {"type": "DT_FLOAT"}}}
+    node = {"name": "s", "op": "Sub", "input": ["one", "doubled"], "attr": {"T": {"type": "DT_FLOAT"}}}
     taken = old_layer("TensorFlowOpLayer", "taken", "doubled", node_def=node, constants={"0": 1.0})
     tail = old_layer("SlicingOpLambda", "tail", function="__operators__.getitem")
     spec = {"class_name": "__tuple__", "items": [{"class_name": "__ellipsis__"}, {"start": 1, "stop": 3, "step": 1}]}
@@ -254,27 +252,23 @@ def test_without_tensorflow_the_message_says_how_to_get_it(tmp_path, monkeypatch
         load(write_h5(tmp_path, FC, DENSE))
 
 
-def test_a_stateful_model_exposes_its_state(tmp_path):
-    model = keras.Sequential([keras.Input(batch_shape=(2, 1, 3), name="x"), layers.GRU(3, stateful=True, name="y")])
-    model.save(tmp_path / "model.keras")
-    module, state, x = load(tmp_path / "model.keras"), {}, X[:, None]
-    assert_close(compute(tmp_path / "model.keras", x, inputs=["x"]), run(module, {"x": x})["y"])
-    for _ in range(2):
-        results = run(module, {"x": x, **state})
-        assert_close(results["y"], model(x).numpy())
-        state = {"y/state_0": results["y/state_0_next"]}
-
-
-def test_keras_2_masks_pass_through_recurrent_layers(tmp_path):
-    masking = old_layer("Masking", "masked/in", "x", mask_value=0.0)
-    plain = {"units": 3, "activation": "linear", "use_bias": False}
-    first = old_layer("SimpleRNN", "a", "masked/in", return_sequences=True, **plain)
-    description = old_model(masking, first, old_layer("SimpleRNN", "y", "a", **plain), shape=(2, 3))
-    path = write_h5(tmp_path, description, {name: {"kernel:0": W, "recurrent:0": W.T} for name in "ay"})
-    assert_close(compute(path, np.stack([X, 0 * X], 1)), X @ W @ W)
-
-
 def test_time_distributed_over_a_dynamic_length(tmp_path):
     each = old_layer("TimeDistributed", "fc", "x", layer=old_layer("Dense", "inner", units=3))
     x = noise(2, 5, 3)
     assert_close(compute(write_h5(tmp_path, old_model(each, shape=(None, 3)), DENSE), x), x @ W + B)
+
+
+REFUSED = """Lambda DenseFeatures TorchModuleWrapper JaxLayer FlaxLayer TFSMLayer StringLookup TextVectorization Hashing
+HashedCrossing DynamicEmbedding DynamicLookup"""
+ABSTRACT = {"Layer", "Wrapper", "AbstractRNNCell"}
+
+
+@pytest.mark.parametrize("k", GENERATIONS)
+def test_every_built_in_layer_is_swept_or_refused_by_name(k, tmp_path):
+    swept = {"InputLayer", *(case.kind for case in cases_for(k))}
+    others = built_in(k).keys() - swept - ABSTRACT
+    assert others == built_in(k).keys() & set(REFUSED.split())
+    for kind in others:
+        with pytest.raises(UnsupportedError) as caught:
+            load(write_h5(tmp_path, old_model(old_layer(kind, "y", "x")), version=k.__version__))
+        assert [(gap.op, gap.source) for gap in caught.value.gaps] == [(kind, "y")]
