@@ -5,8 +5,10 @@ from __future__ import annotations
 import string
 from collections.abc import Sequence
 
-from irc.frontends.sizes import as_size, positions, product, sizes_of
-from irc.ir import Builder, DType, Value, checks, ops
+from irc.frontends.guards import checked_indices
+from irc.frontends.lowering import normalise_axis
+from irc.frontends.sizes import as_size, positions, product, size_of, sizes_of
+from irc.ir import Builder, DType, Value, checks, dims, ops
 from irc.ir.builder import Sizes
 
 
@@ -100,3 +102,48 @@ def draw_classes(b: Builder, logits: Value, count: int | Value) -> Value:
     uniform = b.emit(ops.Random("uniform", DType.FLOAT64), b.sizes([b.size(logits, 0), count, b.size(logits, 1)]))
     noise = b.emit(ops.Log(), b.emit(ops.Neg(), b.emit(ops.Log(), uniform)))
     return b.emit(ops.ArgMax(2), b.sub(b.unsqueeze(b.cast(logits, DType.FLOAT64), [1]), noise))
+
+
+def squeeze_ones(b: Builder, x: Value, name: str) -> Value:
+    """`x` without its axes of size 1, for the source node called `name`."""
+    # Without axes the rank would follow the sizes. The IR's cannot, so dynamic axes stay and must not be 1.
+    ones = [axis for axis, size in enumerate(x.shape) if size == 1]
+    for axis, size in enumerate(x.shape):
+        if dims.equal(size, 1) is None:
+            problem = f"Squeeze {name!r} would drop the dynamic axis {axis}; fix that size with --input-shape"
+            x = b.emit(ops.Guard(problem), x, b.emit(ops.NotEqual(), size_of(b, x, axis), 1))
+    return b.squeeze(x, ones)
+
+
+def broadcast_sizes(b: Builder, first: Value, second: Value) -> Value:
+    """The shape that two shapes broadcast to."""
+    zeros = [filled(b, sizes, 0, DType.BOOL) for sizes in (first, second)]
+    return b.cast(b.shape(b.emit(ops.Or(), *zeros)), first.dtype)
+
+
+def mark_classes(b: Builder, indices: Value, depth: Value, on: Value, off: Value, axis: int) -> Value:
+    """One-hot encoding. An index out of range, negative ones included, turns nothing on."""
+    rank = indices.rank + 1
+    axis = normalise_axis(axis, rank)
+    classes = positions(b, depth, 0, rank - axis)
+    return b.where(b.emit(ops.Equal(), b.unsqueeze(b.cast(indices, DType.INT64), [axis]), classes), on, off)
+
+
+def densify(b: Builder, indices: Value, sizes: Value, values: Value, default: Value) -> Value:
+    """A tensor of `sizes` that holds `values` at `indices`, and `default` elsewhere."""
+    rows = b.unsqueeze(checked_indices(b, indices), range(indices.rank, 2))
+    return b.emit(ops.ScatterND(), b.expand(default, sizes), rows, b.expand(values, [b.size(rows, 0)]))
+
+
+def find_buckets(b: Builder, x: Value, boundaries: Sequence[float]) -> Value:
+    """Counts the boundaries that `x` is not below, so NaN lands in the last bucket."""
+    dtype = DType.FLOAT64 if x.dtype == DType.FLOAT64 else DType.FLOAT32
+    below = b.emit(ops.Less(), b.unsqueeze(b.cast(x, dtype), [x.rank]), b.const(boundaries, dtype))
+    return b.emit(ops.ReduceSum((x.rank,)), b.cast(b.emit(ops.Not(), below), DType.INT32))
+
+
+def pick_boxes(b: Builder, boxes: Value, scores: Value, limit: Value, overlap: Value, floor: Value) -> Value:
+    """The int64 indices of the boxes that survive."""
+    thresholds = (b.cast(threshold, scores.dtype) for threshold in (overlap, floor))
+    rows = b.emit(ops.NonMaxSuppression(), b.unsqueeze(boxes, [0]), b.unsqueeze(scores, [0, 1]), limit, *thresholds)
+    return b.emit(ops.Gather(1), rows, b.const(2))

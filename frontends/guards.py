@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from irc.frontends.sizes import as_indices
 from irc.ir import Builder, Value, dims, ops
 from irc.runtime.folding import known_array
 
@@ -63,3 +64,8 @@ def _natural_if(x: Value) -> list[Value] | None:
     if isinstance(node.op, ops.Range):
         return node.operands[::2]
     return node.operands if isinstance(node.op, _KEEPING_SIGNS) else None
+
+
+def checked_indices(b: Builder, indices: Value) -> Value:
+    """Indices that never count from the end."""
+    return natural(b, as_indices(b, indices), "an index")

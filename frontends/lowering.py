@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar, cast
 
-from irc.ir import Array, Builder, Error, InferenceError, ModelError, Value
+from irc.ir import Array, Builder, Error, InferenceError, ModelError, Value, checks
 from irc.runtime.folding import known_array
 
 LoweringT = TypeVar("LoweringT", bound=Callable[..., Any])
@@ -62,3 +62,18 @@ def normalise_axis(axis: int, rank: int) -> int:
     if not -rank <= axis < rank:
         raise InferenceError(f"axis {axis} is out of range for rank {rank}")
     return int(axis) % rank
+
+
+def static_ints(value: Value, what: str) -> list[int]:
+    checks.common_dtype(value, kinds=checks.INTEGER)
+    return [int(item) for item in static_array(value, what).flat]
+
+
+def static_int(value: Value, what: str) -> int:
+    items = static_ints(value, what)
+    checks.require(len(items) == 1, f"{what} must be one integer, got {value.type}")
+    return items[0]
+
+
+def static_axis(value: Value, rank: int) -> int:
+    return normalise_axis(static_int(value, "the axis"), rank)

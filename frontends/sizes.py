@@ -57,3 +57,8 @@ def positions(b: Builder, count: int | Value, axis: int = 0, rank: int = 1) -> V
     """The int64 numbers below `count`, laid along `axis` of a tensor whose other sizes are 1."""
     numbers = b.emit(ops.Range(), 0, as_size(b, count), 1)
     return b.unsqueeze(numbers, set(range(rank)) - {axis})
+
+
+def count_above(b: Builder, indices: Value) -> Value:
+    """One more than the largest of a vector of indices, or zero if there are none."""
+    return b.add(b.emit(ops.Max(), b.emit(ops.ReduceMax((0,)), b.cast(indices, DType.INT64)), -1), 1)

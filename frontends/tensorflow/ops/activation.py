@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from irc.frontends.compositions import clamp
+from irc.frontends.guards import checked_indices
 from irc.frontends.sizes import positions
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import checked_indices
 from irc.ir import Builder, DType, Value, checks, ops
 
 _SELU_ALPHA = 1.6732632423543772

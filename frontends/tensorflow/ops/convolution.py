@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from irc.frontends.lowering import Unsupported
-from irc.frontends.sizes import as_size, elements, size_of
+from irc.frontends.sizes import size_of
+from irc.frontends.slicing import conv_transpose_to
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.frontends.tensorflow.ops import windows
-from irc.frontends.tensorflow.ops.slicing import Span, take_spans
-from irc.ir import Builder, Dim, Value, checks, dims, ops
+from irc.ir import Builder, Dim, Value, checks, ops
 
 INPUT_RANKS.update(
     Conv2D={0: 4, 1: 4},
@@ -90,23 +90,4 @@ def _deconvolve(b: Builder, node: SourceNode, sizes: Value, x: Value, filters: V
     strides, dilations = windows.spatial_attribute(node, "strides", x.rank), windows.dilations(node, x.rank)
     op = ops.ConvTranspose(layout=axes.layout, strides=strides, dilations=dilations, groups=groups)
     weights, stated = _in_layout(b, filters, axes.layout), windows.stated_padding(node, x.rank)
-
-    full = [op.infer(x, weights).shape[axis] for axis in spatial]
-    wanted = checks.sizes_in(sizes, "input_sizes")
-    surplus = [None if have is None or want is None else have - want for have, want in zip(full, wanted, strict=True)]
-    if len(amounts := [amount for amount in surplus if isinstance(amount, int)]) == len(surplus):
-        starts = [before for before, _ in stated] if stated else [max(amount, 0) // 2 for amount in amounts]
-        ends = [amount - start for amount, start in zip(amounts, starts, strict=True)]
-        fits = all(dims.at_most(-end, stride - 1) for end, stride in zip(ends, strides, strict=True))
-        checks.require(fits, f"input_sizes {list(wanted)} are too large for {x.type}")
-        pads = tuple((start, max(end, 0)) for start, end in zip(starts, ends, strict=True))
-        return b.emit(op.replace(pads=pads, output_padding=tuple(max(-end, 0) for end in ends)), x, weights)
-
-    # The padding depends on the run: compute the largest result that the strides allow, and cut it to size.
-    largest = b.emit(op.replace(output_padding=tuple(stride - 1 for stride in strides)), x, weights)
-    spans = {}
-    for index, (axis, size) in enumerate(zip(spatial, elements(b, sizes, "input_sizes"), strict=True)):
-        excess = b.sub(b.sub(size_of(b, largest, axis), strides[index] - 1), size)
-        start = as_size(b, stated[index][0]) if stated else b.emit(ops.FloorDiv(), b.emit(ops.Max(), excess, 0), 2)
-        spans[axis] = Span(start, b.add(start, size))
-    return take_spans(b, largest, spans)
+    return conv_transpose_to(b, op, x, weights, sizes, stated)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from irc.frontends.compositions import filled, fit_axis
+from irc.frontends.compositions import filled, fit_axis, pick_boxes
 from irc.frontends.lowering import Unsupported
 from irc.frontends.sizes import size_of, sizes_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
@@ -14,13 +14,6 @@ _VERSIONS = ["NonMaxSuppression", *(f"NonMaxSuppressionV{version}" for version i
 
 INPUT_RANKS.update({op: {0: 2, 1: 1, 2: 0, 3: 0, 4: 0, 5: 0} for op in _VERSIONS})
 INPUT_RANKS["CombinedNonMaxSuppression"] = {0: 4, 1: 3, 2: 0, 3: 0, 4: 0, 5: 0}
-
-
-def _pick(b: Builder, boxes: Value, scores: Value, limit: Value, overlap: Value, floor: Value) -> Value:
-    """The int64 indices of the boxes that survive."""
-    thresholds = (b.cast(threshold, scores.dtype) for threshold in (overlap, floor))
-    rows = b.emit(ops.NonMaxSuppression(), b.unsqueeze(boxes, [0]), b.unsqueeze(scores, [0, 1]), limit, *thresholds)
-    return b.emit(ops.Gather(1), rows, b.const(2))
 
 
 def _with_count(b: Builder, node: SourceNode, limit: Value, indices: Value, *others: Value) -> list[Value]:
@@ -42,14 +35,14 @@ def non_max_suppression(
     floor: Value | None = None,
 ) -> Value:
     overlap = overlap or b.const(node.number("iou_threshold", 0.5))
-    return b.cast(_pick(b, boxes, scores, limit, overlap, floor or b.const(-math.inf)), DType.INT32)
+    return b.cast(pick_boxes(b, boxes, scores, limit, overlap, floor or b.const(-math.inf)), DType.INT32)
 
 
 @lowering("NonMaxSuppressionV4")
 def non_max_suppression_v4(
     b: Builder, node: SourceNode, boxes: Value, scores: Value, limit: Value, overlap: Value, floor: Value
 ) -> list[Value]:
-    return _with_count(b, node, limit, _pick(b, boxes, scores, limit, overlap, floor))
+    return _with_count(b, node, limit, pick_boxes(b, boxes, scores, limit, overlap, floor))
 
 
 @lowering("NonMaxSuppressionV5")
@@ -57,7 +50,7 @@ def non_max_suppression_v5(
     b: Builder, node: SourceNode, boxes: Value, scores: Value, limit: Value, overlap: Value, floor: Value, sigma: Value
 ) -> list[Value]:
     if sigma.const is not None and not sigma.const.any():
-        indices = _pick(b, boxes, scores, limit, overlap, floor)
+        indices = pick_boxes(b, boxes, scores, limit, overlap, floor)
         return _with_count(b, node, limit, indices, b.emit(ops.Gather(), scores, indices))
     picks = b.emit_all(ops.SoftNonMaxSuppression(), boxes, scores, limit, overlap, floor, sigma)
     return _with_count(b, node, limit, *picks)

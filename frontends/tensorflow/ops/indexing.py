@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from irc.frontends.compositions import filled
-from irc.frontends.lowering import normalise_axis
-from irc.frontends.sizes import element_count, positions, sizes_of
+from irc.frontends.compositions import densify, filled, find_buckets, mark_classes
+from irc.frontends.guards import checked_indices
+from irc.frontends.lowering import static_axis
+from irc.frontends.sizes import count_above, element_count, positions, sizes_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import checked_indices, count_above, static_axis
 from irc.ir import Builder, DType, Value, checks, ops
 
 _SCATTERS = {
@@ -73,17 +73,12 @@ def scatter_nd(b: Builder, node: SourceNode, indices: Value, updates: Value, siz
 
 @lowering("SparseToDense")
 def sparse_to_dense(b: Builder, node: SourceNode, indices: Value, sizes: Value, values: Value, default: Value) -> Value:
-    rows = b.unsqueeze(checked_indices(b, indices), range(indices.rank, 2))
-    return b.emit(ops.ScatterND(), b.expand(default, sizes), rows, b.expand(values, [b.size(rows, 0)]))
+    return densify(b, indices, sizes, values, default)
 
 
 @lowering("OneHot")
 def one_hot(b: Builder, node: SourceNode, indices: Value, depth: Value, on: Value, off: Value) -> Value:
-    """An index out of range, negative ones included, turns nothing on."""
-    rank = indices.rank + 1
-    axis = normalise_axis(node.integer("axis", -1), rank)
-    classes = positions(b, depth, 0, rank - axis)
-    return b.where(b.emit(ops.Equal(), b.unsqueeze(b.cast(indices, DType.INT64), [axis]), classes), on, off)
+    return mark_classes(b, indices, depth, on, off, node.integer("axis", -1))
 
 
 @lowering("Where")
@@ -145,7 +140,4 @@ def search_sorted(b: Builder, node: SourceNode, rows: Value, values: Value) -> V
 
 @lowering("Bucketize")
 def bucketize(b: Builder, node: SourceNode, x: Value) -> Value:
-    """Counts the boundaries that `x` is not below, so NaN lands in the last bucket."""
-    dtype = DType.FLOAT64 if x.dtype == DType.FLOAT64 else DType.FLOAT32
-    below = b.emit(ops.Less(), b.unsqueeze(b.cast(x, dtype), [x.rank]), b.const(node.numbers("boundaries"), dtype))
-    return b.emit(ops.ReduceSum((x.rank,)), b.cast(b.emit(ops.Not(), below), DType.INT32))
+    return find_buckets(b, x, node.numbers("boundaries"))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from irc.frontends.compositions import contract, fit_axis, transpose_matrices
-from irc.frontends.lowering import Unsupported
+from irc.frontends.lowering import Unsupported, static_ints
 from irc.frontends.sizes import positions, size_of, sizes_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import conjugate, static_ints
+from irc.frontends.tensorflow.ops.common import conjugate
 from irc.ir import Builder, DType, Value, checks, ops
 
 INPUT_RANKS["MatMul"] = {0: 2, 1: 2}

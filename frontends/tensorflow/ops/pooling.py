@@ -7,11 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from irc.frontends.lowering import Unsupported
+from irc.frontends.lowering import Unsupported, static_ints
 from irc.frontends.sizes import element_count, positions, size_of, sizes_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.frontends.tensorflow.ops import windows
-from irc.frontends.tensorflow.ops.common import static_ints
 from irc.ir import Builder, DType, Value, checks, ops
 
 INPUT_RANKS.update({op: {0: 4} for op in ("AvgPool", "MaxPool", "MaxPoolV2", "MaxPoolWithArgmax")})

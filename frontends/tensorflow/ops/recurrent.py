@@ -9,8 +9,8 @@ import numpy as np
 
 from irc.frontends.compositions import stack
 from irc.frontends.sizes import size_of
+from irc.frontends.slicing import split_evenly
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import split_evenly
 from irc.ir import Builder, DType, Value, checks, ops
 
 INPUT_RANKS.update(GRUBlockCell={0: 2, 1: 2}, LSTMBlockCell={0: 2, 1: 2, 2: 2})

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 
-from irc.frontends.lowering import normalise_axis
+from irc.frontends.lowering import normalise_axis, static_axis, static_ints
 from irc.frontends.sizes import as_indices
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import static_axis, static_ints
 from irc.ir import Builder, DType, Value, checks, ops
 
 _REDUCTIONS: dict[str, type[ops.Reduce]] = {

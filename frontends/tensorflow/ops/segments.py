@@ -2,69 +2,20 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from irc.frontends.compositions import filled
-from irc.frontends.sizes import as_indices, as_size, sizes_of
+from irc.frontends.guards import checked_indices
+from irc.frontends.segments import SEGMENT_REDUCTIONS, reduce_sorted_segments, reduce_unsorted_segments
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import checked_indices, count_above
-from irc.ir import Builder, DType, Value, checks, ops
-
-_COMBINE = {
-    "Sum": ops.ScatterND("add"),
-    "Prod": ops.ScatterND("mul"),
-    "Max": ops.ScatterND("max"),
-    "Min": ops.ScatterND("min"),
-}
+from irc.ir import Builder, Value, ops
 
 
-def _neutral(kind: str, dtype: DType) -> float:
-    if kind in ("Sum", "Prod"):
-        return int(kind == "Prod")
-    if dtype.is_integer:
-        return np.iinfo(dtype.numpy).min if kind == "Max" else np.iinfo(dtype.numpy).max
-    return -np.inf if kind == "Max" else np.inf
-
-
-def _combine(b: Builder, kind: str, x: Value, ids: Value, count: Value) -> Value:
-    checks.common_dtype(x, kinds=checks.NUMBER)
-    start = filled(b, [count, *sizes_of(b, x, ids.rank)], _neutral(kind, x.dtype), x.dtype)
-    return b.emit(_COMBINE[kind], start, b.unsqueeze(as_indices(b, ids), [ids.rank]), x)
-
-
-@lowering(*(f"UnsortedSegment{kind}" for kind in _COMBINE))
+@lowering(*(f"UnsortedSegment{kind}" for kind in SEGMENT_REDUCTIONS))
 def unsorted_segments(b: Builder, node: SourceNode, x: Value, ids: Value, count: Value) -> Value:
-    """Rows with a negative id are dropped, by way of one more segment before the first."""
-    ids, count = b.add(b.emit(ops.Max(), b.cast(ids, DType.INT64), -1), 1), as_size(b, count)
-    kind = node.op.removeprefix("UnsortedSegment")
-    totals = b.slice(_combine(b, kind, x, ids, b.add(count, 1)), 0, 1)
-    if kind in ("Max", "Min") and x.dtype.is_float:
-        # These start from the last finite number, not from infinity.
-        largest = float(np.finfo(x.dtype.numpy).max)
-        return b.emit(ops.Clip(-largest, np.inf) if kind == "Max" else ops.Clip(-np.inf, largest), totals)
-    return totals
+    return reduce_unsorted_segments(b, node.op.removeprefix("UnsortedSegment"), x, ids, count)
 
 
-def _sorted_segments(b: Builder, kind: str, x: Value, ids: Value, count: Value | None) -> Value:
-    """An empty segment gives 0, or 1 for a product."""
-    checks.check_rank(ids, 1, "the segment ids")
-    ids = checked_indices(b, ids)
-    count = count or count_above(b, ids)
-    totals = _combine(b, kind if kind in _COMBINE else "Sum", x, ids, count)
-    if kind in ("Sum", "Prod"):
-        return totals
-    members = _combine(b, "Sum", filled(b, b.shape(ids), 1, DType.INT64), ids, count)
-    members = b.unsqueeze(members, range(1, x.rank))
-    if kind in ("Max", "Min"):
-        return b.where(b.emit(ops.Equal(), members, 0), 0, totals)
-    divisor = b.cast(b.emit(ops.Max(), members, 1), x.dtype)
-    divisor = b.emit(ops.Sqrt(), divisor) if kind == "SqrtN" else divisor
-    return b.emit(ops.TruncDiv() if x.dtype.is_integer else ops.Div(), totals, divisor)
-
-
-@lowering(*(f"Segment{kind}" for kind in (*_COMBINE, "Mean")))
+@lowering(*(f"Segment{kind}" for kind in (*SEGMENT_REDUCTIONS, "Mean")))
 def segments(b: Builder, node: SourceNode, x: Value, ids: Value) -> Value:
-    return _sorted_segments(b, node.op.removeprefix("Segment"), x, ids, None)
+    return reduce_sorted_segments(b, node.op.removeprefix("Segment"), x, ids, None)
 
 
 @lowering(*(f"SparseSegment{kind}{end}" for kind in ("Sum", "Mean", "SqrtN") for end in ("", "WithNumSegments")))
@@ -72,4 +23,4 @@ def sparse_segments(
     b: Builder, node: SourceNode, x: Value, indices: Value, ids: Value, count: Value | None = None
 ) -> Value:
     kind = node.op.removeprefix("SparseSegment").removesuffix("WithNumSegments")
-    return _sorted_segments(b, kind, b.emit(ops.Gather(), x, checked_indices(b, indices)), ids, count)
+    return reduce_sorted_segments(b, kind, b.emit(ops.Gather(), x, checked_indices(b, indices)), ids, count)

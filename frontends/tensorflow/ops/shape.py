@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
-
 import numpy as np
 
-from irc.frontends.compositions import filled, stack
-from irc.frontends.lowering import normalise_axis
-from irc.frontends.sizes import as_indices, element_count, elements, positions, size_of
+from irc.frontends.compositions import broadcast_sizes, squeeze_ones, stack
+from irc.frontends.lowering import normalise_axis, static_axis, static_ints
+from irc.frontends.sizes import as_indices, element_count, positions
+from irc.frontends.slicing import split_by_sizes, split_evenly, unstack
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
-from irc.frontends.tensorflow.ops.common import as_vector, conjugate, split, split_evenly, static_axis, static_ints
-from irc.ir import Builder, DType, Value, checks, dims, ops
+from irc.frontends.tensorflow.ops.common import as_vector, conjugate
+from irc.ir import Builder, DType, Value, checks, ops
 
 
 @lowering("Shape", "ShapeN")
@@ -45,8 +44,7 @@ def ensure_shape(b: Builder, node: SourceNode, x: Value) -> Value:
 
 @lowering("BroadcastArgs")
 def broadcast_args(b: Builder, node: SourceNode, first: Value, second: Value) -> Value:
-    zeros = [filled(b, sizes, 0, DType.BOOL) for sizes in (first, second)]
-    return b.cast(b.shape(b.emit(ops.Or(), *zeros)), first.dtype)
+    return broadcast_sizes(b, first, second)
 
 
 @lowering("BroadcastTo")
@@ -68,13 +66,7 @@ def expand_dims(b: Builder, node: SourceNode, x: Value, axis: Value) -> Value:
 def squeeze(b: Builder, node: SourceNode, x: Value) -> Value:
     if axes := node.integers("squeeze_dims", ()):
         return b.squeeze(x, {normalise_axis(axis, x.rank) for axis in axes})
-    # Without axes the rank would follow the sizes. The IR's cannot, so dynamic axes stay and must not be 1.
-    ones = [axis for axis, size in enumerate(x.shape) if size == 1]
-    for axis, size in enumerate(x.shape):
-        if dims.equal(size, 1) is None:
-            problem = f"Squeeze {node.name!r} would drop the dynamic axis {axis}; fix that size with --input-shape"
-            x = b.emit(ops.Guard(problem), x, b.emit(ops.NotEqual(), size_of(b, x, axis), 1))
-    return b.squeeze(x, ones)
+    return squeeze_ones(b, x, node.name)
 
 
 @lowering("Transpose")
@@ -116,10 +108,7 @@ def pack(b: Builder, node: SourceNode, first: Value, *rest: Value) -> Value:
 
 @lowering("Unpack")
 def unpack(b: Builder, node: SourceNode, x: Value) -> list[Value]:
-    axis, count = normalise_axis(node.integer("axis", 0), x.rank), node.integer("num")
-    checks.same_size(x.shape[axis], count, "num and the size of the axis")
-    checks.require(count <= 2**20, f"cannot unpack {count} parts")
-    return [b.squeeze(part, [axis]) for part in split(b, x, axis, [1] * count)] if count else []
+    return unstack(b, x, normalise_axis(node.integer("axis", 0), x.rank), node.integer("num"))
 
 
 @lowering("Split")
@@ -129,12 +118,7 @@ def split_(b: Builder, node: SourceNode, axis: Value, x: Value) -> list[Value]:
 
 @lowering("SplitV")
 def split_v(b: Builder, node: SourceNode, x: Value, sizes: Value, axis: Value) -> list[Value]:
-    """A size of -1 stands for what the others leave."""
-    along = static_axis(axis, x.rank)
-    sizes = b.cast(sizes, DType.INT64)
-    rest = functools.reduce(b.sub, elements(b, sizes, "the sizes"), b.sub(size_of(b, x, along), 1))
-    resolved = b.where(b.emit(ops.Equal(), sizes, -1), rest, sizes)
-    return split(b, x, along, elements(b, resolved, "the sizes"))
+    return split_by_sizes(b, x, static_axis(axis, x.rank), sizes)
 
 
 @lowering("Pad", "PadV2")

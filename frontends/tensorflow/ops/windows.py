@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from irc.frontends.lowering import Unsupported
-from irc.frontends.sizes import positions, size_of
+from irc.frontends.sizes import size_of
+from irc.frontends.slicing import frames
 from irc.frontends.tensorflow.lowering import SourceNode
 from irc.ir import Builder, Value, checks, ops
 from irc.ir.types import Shape
@@ -60,14 +61,6 @@ def padding(
 ) -> ops.Pads | ops.SamePadding:
     _, sizes, _ = data_format(node).unpack(x)
     return stated_padding(node, x.rank) or ops.resolve_same_padding("same_upper", sizes, window, strides, rates)
-
-
-def frames(b: Builder, x: Value, axis: int, length: int, stride: int, rate: int = 1) -> Value:
-    """`x` with `axis` replaced by two: each window that fits, and its elements."""
-    room = b.add(size_of(b, x, axis), stride - (length - 1) * rate - 1)
-    count = b.emit(ops.FloorDiv(), b.emit(ops.Max(), room, 0), stride)
-    places = b.add(b.mul(positions(b, count, 0, 2), stride), b.mul(positions(b, length), rate))
-    return b.emit(ops.Gather(axis), x, places)
 
 
 def patches(
