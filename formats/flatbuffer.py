@@ -36,6 +36,8 @@ class TableType:
     fields: Mapping[str, tuple[int, str]]
     tag: int = 0
     """Its number in the union that holds it."""
+    defaults: Mapping[str, int] = attrs.Factory(dict)
+    """What the scalars that are not 0 by default are."""
 
     def __call__(self, **values: Any) -> Table:
         return Table(self, {name: value for name, value in values.items() if value is not None})
@@ -51,16 +53,19 @@ def table_type(name: str, declaration: str, tag: int = 0) -> TableType:
     """Read fields in slot order, as in `dims:[int32] _ name:string`, where `_` skips a slot.
 
     A kind is a NumPy scalar name, `string`, `table`, a vector of these in brackets, `bytes` for an array of any dtype,
-    or `union`, which takes two slots.
+    or `union`, which takes two slots. A default other than 0 follows its kind, as in `version:int32=1`.
     """
-    fields, slot = {}, 0
+    fields, defaults, slot = {}, {}, 0
     for item in declaration.split():
         field, _, kind = item.partition(":")
+        kind, _, default = kind.partition("=")
+        if default:
+            defaults[field] = int(default)
         slot += kind == "union"
         if kind:
             fields[field] = slot, kind
         slot += 1
-    return TableType(name, fields, tag)
+    return TableType(name, fields, tag, defaults)
 
 
 def write(root: Table, path: Path, identifier: bytes | None = None) -> None:
