@@ -163,6 +163,7 @@ _OPTIONS = [
     ),
     ("VAR_HANDLE", "VarHandle", 111, "container:string shared_name:string"),
     ("BUCKETIZE", "Bucketize", 115, "boundaries:[float32]"),
+    ("EMBEDDING_LOOKUP_SPARSE", "EmbeddingLookupSparse", 20, "combiner:int8"),
 ]
 OPTIONS: dict[str, TableType] = {
     operator: table_type(f"{name}Options", fields, tag)
@@ -174,3 +175,8 @@ StableHLOCompositeOptions = table_type(
     "StableHLOCompositeOptions", "name:string decomposition_subgraph_index:int32", 21
 )
 """In the second union of options."""
+
+
+def sniff(head: bytes) -> bool:
+    """Whether a file starts as TFLite's do. A protobuf's names may spell the identifier, but not an aligned root."""
+    return head[4:8] == IDENTIFIER and head[0] % 4 == 0

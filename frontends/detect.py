@@ -7,7 +7,7 @@ import re
 import zipfile
 from pathlib import Path
 
-from irc.formats import wire
+from irc.formats import tflite, wire
 from irc.ir import ModelError
 from irc.ir.errors import suggest
 
@@ -30,7 +30,6 @@ _ARCHIVE = "an archive; unpack it and name the model inside"
 _FOREIGN = {
     rb"version https://git-lfs": "a Git LFS pointer, not the model itself; fetch that with `git lfs pull`",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|\?xml)": "a web page, not a model; download the raw file",
-    rb".{4}TFL3": "a TFLite file, which irc writes but does not read; name the model that it was converted from",
     rb"PK.{0,200}data\.pkl|\x80[\x02-\x05]": _PYTORCH,
     rb"PK|\x1f\x8b|BZh|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd|.{257}ustar": _ARCHIVE,
     rb"GGUF|\x93NUMPY|.{4}\0{4}\{": "a file of arrays that describes no graph; export the whole model to ONNX",
@@ -76,6 +75,8 @@ def _file_format(path: Path) -> str:
         raise ModelError(f"{path} is empty; fetch or export it again")
     if head.startswith(b"\x89HDF\r\n") or (head.startswith(b"PK\x03\x04") and _is_keras_archive(path, head)):
         return "keras"
+    if tflite.sniff(head):
+        return "tflite"
     text = re.sub(r"\A(?:\s+|#[^\n]*)*+", "", head.decode("utf-8-sig", "replace"))
     for name, opening in _TEXT_OPENINGS.items():
         if re.match(opening, text):

@@ -22,6 +22,7 @@ FORMATS = {
     "keras": "irc.frontends.keras:load",
     "onnx": "irc.frontends.onnx:load",
     "caffe": "irc.frontends.caffe:load",
+    "tflite": "irc.frontends.tflite:load",
     "ir": "irc.frontends.ir_text:load",
 }
 

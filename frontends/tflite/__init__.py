@@ -1,0 +1,6 @@
+"""Imports a TFLite file, with no LiteRT installed."""
+
+from irc.frontends.tflite.importer import load, supported_ops
+from irc.frontends.tflite.lowering import LOWERINGS, SourceNode
+
+__all__ = ["LOWERINGS", "SourceNode", "load", "supported_ops"]
