@@ -107,7 +107,7 @@ class Backend:
             return []
         reason = f"the weights take {total / 2**30:.2f} GiB" + ("; try --compress" if self.compresses else "")
         largest = max(sizes, key=sizes.__getitem__)
-        return [Gap(f"files over {self.max_bytes / 2**30:.3g} GiB", _source(largest), reason)]
+        return [Gap(f"file over {self.max_bytes / 2**30:.3g} GiB", _source(largest), reason)]
 
     def _axis_gaps(self, module: Module) -> list[Gap]:
         if self.max_axis is None:

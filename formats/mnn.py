@@ -28,7 +28,7 @@ IDSTQuan = table_type(
 # The parameters of ops.
 ArgMax = table_type("ArgMax", "outMaxVal:int32 topK:int32 axis:int32", tag=2)
 Axis = table_type("Axis", "axis:int32", tag=4)
-BinaryOp = table_type("BinaryOp", "opType:int32 T:int32 activationType:int32", tag=6)
+BinaryOp = table_type("BinaryOp", "opType:int32", tag=6)
 Blob = table_type(
     "Blob",
     "dims:[int32] dataFormat:int8 dataType:int32 uint8s:bytes int8s:bytes int32s:[int32] _ float32s:[float32]",
@@ -76,8 +76,8 @@ OP_TYPES = {
     "MatMul": 39, "Padding": 45, "Permute": 46, "Pooling": 47, "PReLU": 49, "Range": 65, "Reduction": 68, "ReLU": 69,
     "ReLU6": 70, "Reshape": 73, "Scale": 77, "Shape": 80, "Softmax": 85, "Squeeze": 90, "StridedSlice": 91,
     "Tile": 98, "TopKV2": 99, "UnaryOp": 101, "Where": 103, "Unsqueeze": 107, "ScatterNd": 118, "BroadcastTo": 120,
-    "ConvertTensor": 129, "ArgMin": 130, "CumSum": 148, "Select": 257, "Identity": 262, "While": 600, "If": 601,
-    "LayerNorm": 603,
+    "ConvertTensor": 129, "ArgMin": 130, "CumSum": 148, "GatherElements": 152, "Select": 257, "Identity": 262,
+    "While": 600, "If": 601, "LayerNorm": 603,
 }  # fmt: skip
 BINARY_OPS = {
     "ADD": 0, "SUB": 1, "MUL": 2, "POW": 6, "REALDIV": 7, "MINIMUM": 8, "MAXIMUM": 9, "GREATER": 10,

@@ -32,10 +32,21 @@ def mel_cepstrum(
     """The cosine transform of the logarithms of the magnitudes under triangular mel filters."""
     checks.check_rank(power, 3, "the spectrogram")
     checks.require(1 <= count <= bands <= _MAX_BANDS, f"cannot take {count} coefficients of {bands} channels")
-    filters = _mel_filters(b, limits, size_of(b, power, 2), b.cast(b.reshape(sample_rate, []), DType.FLOAT64), bands)
+    filters = _mel_filters(b, limits, size_of(b, power, 2), b.reshape(sample_rate, []), bands)
     energies = b.emit(ops.Max(), b.emit(ops.MatMul(), b.emit(ops.Sqrt(), power), filters), _ENERGY_FLOOR)
     cosines = math.sqrt(2 / bands) * np.cos(np.pi / bands * np.outer(np.arange(bands) + 0.5, np.arange(count)))
     return b.emit(ops.MatMul(), b.emit(ops.Log(), energies), b.const(cosines, power.dtype))
+
+
+def _has_exact_edges(bins: Value, lower: float, upper: float) -> bool:
+    """Whether float32, which every target has, finds the same first and last bin as TensorFlow's float64.
+
+    Each is then the floor of a quotient of small whole numbers, which lies too far from the next to round to it.
+    """
+    if bins.const is None or lower % 1 or upper % 1:
+        return False
+    intervals = int(bins.const) - 1
+    return intervals.bit_count() == 1 and 2 * intervals * upper < 2**24
 
 
 def _mel_filters(b: Builder, limits: tuple[float, float], bins: Value, sample_rate: Value, bands: int) -> Value:
@@ -44,8 +55,10 @@ def _mel_filters(b: Builder, limits: tuple[float, float], bins: Value, sample_ra
     checks.require(0 <= lower < upper, f"the frequency limits {lower} and {upper} are out of order")
     if sample_rate.const is not None:
         checks.require(2 * upper <= sample_rate.const, f"{upper} Hz is over half the sample rate")
-    bin_width = b.div(b.mul(sample_rate, 0.5), b.cast(b.sub(bins, 1), DType.FLOAT64))
-    numbers = b.cast(positions(b, bins, 0, 2), DType.FLOAT64)
+    is_folded = sample_rate.const is not None
+    dtype = DType.FLOAT32 if not is_folded and _has_exact_edges(bins, lower, upper) else DType.FLOAT64
+    bin_width = b.div(b.mul(b.cast(sample_rate, dtype), 0.5), b.cast(b.sub(bins, 1), dtype))
+    numbers = b.cast(positions(b, bins, 0, 2), dtype)
     first = b.emit(ops.Floor(), b.add(b.div(lower, bin_width), 1.5))
     last = b.emit(ops.Floor(), b.div(upper, bin_width))
     heard = b.emit(ops.And(), b.emit(ops.GreaterEqual(), numbers, first), b.emit(ops.LessEqual(), numbers, last))

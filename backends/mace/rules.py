@@ -7,7 +7,7 @@ import math
 from irc.backends.mace.ops.layers import is_grouped, strides_while_dilating
 from irc.ir import Builder, DType, Node, Value, ops
 from irc.transforms import Rule
-from irc.transforms.decompositions import indexing, spatial
+from irc.transforms.decompositions import indexing, long_sums, spatial
 
 
 def as_power(node: Node[ops.Exp | ops.Sqrt], b: Builder) -> Value | None:
@@ -46,6 +46,7 @@ def stride_afterwards(node: Node[ops.Conv], b: Builder) -> Value | None:
 RULES = (
     Rule((ops.Exp, ops.Sqrt), as_power),
     Rule((ops.Softplus,), softplus),
+    Rule((ops.ReduceSum, ops.ReduceMean), long_sums.sum_in_stages),
     Rule((ops.Slice,), indexing.slice_by_gather),
     # Ahead of the shared rule that would split off a fused activation.
     Rule((ops.Conv, ops.ConvTranspose), spatial.add_height),

@@ -4,17 +4,32 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import numpy as np
+
 import irc.backends.mnn.ops  # noqa: F401  (registers the emitters)
 from irc.backends.base import Backend, Written, define_backend
 from irc.backends.defaults import save_defaults
+from irc.backends.mnn import doubles
+from irc.backends.mnn.narrowing import NarrowIntegers
 from irc.backends.mnn.net import EMITTERS, net_table
 from irc.backends.mnn.rules import RULES
 from irc.backends.mnn.tensors import held_as, overflows, unstorable
 from irc.backends.weights import Weights
 from irc.formats import flatbuffer
-from irc.ir import Gap, Module, Node, Op, ops
+from irc.ir import Array, DType, Gap, Module, Node, Op, Value, ops
 from irc.transforms import Pass
+from irc.transforms.passes.fold_constants import FoldConstants
+from irc.transforms.passes.prune import Prune
 from irc.transforms.passes.sink_transposes import SinkTransposes
+from irc.transforms.pipeline import Step
+
+
+def _unfit_input(x: Value, default: Array | None) -> str | None:
+    if x.dtype == DType.FLOAT64 and not doubles.is_rounded_at_once(x):
+        return doubles.REASON
+    if default is not None and x.dtype == DType.INT64 and (default != default.astype(np.int32)).any():
+        return "its default exceeds MNN's 32 bits"
+    return unstorable(x.type)
 
 
 @define_backend("mnn")
@@ -31,6 +46,8 @@ class Mnn(Backend):
     decompositions = RULES
 
     def refusal(self, node: Node[Op]) -> str | None:
+        if doubles.needs_float64(node):
+            return doubles.REASON
         if weights := Weights.made_by(node):
             return "a number exceeds MNN's 32 bits" if overflows(weights.stored) else unstorable(node.result.type)
         if isinstance(node.op, ops.Random):
@@ -41,8 +58,13 @@ class Mnn(Backend):
     def preparation(self) -> list[Pass]:
         return [*super().preparation(), SinkTransposes()]
 
+    def finishing(self) -> list[Step]:
+        # Before decompositions, which would hide that a value is an index or a size.
+        return [Prune(), FoldConstants(), NarrowIntegers(), *super().finishing()]
+
     def gaps(self, module: Module) -> list[Gap]:
-        inputs = [Gap("input", name, why) for name, value in module.inputs.items() if (why := unstorable(value.type))]
+        reasons = {name: _unfit_input(x, module.defaults.get(name)) for name, x in module.inputs.items()}
+        inputs = [Gap("input", name, reason) for name, reason in reasons.items() if reason]
         empty = [name for name, value in module.outputs.items() if 0 in (value.type.shape or ())]
         outputs = [Gap("output", name, "MNN cannot hand over a tensor with no elements") for name in empty]
         return super().gaps(module) + inputs + outputs

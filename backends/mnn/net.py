@@ -9,12 +9,13 @@ import attrs
 import numpy as np
 
 from irc.backends.emitters import Emitters
-from irc.backends.mnn.tensors import blob, data_type
+from irc.backends.mnn.tensors import EXACT_IN_FLOAT, blob, data_type, value_ranges
 from irc.backends.queries import static_sizes
 from irc.backends.weights import Weights
 from irc.formats import mnn
 from irc.formats.flatbuffer import Table
 from irc.ir import Array, Block, DType, Module, Node, Op, Value
+from irc.transforms.ranges import Ranges
 
 EMITTERS = Emitters()
 """Each takes the `Graph` and a node, and returns what stands for the node's results."""
@@ -39,7 +40,7 @@ Operand: TypeAlias = "Value | Tensor | Array | int | float"
 
 
 def net_table(module: Module, output_names: Sequence[str]) -> Table:
-    graph = Graph([], module.body, module.inputs, output_names)
+    graph = Graph([], value_ranges(module), module.body, module.inputs, output_names)
     return mnn.Net(
         bizCode="irc",
         oplists=graph.ops,
@@ -54,13 +55,17 @@ class Graph:
     """The ops of one block. `subgraphs` is shared by all graphs of a net, and lists inner ones first."""
 
     def __init__(
-        self, subgraphs: list[Table], block: Block, inputs: dict[str, Value], output_names: Sequence[str]
+        self,
+        subgraphs: list[Table],
+        ranges: Ranges,
+        block: Block,
+        inputs: dict[str, Value],
+        output_names: Sequence[str],
     ) -> None:
         self.subgraphs = subgraphs
+        self.ranges = ranges
         self.ops: list[Table] = []
         self.names: list[str] = []
-        self.absorbed: set[Node[Op]] = set()
-        """Nodes whose work the op before them does."""
         self.pixels: dict[Value, Pixels] = {}
         self._reserved: Collection[str] = {*inputs, *output_names}
         self._tensors: dict[Hashable, Tensor] = {}
@@ -83,7 +88,7 @@ class Graph:
         if Weights.made_by(node):
             return
         self._hint = next((result.name for result in node.results), "")
-        given = node.operands if node in self.absorbed else EMITTERS[node](self, node)
+        given = EMITTERS[node](self, node)
         if isinstance(given, Pixels):
             self.pixels[node.result] = given
             return
@@ -100,7 +105,7 @@ class Graph:
         return tensor.index
 
     def add_subgraph(self, block: Block, inputs: dict[str, Value], output_names: Sequence[str]) -> str:
-        graph = Graph(self.subgraphs, block, inputs, output_names)
+        graph = Graph(self.subgraphs, self.ranges, block, inputs, output_names)
         name = f"subgraph_{len(self.subgraphs)}"
         self.subgraphs.append(
             mnn.SubGraphProto(
@@ -139,8 +144,8 @@ class Graph:
         self.names.append(name)
         return len(self.names) - 1
 
-    def binary(self, operation: str, a: Operand, b: Operand, packed: bool = False, relu: bool = False) -> Tensor:
-        main = mnn.BinaryOp(opType=mnn.BINARY_OPS[operation], activationType=int(relu))
+    def binary(self, operation: str, a: Operand, b: Operand, *, packed: bool = False) -> Tensor:
+        main = mnn.BinaryOp(opType=mnn.BINARY_OPS[operation])
         return self.op("BinaryOp", a, b, main=main, packed=packed)
 
     def unary(self, operation: str, x: Operand, packed: bool = False) -> Tensor:
@@ -159,6 +164,42 @@ class Graph:
         else:
             shape = self.op("Const", main=blob(np.array(sizes, np.int32), data_format="NHWC"))
         return self.op("Reshape", self.tensor(x, packed=False), shape, main=mnn.Reshape(dimType=mnn.FORMATS["NCHW"]))
+
+    def unsqueeze(self, x: Operand, axis: int) -> Tensor:
+        return self.op("Unsqueeze", x, main=mnn.SqueezeParam(squeezeDims=[axis]))
+
+    def concat(self, parts: Sequence[Operand], axis: int) -> Tensor:
+        return self.op("Concat", *parts, main=mnn.Axis(axis=axis))
+
+    def reduce(self, operation: str, x: Operand, axis: int, dtype: DType, keepdims: bool = True) -> Tensor:
+        code = mnn.REDUCTIONS[operation]
+        main = mnn.ReductionParam(operation=code, dim=[axis], keepDims=keepdims, dType=data_type(dtype))
+        return self.op("Reduction", x, main=main)
+
+    def size(self, x: Value, axis: int) -> Operand:
+        size = x.shape[axis]
+        return size if isinstance(size, int) else self.op("GatherV2", self.op("Shape", x), axis, 0)
+
+    def counting(self, count: Operand, most: float) -> Tensor:
+        """The integers below `count`, which is at `most` that. The runtime rounds the length to a float32."""
+        if most <= EXACT_IN_FLOAT.high:
+            return self.op("Range", 0, count, 1)
+        count = self.op("Select", self.binary("GREATER", count, 0), count, 0)
+        enough = self.op("Range", 0, self.binary("ADD", count, self.binary("RIGHTSHIFT", count, 23)), 1)
+        zero, one = np.array([0]), np.array([1])
+        main = mnn.StridedSliceParam(fromType=1)
+        return self.op("StridedSlice", enough, zero, self.unsqueeze(count, 0), zero, one, main=main)
+
+    def broadcast(self, node: Node[Op]) -> list[Operand]:
+        """The two operands of an elementwise op, each in the shape of the result."""
+        return [
+            x if x.shape == node.result.shape else self.op("BroadcastTo", x, self.op("Shape", other))
+            for x, other in (node.operands, node.operands[::-1])
+        ]
+
+    def nans(self, x: Operand) -> Tensor:
+        """NaN where `x` is, and else 0. Adding that mends the result of a kernel which drops NaN."""
+        return self.binary("MINIMUM", 0.0, self.binary("MAXIMUM", 0.0, x))
 
     def is_packed(self, value: Value) -> bool:
         """Whether the value was computed packed, so that a reader who can take either form should take that."""

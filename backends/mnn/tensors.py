@@ -8,8 +8,9 @@ from irc.backends.emitters import dtypes
 from irc.backends.weights import Weights
 from irc.formats import mnn
 from irc.formats.flatbuffer import Table
-from irc.ir import Array, DType, TensorType, Type, ops
+from irc.ir import Array, DType, Module, TensorType, Type, ops
 from irc.ir.constant import compact
+from irc.transforms.ranges import Interval, Ranges
 
 FLOATS = dtypes("float32 float64")
 INTEGERS = dtypes("int32 int64")
@@ -17,7 +18,11 @@ NUMBERS = FLOATS | INTEGERS
 """The dtypes that are computed in. Narrower ones are widened first, and rounded or wrapped by the cast back."""
 _STORABLE = NUMBERS | dtypes("float16 bool int8 int16 uint8 uint16")
 _MAX_RANK = 8
-_INT32 = np.iinfo(np.int32)
+INT32 = Interval.of(DType.INT32)
+EXACT_IN_FLOAT = Interval(1 - 2**24, 2**24 - 1)
+"""The integers that no other one is rounded to in float32."""
+MOST_ELEMENTS = 2**29
+"""Those of a tensor of 2 GiB. MNN counts bytes and offsets in int32."""
 _CODES, _HALVES = 1, 3  # the kinds of `IDSTQuan`
 
 
@@ -27,6 +32,11 @@ def held_as(dtype: DType) -> DType:
 
 def data_type(dtype: DType) -> int:
     return mnn.DATA_TYPES["DT_FLOAT" if dtype.is_float else "DT_INT32"]
+
+
+def value_ranges(module: Module) -> Ranges:
+    """Nothing beyond int32 can be fed, and `NarrowIntegers` checks that no loop carries it."""
+    return Ranges(module, MOST_ELEMENTS, held={DType.INT64: INT32})
 
 
 def unstorable(type_: Type) -> str | None:
@@ -53,7 +63,7 @@ def blob(array: Array, compressed: bool = False, data_format: str = "NCHW") -> T
     elif array.dtype.kind == "f":
         kind, data = "DT_FLOAT", {"float32s": array.astype(np.float32, copy=False)}
     else:
-        narrow = array.clip(_INT32.min, _INT32.max) if array.dtype == np.int64 else array
+        narrow = array.clip(*INT32.ends) if array.dtype == np.int64 else array
         kind, data = "DT_INT32", {"int32s": narrow.astype(np.int32, copy=False)}
     return mnn.Blob(dims=array.shape, dataFormat=mnn.FORMATS[data_format], dataType=mnn.DATA_TYPES[kind], **data)
 

@@ -20,7 +20,7 @@ from irc.inspection.command import compile_command
 from irc.inspection.cost import Cost, estimate
 from irc.inspection.outline import Endpoint, Outline, read_outline
 from irc.inspection.readers.module import endpoints, outline_of
-from irc.ir import Error, Gap, Module, Node, Op, ops
+from irc.ir import Error, Gap, Module, Node, Op, UnsupportedError, ops
 from irc.ir.errors import CompileWarning, look_up
 from irc.transforms import PassManager, PassRun
 
@@ -141,6 +141,8 @@ def _gaps(source: Module, target: str) -> list[Gap]:
     try:
         with warnings.catch_warnings(action="ignore", category=CompileWarning):  # nobody has chosen this target yet
             PassManager(module).run(api.plan(backend, passes="simplify"))
+    except UnsupportedError as error:
+        return list(error.gaps)
     except Error as error:
         return [Gap("the model", "", str(error))]
     return backend.gaps(module)

@@ -28,7 +28,7 @@ def test_inspect_and_compile_agree_on_a_model_over_2_gib(tmp_path):
     found = examine(model, {}, [*LIMITED, "onnx"]).targets
     assert found["onnx"] == []
     for target in LIMITED:
-        assert "files over 2 GiB" in [gap.op for gap in found[target]]
+        assert "file over 2 GiB" in [gap.op for gap in found[target]]
         with pytest.raises(UnsupportedError, match=r"over 2 GiB.*take 2\.15 GiB"):
             irc.compile(model, target, tmp_path / "out")
 

@@ -9,10 +9,11 @@ from typing import cast
 import numpy as np
 
 from irc.backends.mace.graph import EMITTERS, Argument, Graph, Tensor, shape_of
-from irc.backends.mace.ops.elementwise import activation_arguments, lifted
+from irc.backends.mace.ops.elementwise import ELTWISE, activation_arguments, lifted
 from irc.backends.mace.ops.shape import repeated
 from irc.backends.queries import is_depthwise
 from irc.ir import Array, Node, Op, Value, ops
+from irc.transforms.decompositions.long_sums import has_long_window
 from irc.transforms.decompositions.spatial import is_padded, reaches
 
 _AVERAGE, _MAXIMUM = 1, 2
@@ -110,6 +111,8 @@ def matmul(g: Graph, node: Node[ops.MatMul]) -> Tensor:
 
 def _unfit_pool(node: Node[ops.Pool]) -> str | None:
     op = node.op
+    if has_long_window(op):
+        return "its window is too large to add up"
     # The kernel takes any lone window of the image's size to cover the image, whatever the padding.
     seems_global = op.window == node.operands[0].shape[2:] and node.result.shape[2:] == (1, 1)
     if is_padded(op) and (seems_global or (isinstance(op, ops.AvgPool) and op.count_pads)):
@@ -120,8 +123,22 @@ def _unfit_pool(node: Node[ops.Pool]) -> str | None:
 @EMITTERS.register(ops.MaxPool, ops.AvgPool, unless=_unfit_pool)
 def pool(g: Graph, node: Node[ops.Pool]) -> Tensor:
     kind, window = _MAXIMUM if isinstance(node.op, ops.MaxPool) else _AVERAGE, _window_arguments(node) or {}
-    x = g.view(node.operands[0])
-    return g.op("Pooling", [x], shape_of(node.result), pooling_type=kind, kernels=node.op.window, **window)
+    x, shape = g.view(node.operands[0]), shape_of(node.result)
+    if kind == _AVERAGE or _is_rectified(node.operands[0]):
+        return g.op("Pooling", [x], shape, pooling_type=kind, kernels=node.op.window, **window)
+    # The kernel gives the lowest finite float in place of -inf. No other half is that low, and doubling it overflows.
+    halves = g.op("Pooling", [_scaled(g, x, 0.5)], shape, pooling_type=kind, kernels=node.op.window, **window)
+    return _scaled(g, halves, 2)
+
+
+def _is_rectified(x: Value) -> bool:
+    layer = x.producer(ops.Conv)
+    return bool(x.producer(ops.Relu)) or (layer is not None and layer.op.activation != "none")
+
+
+def _scaled(g: Graph, x: Tensor, factor: float) -> Tensor:
+    number = g.constant(np.array([factor], np.float32))
+    return g.op("Eltwise", [x, number], x.shape, type=ELTWISE[ops.Mul], has_data_format=0)
 
 
 def _unfit_resize(node: Node[ops.Resize]) -> str | None:

@@ -7,6 +7,7 @@ import itertools
 from irc.backends.mace.graph import EMITTERS, Graph, Tensor, around, shape_of
 from irc.backends.mace.ops.elementwise import ELTWISE
 from irc.ir import Node, Op, ops
+from irc.transforms.decompositions.long_sums import is_long_sum
 
 _REDUCTIONS: dict[type[Op], int] = {
     ops.ReduceMean: 0,
@@ -21,7 +22,7 @@ def _reduce_second_axis(g: Graph, kind: type[Op], x: Tensor) -> Tensor:
     return g.op("Reduce", [x], (x.shape[0], 1, *x.shape[2:]), reduce_type=_REDUCTIONS[kind], axis=[1], keepdims=1)
 
 
-@EMITTERS.register(*_REDUCTIONS)
+@EMITTERS.register(*_REDUCTIONS, unless=lambda node: "" if is_long_sum(node) else None)
 def reduce(g: Graph, node: Node[ops.Reduce]) -> Tensor:
     x, shape, before = g.held(node.operands[0]), shape_of(node.operands[0]), 1
     for is_reduced, run in itertools.groupby(range(len(shape)), node.op.axes.__contains__):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from irc.backends.emitters import dtypes
 from irc.backends.mnn.net import EMITTERS, Graph, Operand, Tensor
+from irc.backends.mnn.ops import integers
 from irc.backends.mnn.tensors import FLOATS, INTEGERS, NUMBERS
 from irc.formats import mnn
 from irc.ir import DType, Node, Op, Value, ops
@@ -19,10 +21,6 @@ _BINARY: dict[type[Op], tuple[str, frozenset[DType]]] = {
     ops.Sub: ("SUB", NUMBERS),
     ops.Mul: ("MUL", NUMBERS),
     ops.Div: ("REALDIV", FLOATS),
-    ops.TruncDiv: ("REALDIV", INTEGERS),
-    ops.FloorDiv: ("FLOORDIV", INTEGERS),
-    # MOD follows the divisor's sign for integers, and the dividend's for floats.
-    ops.Mod: ("MOD", INTEGERS),
     ops.Rem: ("MOD", FLOATS),
     ops.Pow: ("POW", NUMBERS),
     ops.Min: ("MINIMUM", NUMBERS),
@@ -31,8 +29,12 @@ _BINARY: dict[type[Op], tuple[str, frozenset[DType]]] = {
     ops.And: ("BITWISE_AND", INTEGERS | _BOOL),
     ops.Or: ("BITWISE_OR", INTEGERS | _BOOL),
     ops.Xor: ("BITWISE_XOR", INTEGERS | _BOOL),
-    ops.ShiftLeft: ("LEFTSHIFT", INTEGERS),
-    ops.ShiftRight: ("RIGHTSHIFT", INTEGERS),
+}
+_FOR_INTEGERS: dict[type[Op], Callable[[Graph, Node[Op]], Tensor]] = {
+    ops.Mul: integers.mul,
+    ops.Min: integers.extreme,
+    ops.Max: integers.extreme,
+    ops.Pow: integers.power,
 }
 # On x86, LESS and EQUAL compare floats by their bits. So the mirror image and the negation stand in for them.
 _COMPARISONS: dict[type[Op], str] = {
@@ -47,7 +49,7 @@ _UNARY: dict[type[Op], str] = {
     op: op.name.upper().replace("_", "")
     for op in (
         *(ops.Abs, ops.Neg, ops.Sign, ops.Floor, ops.Ceil, ops.Sqrt, ops.Rsqrt, ops.Reciprocal, ops.Erf),
-        *(ops.Exp, ops.Expm1, ops.Log, ops.Log1p, ops.Sin, ops.Cos, ops.Tan, ops.Asin, ops.Acos, ops.Atan),
+        *(ops.Log, ops.Sin, ops.Cos, ops.Tan, ops.Asin, ops.Acos, ops.Atan),
         *(ops.Sinh, ops.Cosh, ops.Tanh, ops.Asinh, ops.Acosh, ops.Atanh, ops.Sigmoid, ops.Silu, ops.HardSwish),
     )
 }
@@ -56,6 +58,7 @@ _PACKABLE = (
     *(ops.Add, ops.Sub, ops.Mul, ops.Min, ops.Max, ops.Abs, ops.Neg),
     *(ops.Tanh, ops.Sigmoid, ops.Silu, ops.HardSwish, ops.Gelu),
 )
+_DROPS_NAN = (ops.Abs, ops.Sign, ops.Erf, ops.Tanh, ops.Sigmoid)
 _HALF_LIMIT, _HALF_NORMAL = 65520.0, 2.0**-14
 
 
@@ -81,27 +84,36 @@ def _scaled(g: Graph, node: Node[Op]) -> Tensor | None:
     return g.op("Scale", x, main=mnn.Scale(channels=len(vector), scaleData=pair[0], biasData=pair[1]), packed=True)
 
 
+def _keeping_nan(g: Graph, result: Tensor, x: Value) -> Tensor:
+    """The result, with NaN where `x` has it. A packed `x` comes from a convolution or a pool, which has dropped it."""
+    if g.is_packed(x) or (x.const is not None and not np.isnan(x.const).any()):
+        return result
+    return g.binary("ADD", g.tensor(result, packed=False), g.nans(x))
+
+
 def binary(g: Graph, node: Node[Op]) -> Tensor:
+    if node.result.dtype.is_integer and type(node.op) in _FOR_INTEGERS:
+        return _FOR_INTEGERS[type(node.op)](g, node)
     if scaled := _scaled(g, node):
         return scaled
-    packed = _stays_packed(g, node)
-    a, b = (g.tensor(x, packed and x.rank == 4) for x in node.operands)
-    reader, *others = node.result.users or [node]
-    is_sole_reader = not others and reader.block is node.block
-    relu = is_sole_reader and isinstance(reader.op, ops.Relu) and reader.result.dtype in FLOATS
-    if relu:
-        g.absorbed.add(reader)
-    return g.binary(_BINARY[type(node.op)][0], a, b, packed, relu)
+    packed, is_extreme = _stays_packed(g, node), isinstance(node.op, ops.Min | ops.Max)
+    # MINIMUM and MAXIMUM pass on a NaN in their second operand only.
+    operands = sorted(node.operands, key=lambda x: x.const is None) if is_extreme else node.operands
+    a, b = (g.tensor(x, packed and x.rank == 4) for x in operands)
+    result = g.binary(_BINARY[type(node.op)][0], a, b, packed=packed)
+    return _keeping_nan(g, result, operands[0]) if is_extreme else result
 
 
 def unary(g: Graph, node: Node[Op]) -> Tensor:
-    return g.unary(_UNARY[type(node.op)], node.operands[0], _stays_packed(g, node))
+    (x,) = node.operands
+    result = g.unary(_UNARY[type(node.op)], x, _stays_packed(g, node))
+    return _keeping_nan(g, result, x) if isinstance(node.op, _DROPS_NAN) and x.dtype.is_float else result
 
 
 for _op, (_, _dtypes) in _BINARY.items():
     EMITTERS.register(_op, dtypes=_dtypes)(binary)
 for _op in _UNARY:
-    EMITTERS.register(_op, dtypes=NUMBERS if _op in (ops.Abs, ops.Neg, ops.Sign) else FLOATS)(unary)
+    EMITTERS.register(_op, dtypes=NUMBERS if _op in (ops.Neg, ops.Sign) else FLOATS)(unary)
 
 
 @EMITTERS.register(*_COMPARISONS, dtypes=NUMBERS | _BOOL)
@@ -127,16 +139,38 @@ def gelu(g: Graph, node: Node[ops.Gelu]) -> Tensor:
     return g.unary("GELU" if node.op.approximate else "GELU_STANDARD", node.operands[0], _stays_packed(g, node))
 
 
-@EMITTERS.register(ops.Relu, ops.LeakyRelu, dtypes=FLOATS)
-def relu(g: Graph, node: Node[ops.Relu | ops.LeakyRelu]) -> Tensor:
-    (x,), slope = node.operands, node.op.alpha if isinstance(node.op, ops.LeakyRelu) else 0.0
-    return g.op("ReLU", x, main=mnn.Relu(slope=slope), packed=g.is_packed(x))
+@EMITTERS.register(ops.Exp, dtypes=FLOATS)
+def exp(g: Graph, node: Node[ops.Exp]) -> Tensor:
+    """`EXP` clamps its operand to 87 either way, and so gives neither 0, nor infinity, nor NaN."""
+    return g.binary("POW", math.e, node.operands[0])
 
 
-@EMITTERS.register(ops.Clip, dtypes=FLOATS)
-def clip(g: Graph, node: Node[ops.Clip]) -> Tensor:
-    (x,), bounds = node.operands, np.array([node.op.low, node.op.high]).astype(np.float32).tolist()
-    return g.op("ReLU6", x, main=mnn.Relu6(minValue=bounds[0], maxValue=bounds[1]), packed=g.is_packed(x))
+@EMITTERS.register(ops.Expm1, dtypes=FLOATS)
+def expm1(g: Graph, node: Node[ops.Expm1]) -> Tensor:
+    """Near zero, where `EXPM1` cancels, it is `2 * sinh(x / 2) * exp(x / 2)`."""
+    (x,) = node.operands
+    half = g.binary("MUL", x, 0.5)
+    near_zero = g.binary("MUL", g.binary("MUL", g.unary("SINH", half), 2.0), g.binary("POW", math.e, half))
+    elsewhere = g.binary("SUB", g.binary("POW", math.e, x), 1.0)
+    return g.op("Select", g.binary("GREATER", 1.0, g.unary("ABS", x)), near_zero, elsewhere)
+
+
+@EMITTERS.register(ops.Relu, ops.Clip, dtypes=FLOATS)
+def clip(g: Graph, node: Node[ops.Relu | ops.Clip]) -> Tensor:
+    """`ReLU` turns -inf into NaN. `ReLU6` drops NaN, so it serves only where none can be."""
+    (x,), bounds = node.operands, (node.op.low, node.op.high) if isinstance(node.op, ops.Clip) else (0, math.inf)
+    with np.errstate(over="ignore"):
+        low, high = np.array(bounds).astype(np.float32).tolist()
+    if g.is_packed(x):
+        return g.op("ReLU6", x, main=mnn.Relu6(minValue=low, maxValue=high), packed=True)
+    raised = g.binary("MAXIMUM", low, x)
+    return raised if high == math.inf else g.binary("MINIMUM", high, raised)
+
+
+@EMITTERS.register(ops.LeakyRelu, dtypes=FLOATS)
+def leaky_relu(g: Graph, node: Node[ops.LeakyRelu]) -> Tensor:
+    (x,) = node.operands
+    return _keeping_nan(g, g.op("ReLU", x, main=mnn.Relu(slope=node.op.alpha), packed=g.is_packed(x)), x)
 
 
 def _not_per_channel(node: Node[ops.PRelu]) -> str | None:
@@ -147,12 +181,14 @@ def _not_per_channel(node: Node[ops.PRelu]) -> str | None:
 @EMITTERS.register(ops.PRelu, dtypes=FLOATS, unless=_not_per_channel)
 def prelu(g: Graph, node: Node[ops.PRelu]) -> Tensor:
     x, slope = node.operands
-    return g.op("PReLU", x, main=mnn.PRelu(slopeCount=x.shape[1], slope=per_channel(slope, x, 1)), packed=True)
+    main = mnn.PRelu(slopeCount=x.shape[1], slope=per_channel(slope, x, 1))
+    return _keeping_nan(g, g.op("PReLU", x, main=main, packed=True), x)
 
 
 @EMITTERS.register(ops.Elu, dtypes=FLOATS)
 def elu(g: Graph, node: Node[ops.Elu]) -> Tensor:
-    return g.op("ELU", *node.operands, main=mnn.ELU(alpha=node.op.alpha))
+    (x,) = node.operands
+    return _keeping_nan(g, g.op("ELU", x, main=mnn.ELU(alpha=node.op.alpha)), x)
 
 
 @EMITTERS.register(ops.Where)

@@ -1,28 +1,19 @@
-"""Matrix products, reductions and norms."""
+"""Matrix products and norms."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from irc.backends.emitters import dtypes
 from irc.backends.mnn.net import EMITTERS, Graph, Pixels, Tensor
 from irc.backends.mnn.ops.spatial import convolve
-from irc.backends.mnn.tensors import FLOATS, NUMBERS, data_type, fits_in_convolution
-from irc.backends.objections import last_index_or_kept_axis, not_trailing_axes
+from irc.backends.mnn.tensors import FLOATS, fits_in_convolution
+from irc.backends.objections import not_trailing_axes
 from irc.backends.queries import static_sizes
 from irc.backends.weights import Weights
 from irc.formats import mnn
-from irc.ir import DType, Node, Op, Value, ops
-from irc.transforms.decompositions.reduction import reduces_nothing
+from irc.ir import Node, ops
 
 _PLAIN_PRODUCT = mnn.MatMul(transposeA=False, transposeB=False)
-_REDUCTIONS: dict[type[Op], str] = {
-    ops.ReduceSum: "SUM",
-    ops.ReduceMean: "MEAN",
-    ops.ReduceProd: "PROD",
-    ops.ReduceMax: "MAXIMUM",
-    ops.ReduceMin: "MINIMUM",
-}
 
 
 @EMITTERS.register(ops.MatMul, dtypes=FLOATS)
@@ -58,42 +49,6 @@ def dense(g: Graph, node: Node[ops.Dense]) -> Tensor | Pixels:
     pixels = g.pixels[x].tensor if x in g.pixels else g.tensor(g.reshape(x, [-1, inputs, 1, 1]), packed=True)
     product = convolve(g, op, pixels, (outputs, inputs, 1, 1), filters, bias)
     return Pixels(product, static_sizes(node.result.shape))
-
-
-@EMITTERS.register(ops.ReduceMean, dtypes=FLOATS, unless=reduces_nothing)
-@EMITTERS.register(ops.ReduceSum, ops.ReduceProd, dtypes=NUMBERS, unless=reduces_nothing)
-@EMITTERS.register(ops.ReduceMax, ops.ReduceMin, dtypes=NUMBERS | dtypes("bool"), unless=reduces_nothing)
-def reduce(g: Graph, node: Node[ops.Reduce]) -> Tensor | Pixels:
-    op, (x,) = node.op, node.operands
-    channels = x.shape[1] if g.is_packed(x) else None
-    if isinstance(op, ops.ReduceMean) and sorted(op.axes) == [2, 3] and isinstance(channels, int):
-        pooled = g.op("Pooling", x, main=mnn.Pool(isGlobal=True, type=mnn.POOL_TYPES["AVEPOOL"]), packed=True)
-        return pooled if op.keepdims else Pixels(pooled, [-1, channels])
-    operation = mnn.REDUCTIONS[_REDUCTIONS[type(op)]]
-    main = mnn.ReductionParam(operation=operation, dim=sorted(op.axes), keepDims=op.keepdims, dType=data_type(x.dtype))
-    return g.op("Reduction", x, main=main)
-
-
-@EMITTERS.register(ops.ArgMax, ops.ArgMin, dtypes=NUMBERS, unless=last_index_or_kept_axis)
-def arg_reduce(g: Graph, node: Node[ops.ArgReduce]) -> Tensor:
-    (x,), largest = node.operands, isinstance(node.op, ops.ArgMax)
-    data: Value | Tensor = x
-    if not x.dtype.is_float:
-        # The kernel reads floats, which hold few integers exactly. They do hold where the extreme is.
-        operation = mnn.REDUCTIONS["MAXIMUM" if largest else "MINIMUM"]
-        main = mnn.ReductionParam(operation=operation, dim=[node.op.axis], keepDims=True, dType=data_type(x.dtype))
-        data, largest = g.cast(g.binary("EQUAL", x, g.op("Reduction", x, main=main)), DType.FLOAT32), True
-    return g.op("ArgMax" if largest else "ArgMin", data, main=mnn.ArgMax(outMaxVal=0, topK=1, axis=node.op.axis))
-
-
-@EMITTERS.register(ops.CumSum, dtypes=NUMBERS, unless=lambda node: "" if node.op.exclusive or node.op.reverse else None)
-def cumsum(g: Graph, node: Node[ops.CumSum]) -> Tensor:
-    return g.op("CumSum", *node.operands, node.op.axis, main=mnn.CumSum(exclusive=False, reverse=False))
-
-
-@EMITTERS.register(ops.Softmax, dtypes=FLOATS)
-def softmax(g: Graph, node: Node[ops.Softmax]) -> Tensor:
-    return g.op("Softmax", *node.operands, main=mnn.Axis(axis=node.op.axis))
 
 
 @EMITTERS.register(ops.LayerNorm, ops.RmsNorm, dtypes=FLOATS, unless=not_trailing_axes)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from irc.backends.mnn.net import EMITTERS, Graph, Operand, Pixels, Tensor
-from irc.backends.mnn.tensors import FLOATS, INTEGERS, NUMBERS, data_type
-from irc.backends.objections import batch_axes, not_largest_of_last_axis, scalar_operand
-from irc.backends.queries import is_natural
+from irc.backends.mnn.tensors import FLOATS, INTEGERS
+from irc.backends.objections import batch_axes, scalar_operand
 from irc.formats import mnn
 from irc.ir import Node, Op, Value, ops
 from irc.transforms.decompositions.indexing import scatters_rows
@@ -70,17 +69,23 @@ def pad(g: Graph, node: Node[ops.Pad]) -> Operand:
     if not fill or (fill[0].const is not None and not fill[0].const.any()):
         packed = g.is_packed(x)
         return g.op("Padding", x, g.tensor(pads, packed=False), packed=packed)
-    return g.op("Padding", x, pads, *fill)
+    # The runtime fills with zeros around an empty tensor, and along all but the last three axes.
+    pads_outer_axes = pads.contents is None or any(amount != 0 for amount in pads.contents[:-3].flat)
+    if not pads_outer_axes and g.ranges.count(x, range(x.rank)).low:
+        return g.op("Padding", x, pads, *fill)
+    is_inside = g.op("Padding", g.op("BroadcastTo", 1, g.op("Shape", x)), pads)
+    return g.op("Select", is_inside, g.op("Padding", x, pads), *fill)
 
 
-@EMITTERS.register(ops.Range, dtypes=INTEGERS)
+def counts_from_zero(node: Node[Op]) -> bool:
+    start, _, step = node.operands
+    return bool(start.const == 0 and step.const == 1)
+
+
+@EMITTERS.register(ops.Range, dtypes=INTEGERS, unless=lambda node: None if counts_from_zero(node) else "")
 def range_(g: Graph, node: Node[ops.Range]) -> Tensor:
-    """The runtime rejects a range that runs the wrong way, which should be empty."""
-    start, stop, step = node.operands
-    if step.const is not None:
-        return g.op("Range", start, g.binary("MAXIMUM" if step.const > 0 else "MINIMUM", start, stop), step)
-    ends = [g.binary(operation, start, stop) for operation in ("MAXIMUM", "MINIMUM")]
-    return g.op("Range", start, g.op("Select", g.binary("GREATER", step, 0), *ends), step)
+    stop = node.operands[1]
+    return g.counting(stop, g.ranges[stop].high)
 
 
 def _plain_bounds(node: Node[ops.Slice]) -> list[tuple[int, int]] | None:
@@ -113,10 +118,10 @@ def _from_start(g: Graph, indices: Value, x: Value, axis: int) -> Operand:
     known, size = indices.const, x.shape[axis]
     if known is not None and isinstance(size, int):
         return np.where(known < 0, known + size, known)
-    if is_natural(indices):
+    if g.ranges[indices].low >= 0:
         return indices
-    extent = size if isinstance(size, int) else g.op("GatherV2", g.op("Shape", x), axis, 0)
-    return g.binary("ADD", indices, g.binary("MUL", g.binary("GREATER", 0, indices), extent))
+    signs = g.binary("RIGHTSHIFT", indices, 31)
+    return g.binary("ADD", indices, g.binary("BITWISE_AND", signs, g.size(x, axis)))
 
 
 @EMITTERS.register(ops.Gather, unless=batch_axes)
@@ -143,9 +148,3 @@ def nonzero(g: Graph, node: Node[ops.NonZero]) -> Tensor:
     """The runtime counts what is above zero, and only with this parameter does it count at all."""
     (x,) = node.operands
     return g.op("Where", g.binary("NOTEQUAL", x, 0.0 if x.dtype.is_float else 0), main=mnn.Extra())
-
-
-@EMITTERS.register(ops.TopK, dtypes=NUMBERS, unless=not_largest_of_last_axis)
-def top_k(g: Graph, node: Node[ops.TopK]) -> list[Tensor]:
-    main = mnn.TopKV2(T=data_type(node.operands[0].dtype), sorted=True, largest=True)
-    return g.op_all("TopKV2", 2, *node.operands, main=main)

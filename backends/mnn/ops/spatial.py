@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from irc.backends.mnn.net import EMITTERS, Graph, Tensor
+from irc.backends.emitters import dtypes
+from irc.backends.mnn.net import EMITTERS, Graph, Operand, Tensor
 from irc.backends.mnn.tensors import FLOATS, convolution_weights, fits_in_convolution
 from irc.backends.queries import has_exact_positions
 from irc.backends.weights import Weights
 from irc.formats import mnn
-from irc.ir import Node, Value, ops
+from irc.ir import Node, Op, Value, ops
+from irc.transforms.decompositions.long_sums import has_long_window
 
 _NEAREST, _BILINEAR = 1, 2
+# The kernel of a max pool starts each window from this. Times the scale it is -inf, so that -inf survives too.
+_POOL_FLOOR, _POOL_SCALE = -(2.0**24), 2.0**104
 
 
 def _padding(op: ops.Windowed, mode_field: str) -> dict[str, Any]:
@@ -96,6 +101,8 @@ def _unfit_pool(node: Node[ops.Pool]) -> str | None:
     op = node.op
     if max(op.dilations) > 1 or op.ceil_mode:
         return "no dilations or overhang"
+    if has_long_window(op):
+        return "its window is too large to add up"
     counts_pads = isinstance(op, ops.AvgPool) and op.count_pads
     # The runtime takes the padding before an axis for that after it, when it counts.
     if counts_pads and (isinstance(op.pads, str) or any(after > before for before, after in op.pads)):
@@ -103,9 +110,7 @@ def _unfit_pool(node: Node[ops.Pool]) -> str | None:
     return _unfit_window(node)
 
 
-@EMITTERS.register(ops.MaxPool, ops.AvgPool, dtypes=FLOATS, unless=_unfit_pool)
-def pool(g: Graph, node: Node[ops.Pool]) -> Tensor:
-    op = node.op
+def _pooled(g: Graph, op: ops.Pool, x: Operand) -> Tensor:
     main = mnn.Pool(
         kernelY=op.window[0],
         kernelX=op.window[1],
@@ -116,7 +121,27 @@ def pool(g: Graph, node: Node[ops.Pool]) -> Tensor:
         countType=mnn.POOL_COUNTS["INCLUDE_PADDING" if getattr(op, "count_pads", False) else "EXCLUDE_PADDING"],
         **_padding(op, "padType"),
     )
-    return g.op("Pooling", *node.operands, main=main, packed=True)
+    return g.op("Pooling", x, main=main, packed=True)
+
+
+def _hides_floor(op: Op) -> bool:
+    return isinstance(op, ops.Relu) or (isinstance(op, ops.Clip) and op.low >= _POOL_FLOOR)
+
+
+@EMITTERS.register(ops.MaxPool, ops.AvgPool, dtypes=dtypes("float32"), unless=_unfit_pool)
+def pool(g: Graph, node: Node[ops.Pool]) -> Tensor:
+    """A maximum that may lie below the kernel's floor is found a second time, on a scale where no float does."""
+    op, (x,) = node.op, node.operands
+    pooled = _pooled(g, op, x)
+    is_floor_unseen = g.ranges[x].low >= _POOL_FLOOR or all(_hides_floor(user.op) for user in node.result.users)
+    if isinstance(op, ops.AvgPool) or is_floor_unseen:
+        return pooled
+    binary = functools.partial(g.binary, packed=True)
+    shrunk = _pooled(g, op, binary("MUL", x, 1 / _POOL_SCALE))
+    below = binary("MINIMUM", binary("MUL", shrunk, _POOL_SCALE), _POOL_FLOOR)
+    # Packed tensors have no `Select`. Twice the shortfall, which is mostly 0, takes the floor out of the running.
+    lowered = binary("ADD", pooled, binary("MUL", binary("SUB", below, _POOL_FLOOR), 2.0))
+    return binary("MAXIMUM", below, lowered)
 
 
 def _unfit_resize(node: Node[ops.Resize]) -> str | None:

@@ -52,7 +52,7 @@ def test_weights_lie_at_their_offsets_in_the_order_of_the_kernels(report):
     [("channels_last", [1, 4, 4, 3], 1), ("channels_last", [1, 4, 4, 1], 1), ("channels_first", [1, 3, 4, 4], 2)],
 )
 def test_an_image_keeps_its_layout(tmp_path, layout, shape, data_format):
-    case = op(f'max_pool layout="{layout}", window=[2, 2], strides=[2, 2]', f"float32{shape}")
+    case = op(f'avg_pool layout="{layout}", window=[2, 2], strides=[2, 2]', f"float32{shape}")
     net = read(irc.compile(case.module(), "mace", tmp_path / "model"))
     assert (net.input_info[0].dims, net.input_info[0].data_format) == (shape, data_format)
     assert net.op[0].type == "Pooling"

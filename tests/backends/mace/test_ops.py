@@ -120,3 +120,27 @@ def test_edge_of_a_kernel(case, tmp_path):
     report = compiled(case, tmp_path)
     read(report)
     case.check(forward(report, case.feeds()), case.feeds())
+
+
+def _written(case, folder):
+    report = irc.compile(case.module(), "mace", folder / "m")
+    return report, read(report)
+
+
+@pytest.mark.parametrize("call", ["reduce_mean axes=[1, 2]", "avg_pool window=[700, 900], strides=[1, 1]"])
+def test_long_sum_is_taken_in_two_steps(call, tmp_path):
+    x = np.random.default_rng(0).normal(100, 2, (1, 700, 900, 2)).astype(np.float32)
+    report, net = _written(op(call, fed(x)), tmp_path)
+    assert sum(operator.type in ("Reduce", "Pooling") for operator in net.op) == 2
+    if MACE_RUN:
+        (got,) = forward(report, {"x0": x})
+        np.testing.assert_allclose(got.ravel(), x.mean((0, 1, 2), np.float64), rtol=1e-5)
+
+
+def test_max_pool_keeps_minus_infinity(tmp_path):
+    x = np.float32([-np.inf, -np.inf, np.finfo(np.float32).min, 1]).reshape(1, 1, 1, 4)
+    report, net = _written(op('max_pool layout="channels_first", window=[1, 2], strides=[1, 1]', fed(x)), tmp_path)
+    assert [operator.type for operator in net.op] == ["Eltwise", "Pooling", "Eltwise"]
+    if MACE_RUN:
+        (got,) = forward(report, {"x0": x})
+        np.testing.assert_array_equal(got, x[..., 1:])

@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pytest
 
@@ -8,6 +6,7 @@ from irc.backends.mnn.net import EMITTERS
 from irc.ir import UnsupportedError
 from tests.backends.case_builder import fed, op
 from tests.backends.conformance import never_written, parameters, refused_names
+from tests.backends.edge_cases import EDGE_CASES
 from tests.backends.mnn.runtime import check, load
 from tests.backends.op_cases import CASES, SPECIAL
 from tests.backends.tflite.models import with_static_inputs
@@ -20,9 +19,8 @@ def has_empty_output(module):
 
 
 def is_defined(case):
-    """MNN cannot be fed integers beyond 32 bits, and its top_k breaks ties its own way."""
-    beyond = any(x.dtype == np.int64 and (x != x.astype(np.int32)).any() for x in case.inputs.values())
-    return not beyond and not re.match(r"top_k-[^[]*int", case.name)
+    """MNN cannot be fed integers beyond 32 bits."""
+    return not any(x.dtype == np.int64 and (x != x.astype(np.int32)).any() for x in case.inputs.values())
 
 
 @pytest.mark.parametrize("case", [item for item in parameters(every=3) if is_defined(*item.values)])
@@ -70,6 +68,30 @@ EDGES = [
 
 @pytest.mark.parametrize("case", EDGES, ids=lambda case: case.name)
 def test_edge_of_a_kernel(case, tmp_path):
+    feeds = case.feeds()
+    check(case, load(irc.compile(case.module(), "mnn", tmp_path / "m.mnn", level=0))(feeds), feeds)
+
+
+REFUSED_EDGES = {
+    "pow--int64[4]-int64[4]",
+    "pow--int64[3,1]-int64[4]",
+    "reduce_mean-axes=[0]-uint32[2]",
+    "identity--uint64[1]",
+    "scatter_nd-reduction=add-int64[4,2]-int64[none,1]-int64[none,2]",
+    "scatter_nd-reduction=mul-int64[4,2]-int64[none,1]-int64[none,2]",
+    "transpose-perm=[8,6,4,2,0,7,5,3,1]-int64[2,2,2,2,n,2,2,2,3]",
+    "expand--float32[2,1,n,1,2,1]-=",
+    "reduce_sum-axes=[1]-int64[2,m]",
+    "reduce_prod-axes=[1]-int64[2,m]",
+}
+
+
+@pytest.mark.parametrize("case", [case for case in EDGE_CASES if is_defined(case)], ids=lambda case: case.name)
+def test_edge_of_other_runtimes(case, tmp_path):
+    if case.name in REFUSED_EDGES:
+        with pytest.raises(UnsupportedError):
+            irc.compile(case.module(), "mnn", tmp_path / "m.mnn", level=0)
+        return
     feeds = case.feeds()
     check(case, load(irc.compile(case.module(), "mnn", tmp_path / "m.mnn", level=0))(feeds), feeds)
 
