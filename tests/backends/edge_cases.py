@@ -1,6 +1,6 @@
 """Ops at the edges where a runtime's own kernel computes something else: limits, NaNs, many axes, no elements.
 
-The `onnx`, `graphdef` and `tflite` targets must run them all.
+The `numpy`, `onnx`, `graphdef` and `tflite` targets must run them all.
 """
 
 import itertools

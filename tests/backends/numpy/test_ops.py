@@ -2,6 +2,7 @@ import pytest
 
 import irc
 from tests.backends.conformance import check_case, parameters
+from tests.backends.edge_cases import EDGE_CASES
 
 
 def load(report):
@@ -13,3 +14,8 @@ def load(report):
 @pytest.mark.parametrize("level", [2, pytest.param(0, marks=pytest.mark.slow)])
 def test_case_runs_in_a_package(case, level, tmp_path):
     check_case(case, "numpy", load, tmp_path / "model", refused=(), level=level)
+
+
+@pytest.mark.parametrize("case", EDGE_CASES, ids=lambda case: case.name)
+def test_edge(case, tmp_path):
+    check_case(case, "numpy", load, tmp_path / "model", refused=(), level=2)
