@@ -134,6 +134,7 @@ BackendT = TypeVar("BackendT", bound=Backend)
 # A built-in backend is imported, and so registered, only when it is asked for.
 _BUILT_IN = {
     "numpy": "irc.backends.numpy",
+    "c": "irc.backends.c",
     "onnx": "irc.backends.onnx",
     "graphdef": "irc.backends.graphdef",
     "tflite": "irc.backends.tflite",

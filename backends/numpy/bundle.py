@@ -13,7 +13,7 @@ import attrs
 
 from irc.ir.errors import PluginError
 
-_KERNELS = ("irc.runtime.reference.", "irc.runtime.numpy.", "irc.runtime.native.")
+_KERNELS = ("irc.runtime.reference.", "irc.runtime.numpy.", "irc.runtime.c.")
 _HEADER = '"""The NumPy kernels that this model uses, copied from irc."""\n\nfrom __future__ import annotations'
 
 

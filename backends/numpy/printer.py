@@ -1,92 +1,46 @@
-"""Prints a schedule as Python. Text from the model appears only in comments and literals, escaped."""
+"""Prints the steps of a program as Python."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from types import FunctionType
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 import attrs
 import numpy as np
 
-from irc.backends.numpy.memory import MemoryPlan
-from irc.backends.numpy.schedule import (
-    Argument,
-    Body,
+from irc.backends.numpy import forms
+from irc.backends.numpy.syntax import INDENT, comment, literal, tuple_of, wrap
+from irc.backends.program.memory import FOREVER, Lifetimes
+from irc.backends.program.names import Namer
+from irc.backends.program.scalars import Element, Scalar
+from irc.backends.program.steps import (
+    Alloc,
     Branch,
-    Buffer,
     Call,
-    Derived,
+    KernelSpec,
     Loop,
-    Namer,
-    Place,
-    Size,
+    Map,
+    Parameter,
+    Program,
     Step,
-    Variable,
-    Weight,
+    views_written,
+    walk,
 )
-from irc.ir import Dim, dims
+from irc.backends.program.views import Buffer, Recipe, View
+from irc.backends.program.weights import is_made_at_load
+from irc.ir import Dim, DType, dims
+from irc.ir.types import Shape
 from irc.runtime.reference.signature import broadcast_size
 from irc.runtime.registry import Kernel
 
-WIDTH = 120
-INDENT = "    "
-
-
-def literal(value: object) -> str:
-    match value:
-        case float() if not math.isfinite(value):
-            return "np.nan" if math.isnan(value) else "np.inf" if value > 0 else "-np.inf"
-        case str():
-            return _string(str(value))
-        case tuple():
-            return _tuple([literal(item) for item in value])
-        case None | int() | float() | bytes():
-            return repr(value)
-    return _string(str(value))
-
-
-def _string(text: str) -> str:
-    quoted = repr(text)
-    return f'"{quoted[1:-1]}"' if '"' not in text else quoted
-
-
-def _tuple(items: Sequence[str]) -> str:
-    return f"({', '.join(items)}{',' * (len(items) == 1)})"
-
-
-def wrap(indent: str, opening: str, items: Sequence[str], closing: str) -> list[str]:
-    """A bracketed list on one line if it fits, else with its items filling indented lines."""
-    line = f"{indent}{opening}{', '.join(items)}{closing}"
-    if len(line) <= WIDTH or not items:
-        return [line]
-    lines = [indent + opening, indent + INDENT[:-1]]
-    for item in items:
-        if len(lines[-1]) + len(item) + 2 > WIDTH and lines[-1].strip():
-            lines.append(indent + INDENT[:-1])
-        lines[-1] += f" {item},"
-    return [*lines, indent + closing]
-
 
 @attrs.define
-class Printer:
+class Package:
     """Collects the kernels and weights that the printed code refers to."""
 
-    plan: MemoryPlan
     kernels: dict[Kernel, None] = attrs.Factory(dict)
-    weight_names: dict[Weight, str] = attrs.Factory(dict)
-    derived_names: dict[Derived, str] = attrs.Factory(dict)
-    _weight_namer: Namer = attrs.Factory(Namer)
-    buffer_names: dict[Buffer, str] = attrs.field(init=False)
-
-    def __attrs_post_init__(self) -> None:
-        namer = Namer()
-        self.buffer_names = {
-            buffer: namer.fresh(
-                f"s{buffer.slot}_" + "x".join(str(n) if isinstance(n, int) else "n" for n in buffer.shape)
-            )
-            for buffer in self.plan.buffers
-        }
+    stored: dict[Buffer, None] = attrs.Factory(dict)
 
     def function(self, kernel: Kernel) -> str:
         if getattr(np, kernel.__name__, None) is kernel:
@@ -94,94 +48,200 @@ class Printer:
         self.kernels[kernel] = None
         return f"k.{kernel.__name__}"
 
-    def weight_name(self, weight: Weight) -> str:
-        if weight not in self.weight_names:
-            self.weight_names[weight] = self._weight_namer.fresh(weight.hint, "c")
-        return self.weight_names[weight]
 
-    def size(self, dim: Dim, symbols: Mapping[str, Variable]) -> str:
+class Printer:
+    def __init__(self, program: Program, package: Package) -> None:
+        self.program, self.package = program, package
+        self.derived: dict[Buffer, None] = {}
+        """The weights that are made at import."""
+        self.slot_views: dict[tuple[int, DType, Shape], str] = {}
+        self.read: dict[str, None] = {}
+        self.assigned: dict[str, None] = {}
+        """With `read`, the variables that the code has met since a caller last cleared them."""
+        self._view_names = Namer()
+        life = Lifetimes.of(program)
+        self._positions = {step: position for position, step in enumerate(life.order)}
+        self._first = life.first
+        writes = [view for step in life.order for view in views_written(step)]
+        counts = Counter(view.buffer for view in writes)
+        self._assembled = {
+            x.buffer for x in writes if x.buffer.kind == "temp" and (counts[x.buffer] > 1 or not x.is_whole)
+        }
+        self._assembled.update(step.out.view.buffer for step in life.order if isinstance(step, Map))
+        self.fresh = {
+            buffer
+            for step in life.order
+            if not (isinstance(step, Call) and step.kernel.returns_views)
+            for buffer in (view.buffer for view in views_written(step))
+            if buffer not in program.slots
+        }
+        """The buffers that hold new memory of their own, and so can be returned without a copy."""
+        # A size that depends on data has no slot to reuse, so such a variable is deleted after its last use.
+        self._dying: dict[int, list[Buffer]] = defaultdict(list)
+        for buffer, until in life.used_until.items():
+            if buffer.kind == "result" and buffer.shape is None and until < FOREVER:
+                self._dying[math.floor(until)].append(buffer)
+
+    def size(self, dim: Dim) -> str:
         def atom_text(atom: dims.Atom) -> str:
             if not atom.arguments:
-                return symbols[atom.name].name
-            arguments = [self.size(argument, symbols) for argument in atom.arguments]
+                self.read[atom.name] = None
+                return atom.name
+            arguments = list(map(self.size, atom.arguments))
             if atom.name in ("floordiv", "mod"):
                 dividend = arguments[0] if arguments[0].isidentifier() else f"({arguments[0]})"
                 return f"({dividend} {'//' if atom.name == 'floordiv' else '%'} {arguments[1]})"
-            return f"{self.function(broadcast_size) if atom.name == 'broadcast' else atom.name}({', '.join(arguments)})"
+            function = self.package.function(broadcast_size) if atom.name == "broadcast" else atom.name
+            return f"{function}({', '.join(arguments)})"
 
         return dims.render(dim, atom_text)
 
-    def argument(self, argument: Argument) -> str:
-        match argument:
-            case Variable():
-                return argument.name
-            case Weight():
-                return f"w.{self.weight_name(argument)}"
-            case Derived():
-                if argument not in self.derived_names:
-                    self.derived_names[argument] = self._weight_namer.fresh(argument.hint, "c")
-                return f"w.{self.derived_names[argument]}"
-            case Size():
-                return self.size(argument.dim, argument.symbols)
-            case Buffer():
-                return f"b.{self.buffer_names[argument]}"
-            case Place(base, subscript):
-                spans = [f"{span.start or ''}:{'' if span.stop is None else span.stop}" for span in subscript]
-                return self.argument(base) + (f"[{', '.join(spans)}]" if spans else "")
-            case FunctionType():
-                return self.function(argument)
-            case tuple():
-                return _tuple([self.argument(item) for item in argument])
-        return literal(argument)
+    def buffer(self, buffer: Buffer) -> str:
+        if buffer.kind == "weight":
+            (self.derived if is_made_at_load(buffer) else self.package.stored)[buffer] = None
+            return f"w.{buffer.name}"
+        self.read[buffer.name] = None
+        return buffer.name
 
-    def derivation(self, derived: Derived) -> tuple[str, list[str]]:
+    def parameter(self, value: Parameter) -> str:
+        match value:
+            case View():
+                return self.buffer(value.buffer) + ("" if value.is_whole else _index(_box(value)))
+            case dims.Expr():
+                return self.size(value)
+            case KernelSpec(function=function) if function:
+                return self.package.function(function)
+            case tuple():
+                return tuple_of([self.parameter(item) for item in value])
+        return literal(value)
+
+    def derivation(self, recipe: Recipe) -> tuple[str, list[str]]:
         """The function and its arguments. Inner derivations are spelled out, so that their results are not kept."""
 
-        def inline(argument: Argument) -> str:
-            if not isinstance(argument, Derived):
-                return self.argument(argument)
-            function, arguments = self.derivation(argument)
+        def inline(argument: Parameter) -> str:
+            source = argument.buffer.source if isinstance(argument, View) else None
+            if not isinstance(source, Recipe) or not source.at_load:
+                return self.parameter(argument)
+            function, arguments = self.derivation(source)
             return f"{function}({', '.join(arguments)})"
 
-        keywords = [f"{name}={inline(value)}" for name, value in derived.keywords.items()]
-        return self.function(derived.function), [*map(inline, derived.arguments), *keywords]
+        keywords = [f"{name}={inline(value)}" for name, value in recipe.keywords.items()]
+        return self.package.function(recipe.function), [*map(inline, recipe.arguments), *keywords]
 
-    def steps(self, steps: Iterable[Step], indent: str) -> list[str]:
-        steps, lines = list(steps), []
-        local = {result for step in steps for result in step.results}
+    def steps(self, steps: Sequence[Step], indent: str) -> list[str]:
+        lines: list[str] = []
+        start, last_comment = min(self._span(steps[:1]), default=0), ""
         for step in steps:
-            if step.comment:
-                lines.append(f"{indent}# {step.comment if step.comment.isprintable() else ascii(step.comment)}")
-            if isinstance(step, Call):
-                lines += self.call(step, indent)
-            else:
-                lines += self.branch(step, indent) if isinstance(step, Branch) else self.loop(step, indent)
-            if freed := [variable.name for variable in self.plan.last_reads.get(step, ()) if variable in local]:
-                lines.append(f"{indent}del {', '.join(freed)}")
+            own = self._step(step, indent)
+            if own and step.comment not in ("", last_comment):
+                lines.append(indent + comment(last_comment := step.comment))
+            lines += own
+            freed = []
+            for position in self._span([step]):
+                dying = self._dying.pop(position, [])
+                freed += [buffer.name for buffer in dying if self._first[buffer] >= start]
+                self._dying[position] = [buffer for buffer in dying if self._first[buffer] < start]
+            lines += [f"{indent}del {', '.join(freed)}"] if freed else []
         return lines
 
-    def call(self, call: Call, indent: str) -> list[str]:
-        targets = f"{', '.join(result.name for result in call.results)} = " if call.results else ""
-        arguments = [self.argument(argument) for argument in call.arguments]
-        if isinstance(call.function, str):
-            return [indent + targets + call.function.format(*arguments)]
-        arguments += [f"{name}={self.argument(value)}" for name, value in call.keywords.items()]
-        return wrap(indent, f"{targets}{self.function(call.function)}(", arguments, ")")
+    def _span(self, steps: Iterable[Step]) -> list[int]:
+        return [self._positions[step] for step in walk(steps)]
 
-    def assign(self, targets: Sequence[Variable], values: Sequence[Argument], indent: str) -> list[str]:
-        pairs = [(t.name, self.argument(v)) for t, v in zip(targets, values, strict=True) if t is not v]
-        return [f"{indent}{', '.join(t for t, _ in pairs)} = {', '.join(v for _, v in pairs)}"] if pairs else []
+    def _step(self, step: Step, indent: str) -> list[str]:
+        inner = indent + INDENT
+        match step:
+            case Alloc(buffer) if buffer in self._assembled:
+                self.assigned[buffer.name] = None
+                new = f'np.empty({self.parameter(buffer.shape)}, "{buffer.dtype.numpy.name}")'
+                return [f"{indent}{buffer.name} = {self._place(buffer) or new}"]
+            case Map():
+                return [f"{indent}np.copyto({self.parameter(step.out.view)}, {self.parameter(step.copied)})"]
+            case Call():
+                return self._call(step, indent)
+            case Branch():
+                head = f"{indent}if {self._condition(step.condition)}:"
+                then, otherwise = (self.steps(body, inner) or [f"{inner}pass"] for body in (step.then, step.otherwise))
+                return [head, *then, f"{indent}else:", *otherwise]
+            case Loop():
+                lines = [f"{indent}while True:", *self.steps(step.test, inner)]
+                lines += [f"{inner}if not {self._condition(step.condition)}:", f"{inner}{INDENT}break"]
+                return lines + self.steps(step.body, inner)
+        return []
 
-    def body(self, body: Body, targets: Sequence[Variable], indent: str) -> list[str]:
-        return self.steps(body.steps, indent) + self.assign(targets, body.results, indent)
+    def _condition(self, condition: Scalar) -> str:
+        assert isinstance(condition, Element)
+        return self.parameter(condition.view)
 
-    def branch(self, branch: Branch, indent: str) -> list[str]:
-        then, otherwise = (self.body(body, branch.results, indent + INDENT) for body in branch.bodies)
-        return [f"{indent}if {self.argument(branch.condition)}:", *then, f"{indent}else:", *otherwise]
+    def _place(self, buffer: Buffer) -> str | None:
+        """The memory that the plan gave a buffer."""
+        if buffer in self.program.overwritten:
+            return self.buffer(self.program.overwritten[buffer])
+        if buffer not in self.program.slots:
+            return None
+        key = self.program.slots[buffer], buffer.dtype, buffer.whole.shape
+        if key not in self.slot_views:
+            sizes = "x".join(str(size) if isinstance(size, int) else "n" for size in key[2])
+            self.slot_views[key] = self._view_names.fresh(f"s{key[0]}_{sizes}")
+        return f"b.{self.slot_views[key]}"
 
-    def loop(self, loop: Loop, indent: str) -> list[str]:
-        (test, update), inner = loop.bodies, indent + INDENT
-        lines, condition = self.assign(loop.results, loop.initial, indent), self.argument(test.results[0])
-        lines += [f"{indent}while True:", *self.steps(test.steps, inner)]
-        lines += [f"{inner}if not {condition}:", f"{inner}{INDENT}break"]
-        return lines + self.body(update, loop.results, inner)
+    def _call(self, call: Call, indent: str) -> list[str]:
+        kernel, results = call.kernel, [view.buffer for view in call.outputs]
+        if kernel is forms.INDEX:
+            arguments = [self.parameter(call.inputs[0]) + _index(call.inputs[1])]
+        else:
+            arguments = list(map(self.parameter, call.inputs))
+        arguments += [f"{name}={self.parameter(value)}" for name, value in call.parameters.items()]
+        if results[0] in self._assembled:
+            targets, out = "", self.parameter(call.outputs[0])
+        else:
+            self.assigned.update(dict.fromkeys(buffer.name for buffer in results))
+            targets, out = f"{', '.join(buffer.name for buffer in results)} = ", self._place(results[0]) or ""
+        if kernel.function:
+            return wrap(
+                indent,
+                f"{targets}{self.package.function(kernel.function)}(",
+                arguments + [f"out={out}"] * bool(out),
+                ")",
+            )
+        if kernel is forms.NATIVE:
+            return wrap(indent, f"[{targets.removesuffix(' = ')}] = w.native.run(", arguments, ")")
+        if kernel is forms.COPY:
+            return [f'{indent}{targets}np.array({arguments[0]}, order="C")']
+        if kernel in (forms.INDEX, forms.ASSIGN):
+            return [f"{indent}{targets}{', '.join(arguments)}"]
+        return [f"{indent}{targets}{arguments[0]}.{kernel.name}({arguments[1]})"]
+
+
+def _index(items: Sequence[int | tuple[int | None, ...] | None]) -> str:
+    def text(item: int | tuple[int | None, ...] | None) -> str:
+        if not isinstance(item, tuple):
+            return str(item)
+        return ":".join("" if bound is None else str(bound) for bound in (item if item[2] else item[:2]))
+
+    return f"[{', '.join(map(text, items)) or '...'}]"
+
+
+def _box(view: View) -> list[tuple[int | None, ...]]:
+    """The slices that cut a view out of its buffer. They start at fixed places, and end at fixed distances."""
+    whole, rest = view.buffer.whole, view.offset
+    slices: list[tuple[int | None, ...]] = []
+    for size, full, stride in zip(view.shape, whole.shape, whole.strides, strict=True):
+        start = 0 if size == full else _leading_quotient(rest, stride)
+        rest -= start * stride
+        margin = full - size - start
+        stop = start + size if isinstance(size, int) else -margin
+        assert isinstance(stop, int)
+        slices.append((start or None, None if margin == 0 else stop, None))
+    while slices and slices[-1] == forms.ALL:
+        slices.pop()
+    return slices
+
+
+def _leading_quotient(offset: Dim, stride: Dim) -> int:
+    """How many whole strides an offset holds."""
+
+    def terms(size: Dim) -> dict[dims.Monomial, int]:
+        return dict(size.terms) if isinstance(size, dims.Expr) else {(): size}
+
+    leading, factor = next(iter(terms(stride).items()))
+    return terms(offset).get(leading, 0) // factor if factor else 0

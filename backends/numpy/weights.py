@@ -4,36 +4,25 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-
-from irc.backends.numpy.schedule import Weight
-from irc.ir.constant import compact
-
-_ALIGNMENT = 64
-_CHUNK_BYTES = 2**24
+from irc.backends.program.views import Buffer
+from irc.backends.program.weights import aligned_chunks, array_of, stored_form
 
 
-def write_weights(weights: Mapping[Weight, str], folder: Path) -> int:
+def write_weights(weights: Iterable[Buffer], folder: Path) -> int:
     """Returns the checksum that `open_weights` takes: the CRC-32 of the data, then of the index less its spacing."""
     rows, checksum = [], 0
     with (folder / "weights.bin").open("wb") as file:
-        for weight, name in weights.items():
-            array = weight.make()
-            stored = compact(array) if array.size > 2**12 else array
-            padding = bytes(-file.tell() % _ALIGNMENT)
-            file.write(padding)
-            checksum = zlib.crc32(padding, checksum)
+        for weight in weights:
+            array = array_of(weight)
+            stored = stored_form(array)
             entry = [file.tell(), array.dtype.name, stored.shape, array.shape]
-            rows.append(f"  {json.dumps(name)}: {json.dumps(entry)}")
-            # In pieces, so that a transposed view of a mapped file is never copied whole.
-            pieces = min(len(stored), stored.nbytes // _CHUNK_BYTES) if stored.ndim else 0
-            for piece in np.array_split(stored, pieces) if pieces > 1 else [stored]:
-                data = np.ascontiguousarray(piece).reshape(-1).view(np.uint8).data
-                file.write(data)
-                checksum = zlib.crc32(data, checksum)
+            rows.append(f"  {json.dumps(weight.name)}: {json.dumps(entry)}")
+            for chunk in aligned_chunks([stored]):
+                file.write(chunk)
+                checksum = zlib.crc32(chunk, checksum)
         size = file.tell()
     arrays = ",\n".join(rows)
     index = f'{{"bytes": {size}, "arrays": {{\n{arrays}\n}}}}\n'

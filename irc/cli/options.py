@@ -130,6 +130,13 @@ target_options = _together(
     click.option(
         "--native", is_flag=True, default=None, help="Add C kernels to a numpy package, built with the system compiler."
     ),
+    click.option("--isa", metavar="A,B", help="With --native or c: only these of avx512, avx2, neon and generic."),
+    click.option(
+        "--symbol-prefix", metavar="NAME", help="What the c target's symbols begin with. Default: its folder."
+    ),
+    click.option(
+        "--embed-weights", is_flag=True, default=None, help="Compile the c target's weights into the library."
+    ),
     click.option("--compress", type=click.Choice(["float16", "int8"]), help="Store the weights smaller."),
     click.option("--obfuscate", is_flag=True, help="Replace every internal name."),
 )

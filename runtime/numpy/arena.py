@@ -33,6 +33,8 @@ class Arena:
         self.weights = frozenset(id(array) for array in weights if isinstance(array, np.ndarray))
         self.slots: dict[int, Array] = {}
         self.lanes: dict[Hashable, Array] = {}
+        self.native: Any = None
+        """The instance of the package's C library, if it has one."""
         self.forget_sizes()
 
     def forget_sizes(self) -> None:

@@ -26,21 +26,21 @@ def pad_image(x: Array, *, pads: tuple[Pair, Pair], fill: float = 0, out: Array 
             interior[..., channel] = x[..., channel]
     else:
         interior[...] = x
-    return fill_border(out, pads=pads, fill=fill)
+    return fill_border(pads=pads, fill=fill, out=out)
 
 
-def fill_border(padded: Array, *, pads: tuple[Pair, Pair], fill: float = 0) -> Array:
+def fill_border(*, pads: tuple[Pair, Pair], fill: float = 0, out: Array) -> Array:
     """Complete a padded image whose interior is already in place."""
     (top, bottom), (left, right) = pads
     if top:
-        padded[:, :top] = fill
+        out[:, :top] = fill
     if bottom:
-        padded[:, -bottom:] = fill
+        out[:, -bottom:] = fill
     if left:
-        padded[:, :, :left] = fill
+        out[:, :, :left] = fill
     if right:
-        padded[:, :, -right:] = fill
-    return padded
+        out[:, :, -right:] = fill
+    return out
 
 
 def image_windows(x: Array, window: Pair, strides: Pair, dilations: Pair) -> Array:

@@ -33,6 +33,8 @@ def leaky_relu(x: Array, *, alpha: float, out: Array | None = None) -> Array:
 @kernel(ops.PRelu)
 def prelu(a: Array, b: Array, out: Array | None = None) -> Array:
     zero = a.dtype.type(0)
+    if not np.isfinite(b).all():  # the faster form would multiply such a slope by zero
+        return deliver(np.where(a < 0, a * b, a), out)
     return np.add(np.minimum(a, zero) * b, np.maximum(a, zero), out=out)
 
 

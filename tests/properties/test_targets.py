@@ -22,6 +22,15 @@ def test_generated_code_matches_the_interpreter(tmp_path_factory, example, level
         example.check(package.run(example.inputs))
 
 
+@examples(60)
+@given(graphs(), LEVELS)
+def test_native_code_matches_the_interpreter(tmp_path_factory, example, level):
+    out = tmp_path_factory.mktemp("native") / "model"
+    package = irc.load_package(irc.compile(example.module, out=out, level=level, native=True).out)
+    package.run({name: x[::-1] if x.ndim and x.dtype.kind == "f" else x for name, x in example.inputs.items()})
+    example.check(package.run(example.inputs))
+
+
 @examples(50)
 @given(graphs(), LEVELS)
 def test_exported_onnx_matches_on_onnx_runtime(tmp_path_factory, example, level):

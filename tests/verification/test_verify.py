@@ -112,11 +112,11 @@ def test_a_wrong_plugin_pass_is_located(irc_command, verify, request, root, repl
 
 
 def test_a_wrong_backend_is_located(irc_command, shared_children, monkeypatch):
-    def write_wrongly(module, schedule, plan, folder, *rest, write=numpy_backend.write_package):
-        write(module, schedule, plan, folder, *rest)
+    def write_wrongly(module, folder, write=numpy_backend.write_plain_package, **options):
+        write(module, folder, **options)
         (folder / "graph.py").write_text((folder / "graph.py").read_text().replace("np.tanh(", "np.sin("))
 
-    monkeypatch.setattr(numpy_backend, "write_package", write_wrongly)
+    monkeypatch.setattr(numpy_backend, "write_plain_package", write_wrongly)
     model, out = Path(models.write_onnx()).resolve(), Path("out").resolve()
     result = irc_command("compile", model, "-o", out, "--verify", status=1)
     assert re.search(r"DIFFERS +y: max error .*\d of 6 elements differ", result.stdout)

@@ -1,5 +1,7 @@
 """Each tuned kernel, against the defining sum in float64."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -87,7 +89,7 @@ def test_convolution(build, start, kernel, image, filters, strides, dilations, p
     b.module.add_output("y", b.emit(pool, y) if epilogue == "padded" else y)
     package = build(b.module)
     assert f"k.{kernel}(" in package.source
-    assert "np.tanh(x, out=b." in package.source
+    assert re.search(r"np.tanh\(x, out=(b\.|padded\[)", package.source)
     alone, together = start(package, 1), start(package, 3)
     for model, batch in [(alone, 1), (alone, 1), (together, 1), (together, 2), (together, 0), (together, 2)]:
         x = normal(batch, *image)

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from irc.backends.numpy import package as package_writer
+from irc.backends.numpy import modules
 from irc.backends.numpy.bundle import bundle
 from irc.ir import Builder, DType, Module, TensorType, UnsupportedError, dims, ops
 
@@ -126,7 +126,7 @@ def test_model_text_never_becomes_code(build, name):
 
 
 def test_a_huge_graph_is_split_into_modules(build, monkeypatch):
-    monkeypatch.setattr(package_writer, "_STEPS_PER_MODULE", 3)
+    monkeypatch.setattr(modules, "_STEPS_PER_MODULE", 3)
     b = Builder(Module())
     values = [b.module.add_input("x", TensorType(DType.INT64, [None]))] * 2
     for _ in range(10):

@@ -1,0 +1,70 @@
+"""What the `c` target can express, and its options."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+import attrs
+import numpy as np
+
+from irc.backends.base import Backend, define_backend
+from irc.backends.c import legality
+from irc.backends.c.builder import EMITTERS, CBuilder
+from irc.backends.c.folder import write_folder
+from irc.backends.c.printer import Entry
+from irc.backends.c.sources import Config, choose_isas
+from irc.backends.c.syntax import RESERVED_WORDS
+from irc.backends.program.names import Namer
+from irc.backends.program.stages import finish
+from irc.backends.program.views import Buffer, View
+from irc.ir import Gap, Module, Node, Op, OptionError
+
+__all__ = ["EMITTERS", "CBackend"]
+
+# With these, NAME_create, a header NAME.h or a build target would be somebody else's.
+_TAKEN_NAMES = (
+    *("irc", "timer", "pthread", "thrd", "tss", "epoll", "memfd", "all", "clean", "test", "install", "help", "m"),
+    *("math", "string", "time", "stdio", "stdlib", "stddef", "stdint", "stdbool", "features", "limits", "signal"),
+)
+
+
+def _check_name(backend: object, field: object, name: str | None) -> None:
+    if name is not None and (not re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,63}", name) or name in _TAKEN_NAMES):
+        raise OptionError(f"--symbol-prefix must be a C identifier that no standard library uses, got {name!r}")
+
+
+@define_backend("c")
+class CBackend(Backend):
+    """A C library with a header, build files and the program `run`."""
+
+    layout = "channels_last"
+    compresses = False
+    decompositions = legality.RULES
+    disposable = ("build", "run")
+
+    symbol_prefix: str | None = attrs.field(default=None, validator=_check_name)
+    """What the library's symbols begin with. By default, the name of the folder."""
+    isa: Collection[str] = attrs.field(default=None, converter=choose_isas)
+    embed_weights: bool = False
+
+    def refusal(self, node: Node[Op]) -> str | None:
+        return legality.refusal(node)
+
+    def gaps(self, module: Module) -> list[Gap]:
+        reasons = {name: legality.type_refusal(value) for name, value in module.inputs.items()}
+        return [*(Gap("input", name, reason) for name, reason in reasons.items() if reason), *super().gaps(module)]
+
+    def write(self, module: Module, path: Path) -> None:
+        p = CBuilder(reassociate=self.level == 2)
+        program = finish(p.build(module.body.arguments, list(module.body), module.body.results))
+        defaults: dict[Buffer, View] = {}
+        for name, buffer in zip(module.input_names, program.inputs, strict=True):
+            if name in module.defaults:
+                array = np.asarray(module.defaults[name], buffer.dtype.numpy)
+                defaults[buffer] = p.weights.add(buffer, name, buffer.dtype, array.shape, array)
+        stem = Namer().fresh(path.name.removesuffix("_c"), "model")
+        prefix = self.symbol_prefix or (f"{stem}_net" if stem in (*_TAKEN_NAMES, *RESERVED_WORDS) else stem)
+        entry = Entry(program, module.input_names, module.output_names, defaults)
+        write_folder(module, entry, path, Config(prefix, self.isa), self.embed_weights)

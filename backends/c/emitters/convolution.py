@@ -1,0 +1,194 @@
+"""Convolutions of float32 in one or two spatial dimensions."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Container
+from typing import Any
+
+from irc.backends.c import kernels
+from irc.backends.c.builder import EMITTERS, CBuilder, is_whole_weight
+from irc.backends.c.emitters.images import (
+    as_image,
+    as_pair,
+    bias_of,
+    is_image_op,
+    margin_fields,
+    margins_of,
+    padded_image,
+    residual_of,
+    window_fields,
+)
+from irc.backends.c.functions import is_activation
+from irc.backends.program.fusion import Layer, Stack, layer_from, sole_reader
+from irc.backends.program.maps.products import window_counts
+from irc.backends.program.steps import Parameter
+from irc.backends.program.views import View
+from irc.backends.program.weights import is_filled_weight
+from irc.backends.winograd import may_use_winograd
+from irc.ir import Dim, Node, Op, dims, ops
+from irc.runtime.c import packing
+from irc.runtime.c.packing import PANEL
+
+# Row by row, a product needs enough pixels to fill its tiles, and weights that stay in the second-level cache.
+_NARROWEST_FUSED_ROW = 24
+_MOST_FUSED_WEIGHTS = 2**16
+_MOST_PHASES = 64
+
+
+def layers(node: Node[Any], free: Container[Node[Op]]) -> Layer:
+    return layer_from(node, free, is_activation)
+
+
+def _is_pointwise(node: Node[Any]) -> bool:
+    op = node.op
+    is_plain = isinstance(op, ops.Conv) and op.groups == 1 and op.strides == (1, 1) and op.pads == ((0, 0), (0, 0))
+    return (
+        is_plain and is_image_op(node) and is_filled_weight(node.operands[1]) and node.operands[1].shape[:2] == (1, 1)
+    )
+
+
+def _is_fusable_depthwise(node: Node[Any]) -> bool:
+    op = node.op
+    if not isinstance(op, ops.Conv) or not is_image_op(node) or not is_filled_weight(node.operands[1]):
+        return False
+    width = node.result.shape[2]
+    is_wide = not isinstance(width, int) or width >= _NARROWEST_FUSED_ROW
+    return is_wide and op.dilations == (1, 1) and op.groups > 1 and node.operands[1].shape[2:] == (1, op.groups)
+
+
+def separable_block(node: Node[Any], free: Container[Node[Op]]) -> Stack | None:
+    """A depthwise layer with a pointwise one before it, after it, or both."""
+    found: list[Layer] = []
+    current: Node[Any] | None = node
+    for matches in (_is_pointwise, _is_fusable_depthwise, _is_pointwise):
+        if current and matches(current):
+            found.append(layer := layers(current, free))
+            current = None if layer.residual else sole_reader(layer.result, free)
+            current = current if current and current.operands[0] is layer.result else None
+        elif matches is _is_fusable_depthwise:
+            return None
+    weights = sum(math.prod(layer.node.operands[1].static_shape or ()) for layer in found)
+    return Stack(tuple(found)) if len(found) > 1 and weights <= _MOST_FUSED_WEIGHTS else None
+
+
+@EMITTERS.register(ops.Conv, when=is_image_op, fusion=separable_block)
+def separable(p: CBuilder, stack: Stack) -> View:
+    x, fields = p[stack.layers[0].node.operands[0]], dict[str, Parameter]()
+    channels, role = x.shape[3], "expansion"
+    for layer in stack.layers:
+        op, filters = layer.node.op, p[layer.node.operands[1]]
+        p.require_equal([channels], [filters.shape[2] * op.groups], "the channels do not match the weights")
+        channels = filters.shape[3]
+        bias = bias_of(p, layer, channels)
+        if op.groups == 1:
+            fields |= {role: p.packed(filters), f"{role}_bias": bias, f"{role}_activation": layer.activation}
+            continue
+        role, window = "projection", filters.shape[:2]
+        margins, taps = margins_of(op, x.shape[1:3], window), _depthwise_taps(p, filters)
+        counts = window_counts(
+            p, op, [size + sum(pair) for size, pair in zip(x.shape[1:3], margins, strict=True)], window
+        )
+        fields |= {name: n for name, n in window_fields(window, op.strides).items() if not name.startswith("dilation")}
+        fields |= margin_fields(margins) | {"bias": bias, "activation": layer.activation}
+    out = p.result(stack.result, (x.shape[0], *counts, channels))
+    p.call(kernels.SEPARABLE, x, taps, out=out, residual=residual_of(p, stack.layers[-1], out), **fields)
+    return out
+
+
+def _depthwise_taps(p: CBuilder, filters: View) -> View:
+    return p.reshaped(p.multiplier(filters), (dims.product(filters.shape[:-1]), filters.shape[-1]))
+
+
+@EMITTERS.register(ops.Conv, when=is_image_op, fusion=layers)
+def conv(p: CBuilder, layer: Layer) -> View:
+    op, x, filters = layer.node.op, p[layer.node.operands[0]], p[layer.node.operands[1]]
+    *window, inputs, outputs = filters.shape
+    whole = [inputs * op.groups, outputs // op.groups * op.groups]
+    p.require_equal([x.shape[-1], outputs], whole, "the channels do not match the weights")
+    for extent in window:
+        p.require_at_most(1, extent, "the window is empty")
+    margins = margins_of(op, x.shape[1:-1], window)
+    counts = window_counts(p, op, [size + sum(pair) for size, pair in zip(x.shape[1:-1], margins, strict=True)], window)
+    image, out = padded_image(p, x, margins), p.result(layer.result, (x.shape[0], *counts, outputs))
+    residual = residual_of(p, layer, out)
+    epilogue = {
+        "bias": bias_of(p, layer, outputs),
+        "residual": residual and as_image(residual),
+        "activation": layer.activation,
+    }
+    side = _winograd_side(out, inputs) if p.reassociate and x.rank == 4 and is_whole_weight(filters) else None
+    if side and may_use_winograd(layer.node):
+        shape = (side * side, dims.ceildiv(outputs, PANEL), inputs, PANEL)
+        name = f"{filters.buffer.name}_spectra"
+        spectra = p.weights.derive(name, packing.pack_spectra, p.multiplier(filters), side, shape=shape)
+        p.call(kernels.WINOGRAD, image, p.packed(filters), spectra, out=out, **epilogue)
+    else:
+        _convolve(
+            p, image, filters, op.groups, as_image(out), window_fields(window, op.strides, op.dilations) | epilogue
+        )
+    return out
+
+
+def _convolve(p: CBuilder, image: View, filters: View, groups: int, out: View, fields: dict[str, Parameter]) -> None:
+    inputs, outputs = filters.shape[-2:]
+    if groups == 1 or inputs != 1 or not dims.at_most(outputs, groups * (PANEL - 1)):
+        p.call(kernels.CONVOLVE, image, p.packed(filters, groups), out=out, **fields)
+        return
+    if outputs != groups:
+        image = p.reshaped(image.repeated(4, outputs // groups), (*image.shape[:3], outputs))
+    p.call(kernels.DEPTHWISE, image, _depthwise_taps(p, filters), out=out, **fields)
+
+
+def _winograd_side(out: View, inputs: Dim) -> int | None:
+    """The side of an input tile. The transformed weights are up to four times larger, and must serve enough tiles."""
+    _, height, width, outputs = out.shape
+    if not (dims.at_most(32, inputs) and dims.at_most(32, outputs)):
+        return None
+    if not (isinstance(height, int) and isinstance(width, int)):
+        return 6 if dims.at_most(inputs * outputs, 128 * 128) else 4
+    return next((step + 2 for step in (4, 2) if (height // step) * (width // step) >= 36), None)
+
+
+def _has_phases(node: Node[ops.ConvTranspose]) -> bool:
+    op, weights = node.op, node.operands[1]
+    if not is_image_op(node) or not is_filled_weight(weights) or max(op.dilations) > 1:
+        return False
+    covers_strides = all(
+        dims.at_most(stride, extent) for stride, extent in zip(op.strides, weights.shape, strict=False)
+    )
+    return covers_strides and math.prod(op.strides) <= _MOST_PHASES
+
+
+@EMITTERS.register(ops.ConvTranspose, when=_has_phases, fusion=layers)
+def conv_transpose(p: CBuilder, layer: Layer) -> View:
+    """One convolution for each phase of the strides, with the taps that reach it. Each writes its own pixels."""
+    op, x, filters = layer.node.op, p[layer.node.operands[0]], p[layer.node.operands[1]]
+    *window, group_outputs, inputs = layer.node.operands[1].static_shape or ()
+    p.require_equal([x.shape[-1]], [inputs], "the channels do not match the weights")
+    sizes, margins = [], []
+    for size, extent, stride, extra, (before, after) in zip(
+        x.shape[1:-1], window, op.strides, op.output_padding, op.pads, strict=True
+    ):
+        sizes.append(p.let((size - 1) * stride + extent + extra - before - after))
+        margins.append(((extent - 1) // stride, max((extent - 1 + extra - after) // stride, 0)))
+    outputs = group_outputs * op.groups
+    image, out = p.laid_out(padded_image(p, x, margins), "rows"), p.result(layer.result, (x.shape[0], *sizes, outputs))
+    residual, bias = residual_of(p, layer, out), bias_of(p, layer, outputs)
+    strides, extents, crops = as_pair(op.strides, 1), as_pair(window, 1), as_pair(op.pads, (0, 0))
+    for firsts in itertools.product(*map(range, strides)):
+        source, places, phases, taps = image, [as_image(view) for view in (out, residual) if view], [], []
+        for axis, (first, stride, extent, (crop, _)) in enumerate(zip(firsts, strides, extents, crops, strict=True), 1):
+            start, phase = divmod(first + crop, stride)
+            phases.append(phase)
+            taps.append(-((phase - extent) // stride))
+            count = dims.ceildiv(as_image(out).shape[axis] - first, stride)
+            places = [view.sliced(axis, first, count, stride) for view in places]
+            source = source.sliced(axis, start + (extent - 1) // stride - (taps[-1] - 1), count + taps[-1] - 1)
+        if 0 not in places[0].shape:
+            arguments, shape = (filters, tuple(phases), strides, op.groups), (*taps, inputs // op.groups, outputs)
+            own = p.weights.derive(filters.buffer.name, packing.phase_filters, *arguments, shape=shape)
+            epilogue = {"bias": bias, "residual": places[1] if residual else None, "activation": layer.activation}
+            _convolve(p, source, own, op.groups, places[0], window_fields(taps) | epilogue)
+    return out

@@ -1,0 +1,229 @@
+"""Chooses, by shape alone, how each float32 convolution, dense layer and max pool runs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Container
+from typing import Any
+
+import attrs
+import numpy as np
+
+from irc.backends.numpy import forms
+from irc.backends.numpy.builder import EMITTERS, NumpyBuilder, spec_of
+from irc.backends.numpy.emitters.activations import activation_name
+from irc.backends.program.fusion import Layer, layer_from
+from irc.backends.program.names import name_hint
+from irc.backends.program.scalars import Element
+from irc.backends.program.steps import Call, Map, Parameter
+from irc.backends.program.views import View
+from irc.backends.program.weights import is_filled_weight
+from irc.backends.winograd import may_use_winograd
+from irc.ir import DType, Node, Op, TensorType, Value, ops
+from irc.runtime.numpy import convolution, dense, depthwise, images, winograd
+from irc.runtime.registry import Kernel
+
+# Up to this many weights, a layer costs less than the Python around a blocked kernel.
+_SMALL_DENSE = 2**14
+_VECTOR = 16  # float32 lanes: a product with fewer columns takes just as long
+
+
+def _layer(node: Node[Any], free: Container[Node[Op]]) -> Layer:
+    return layer_from(node, free, lambda op: activation_name(op) is not None)
+
+
+def _epilogue(layer: Layer, view_of: Callable[[Value], View]) -> dict[str, Parameter]:
+    residual = {"residual": view_of(layer.residual)} if layer.residual else {}
+    return residual | ({"activation": activation_name(layer.activation)} if layer.activation else {})
+
+
+def _is_float32(node: Node[Op]) -> bool:
+    return node.operands[0].dtype == DType.FLOAT32
+
+
+def _weight_count(node: Node[Op]) -> float:
+    return math.prod(node.operands[1].static_shape or ()) if is_filled_weight(node.operands[1]) else math.nan
+
+
+@EMITTERS.register(
+    ops.Dense,
+    when=lambda node: _is_float32(node) and node.operands[0].rank == 2 and _weight_count(node) <= _SMALL_DENSE,
+)
+def small_dense(p: NumpyBuilder, node: Node[ops.Dense]) -> View:
+    """Bare ufuncs on operands of equal rank, which NumPy runs with the least overhead."""
+    x, weights, *bias = node.operands
+    row = (1, *(weights.static_shape or ())[1:])
+    steps: list[tuple[Kernel, View]] = []
+    for vector in bias:
+        is_stored = vector.const is not None
+        steps.append((np.add, p.weights.derive(vector.name, np.atleast_2d, p[vector]) if is_stored else p[vector]))
+    clamps: list[tuple[Kernel, int]] = [(np.maximum, 0), (np.minimum, 6)]
+    for ufunc, bound in clamps[: ("none", "relu", "relu6").index(node.op.activation)]:
+        array = np.full(row, bound, np.float32)
+        steps.append((ufunc, p.weights.add((bound, row), "sixes" if bound else "zeros", x.dtype, row, array)))
+    result = p.compute(node.result, np.dot, p[x], p.multiplier(p[weights]))
+    for kernel, operand in steps:
+        result = p.call(kernel, result, operand, type_=node.result.type, name=kernel.__name__, elementwise=True)
+    return result
+
+
+@EMITTERS.register(ops.Dense, when=_is_float32, fusion=_layer)
+# Weights that are stored in another form, such as a tied embedding, leave a dense layer as a `matmul`.
+@EMITTERS.register(
+    ops.MatMul,
+    when=lambda node: _is_float32(node) and node.operands[1].rank == 2 and _weight_count(node) > _SMALL_DENSE,
+    fusion=_layer,
+)
+def dense_layer(p: NumpyBuilder, layer: Layer) -> View:
+    x, weights, *bias = layer.node.operands
+    operands = [p[x], p.multiplier(p[weights]), *(p[vector] for vector in bias)]
+    is_wide = is_filled_weight(weights) and min(weights.static_shape or [0]) >= 128 and x.rank > 1
+    is_tall = not x.static_shape or math.prod(x.static_shape[:-1]) >= dense.FEWEST_ROWS
+    kernel = dense.wide_dense if is_wide and is_tall else convolution.pointwise
+    return p.compute(layer.result, kernel, *operands, keywords=_epilogue(layer, p.__getitem__))
+
+
+@attrs.frozen
+class _Image:
+    """A window op seen in two dimensions: a sequence becomes an image one pixel wide."""
+
+    p: NumpyBuilder
+    node: Node[Any]
+
+    @property
+    def op(self) -> ops.Windowed:
+        op: ops.Windowed = self.node.op
+        return op
+
+    @property
+    def x(self) -> Value:
+        return self.node.operands[0]
+
+    def pair(self, values: Any, neutral: Any = 1) -> tuple[Any, Any]:
+        return (*values, neutral)[0], (*values, neutral)[1]
+
+    def lifted_type(self, value: Value) -> TensorType:
+        return TensorType(value.dtype, value.shape if value.rank == 4 else (*value.shape[:2], 1, value.shape[2]))
+
+    def lift(self, value: Value) -> View:
+        if value.rank == 4:
+            return self.p[value]
+        return self.p.call(
+            forms.INDEX, self.p[value], (forms.ALL, forms.ALL, None), type_=self.lifted_type(value), name="image"
+        )
+
+    def padded(self, excess: tuple[int, int] = (0, 0), fill: float = 0) -> View:
+        pairs = zip(self.pair(self.op.pads, (0, 0)), excess, strict=True)
+        pads = tuple((before, after + extra) for (before, after), extra in pairs)
+        image = self.lift(self.x)
+        if not any(map(any, pads)):
+            return image
+        sizes = self.x.shape[1:-1] if self.x.rank == 4 else (self.x.shape[1], 1)
+        shape = (self.x.shape[0], *(size + sum(pair) for size, pair in zip(sizes, pads, strict=True)), self.x.shape[-1])
+        type_, keywords = TensorType(self.x.dtype, shape), {"pads": pads} | ({"fill": fill} if fill else {})
+        known = self.p.known_shape(type_)
+        if known is None or self.x.rank != 4 or not self.p.can_move(self.x, self.node):
+            return self.p.call(images.pad_image, image, type_=type_, name="padded", keywords=keywords)
+        padded = interior = self.p.alloc(self.x.dtype, known, "padded")
+        for axis, (before, _) in enumerate(pads, 1):
+            interior = interior.sliced(axis, before, image.shape[axis])
+        self.p.add(Map(Element(interior), Element(image)))
+        self.p.add(Call(spec_of(images.fill_border), (), (padded,), keywords))
+        return padded
+
+    def geometry(self) -> dict[str, Parameter]:
+        steps = {"strides": self.pair(self.op.strides), "dilations": self.pair(self.op.dilations)}
+        return {name: pair for name, pair in steps.items() if pair != (1, 1)}
+
+    def compute(self, result: Value, kernel: Kernel, *arguments: Parameter, keywords: dict[str, Parameter]) -> View:
+        if result.rank == 4:
+            return self.p.compute(result, kernel, *arguments, keywords=keywords, strided_out=True)
+        image = self.p.call(kernel, *arguments, type_=self.lifted_type(result), name="image", keywords=keywords)
+        return self.p.compute(result, forms.INDEX, image, (forms.ALL, forms.ALL, 0))
+
+
+def _is_image_op(node: Node[ops.Windowed]) -> bool:
+    op = node.op
+    return (
+        _is_float32(node)
+        and node.operands[0].rank in (3, 4)
+        and op.layout == "channels_last"
+        and not isinstance(op.pads, str)
+    )
+
+
+@EMITTERS.register(
+    ops.Conv, when=lambda node: _is_image_op(node) and all(map(is_filled_weight, node.operands[1:])), fusion=_layer
+)
+def conv(p: NumpyBuilder, layer: Layer) -> View:
+    node, name, arrange = layer.node, name_hint(layer.result), p.weights.derive
+    image, weights = _Image(p, node), node.operands[1]
+    *extents, inputs, outputs = weights.static_shape or ()
+    window, filters = image.pair(extents), p.multiplier(p[weights])
+    bias = [p[vector] for vector in node.operands[2:]]
+    geometry, epilogue = image.geometry(), _epilogue(layer, image.lift)
+    if node.op.groups > 1 and (inputs, outputs) != (1, node.op.groups):
+        operands = image.padded(), arrange(name, convolution.grouped_weights, filters, node.op.groups), *bias
+        keywords = {"window": window} | geometry | epilogue
+        if p.reassociate and (count := _groups_to_merge(node.op.groups, outputs)) > 1:
+            keywords["merged"] = arrange(f"{name}_merged", convolution.merged_groups, filters, node.op.groups, count)
+        return image.compute(layer.result, convolution.conv_grouped, *operands, keywords=keywords)
+    if node.op.groups > 1:
+        operands = image.padded(), arrange(name, np.reshape, filters, (*window, outputs)), *bias
+        return image.compute(layer.result, depthwise.conv_depthwise, *operands, keywords=geometry | epilogue)
+    # Copying a narrow input, so that the bias meets a column of ones, is cheaper than adding it to the result.
+    if window == (1, 1) and "strides" not in geometry and not (bias and 4 * inputs <= outputs):
+        operands = image.padded(), arrange(name, np.reshape, filters, (inputs, outputs)), *bias
+        return image.compute(layer.result, convolution.pointwise, *operands, keywords=epilogue)
+    if p.reassociate and (tiling := _winograd_tiling(node, inputs, outputs)) and may_use_winograd(node):
+        side, excess = tiling
+        operands = image.padded(excess), arrange(name, winograd.winograd_weights, filters, side), *bias
+        keywords = {"filters": filters} | ({"excess": excess} if any(excess) else {}) | epilogue
+        return image.compute(layer.result, winograd.conv_winograd, *operands, keywords=keywords)
+    operands = image.padded(), arrange(name, convolution.im2col_weights, filters, *bias)
+    keywords = {"window": window} | geometry | epilogue
+    stride, dilation = node.op.strides[-1], node.op.dilations[-1]
+    if p.reassociate and outputs <= 8 and dilation == 1 and extents[-1] > stride and node.result.shape[-2] != 1:
+        # Enough pixels to fill one vector of the product, or two where the window is long.
+        pixels = (32 if extents[-1] >= 16 * stride else 16) // outputs
+        arguments = operands[1], (1, *extents)[-2:], stride, pixels
+        keywords["merged"] = arrange(f"{name}_merged", convolution.merged_weights, *arguments)
+    return image.compute(layer.result, convolution.conv_im2col, *operands, keywords=keywords)
+
+
+def _groups_to_merge(groups: int, outputs: int) -> int:
+    """As many as fill one vector of the product."""
+    most = max(_VECTOR // (outputs // groups), 1)
+    return max(count for count in range(1, most + 1) if groups % count == 0)
+
+
+def _winograd_tiling(node: Node[ops.Conv], inputs: int, outputs: int) -> tuple[int, tuple[int, int]] | None:
+    """The side of an input tile and the outputs in excess, where the saving outweighs the transforms.
+
+    Transformed weights are up to four times larger, so each must serve enough tiles to pay for being read.
+    """
+    height, width = node.result.shape[1:3]
+    if not (isinstance(height, int) and isinstance(width, int)) or min(inputs, outputs) < 32:
+        return None
+    for step in (4, 2):
+        if (height // step) * (width // step) >= 36:
+            return step + 2, (-height % step, -width % step)
+    return None
+
+
+@EMITTERS.register(ops.MaxPool, when=_is_image_op)
+def max_pool(p: NumpyBuilder, node: Node[ops.MaxPool]) -> View | None:
+    op, (x,) = node.op, node.operands
+    image = _Image(p, node)
+    if max(op.dilations) > 1 or math.prod(op.window) > 256:
+        return None
+    overhang = [0, 0]
+    for axis, pair in enumerate(image.pair(op.pads)[: len(op.window)] if op.ceil_mode else ()):
+        reach = (node.result.shape[axis + 1] - 1) * op.strides[axis] + op.window[axis]
+        missing = reach - x.shape[axis + 1] - sum(pair)
+        if not isinstance(missing, int) or missing <= -op.strides[axis]:
+            return None
+        overhang[axis] = max(missing, 0)
+    keywords = {"window": image.pair(op.window), "strides": image.pair(op.strides)}
+    padded = image.padded(image.pair(overhang), -math.inf)
+    return image.compute(node.result, images.max_pool_image, padded, keywords=keywords)

@@ -1,0 +1,45 @@
+/* Picks the kernels for the processor at hand. */
+#include "kernels.h"
+
+#if IRC_HAS_AVX2 || IRC_HAS_AVX512
+#include <cpuid.h>
+
+typedef struct {
+    bool avx2, avx512, vnni;
+} Features;
+
+static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+/* The system must also save the wide registers, which XCR0 tells. */
+static Features processor_features(void) {
+    enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
+    unsigned a, b, c, d, saved;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA)) return (Features){0};
+    __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) return (Features){0};
+    return (Features){
+        .avx2 = has_all(saved, SAVES_YMM) && has_all(b, bit_AVX2),
+        .avx512 = has_all(saved, SAVES_ZMM) && has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL),
+        .vnni = has_all(c, bit_AVX512VNNI),
+    };
+}
+#endif
+
+const Kernels *irc_choose_kernels(void) {
+#if IRC_HAS_AVX2 || IRC_HAS_AVX512
+    Features has = processor_features();
+#endif
+#if IRC_HAS_AVX512
+    if (has.avx512 && (has.vnni || !irc_library.multiplies_bytes)) return &IRC_NAME(avx512);
+#endif
+#if IRC_HAS_AVX2
+    if (has.avx2) return &IRC_NAME(avx2);
+#endif
+#if IRC_HAS_NEON
+    return &IRC_NAME(neon);
+#elif IRC_HAS_GENERIC
+    return &IRC_NAME(generic);
+#else
+    return NULL;
+#endif
+}

@@ -1,0 +1,76 @@
+"""Weights in the order that the C kernels read them. kernels/product.h describes it."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from irc.runtime.numpy.winograd import winograd_weights
+from irc.runtime.reference.common import Array
+
+PANEL = 16
+
+
+def pack_panels(matrices: Array) -> Array:
+    """`[count, depth, columns]` as `[count, panels, depth, PANEL]`."""
+    count, depth, columns = matrices.shape
+    if columns % PANEL:
+        matrices = np.pad(matrices, [(0, 0), (0, 0), (0, -columns % PANEL)])
+    return matrices.reshape(count, depth, -1, PANEL).swapaxes(1, 2)
+
+
+def pack_filters(filters: Array, groups: int) -> Array:
+    """`[..., outputs]` as one packed matrix per group."""
+    return pack_panels(filters.reshape(-1, groups, filters.shape[-1] // groups).swapaxes(0, 1))
+
+
+def unpack_filters(packed: Array, sizes: tuple[int, ...]) -> Array:
+    """The inverse of `pack_filters`."""
+    groups, _, depth, _ = packed.shape
+    rows = packed.transpose(2, 0, 1, 3).reshape(depth, groups, -1)
+    return np.ascontiguousarray(rows[..., : sizes[-1] // groups]).reshape(sizes)
+
+
+def pack_spectra(filters: Array, side: int) -> Array:
+    """3x3 filters as one packed matrix per place in a Winograd tile."""
+    return pack_panels(winograd_weights(filters, side).reshape(side * side, *filters.shape[2:]))
+
+
+def phase_filters(filters: Array, phases: tuple[int, int], strides: tuple[int, int], groups: int) -> Array:
+    """The taps of a transposed convolution that reach one phase of its strides, as the filters of a convolution."""
+    *window, outputs, inputs = filters.shape
+    grouped = filters.reshape(math.prod(window[:-1]), window[-1], outputs, groups, inputs // groups)
+    taps = grouped[phases[0] :: strides[0], phases[1] :: strides[1]][::-1, ::-1]
+    return taps.transpose(0, 1, 4, 3, 2).reshape(*taps.shape[:2], inputs // groups, groups * outputs)
+
+
+def signed_codes(codes: Array) -> Array:
+    """8-bit codes as int8. Unsigned ones move down by 128, which keeps their distance from a zero point."""
+    return codes if codes.dtype == np.int8 else (codes ^ np.uint8(0x80)).view(np.int8)
+
+
+def pack_bytes(codes: Array) -> Array:
+    """An 8-bit matrix in panels of int32, each of which holds four rows of a column."""
+    whole = np.pad(signed_codes(codes), [(0, -len(codes) % 4), (0, 0)])
+    words = np.ascontiguousarray(whole.reshape(-1, 4, whole.shape[1]).swapaxes(1, 2)).view(np.int32)
+    return pack_panels(words.reshape(1, -1, whole.shape[1]))
+
+
+def unpack_bytes(packed: Array, sizes: tuple[int, int], dtype: str) -> Array:
+    """The inverse of `pack_bytes`."""
+    words = unpack_filters(packed, (packed.shape[2], sizes[1]))[..., None]
+    signed = words.view(np.int8).swapaxes(1, 2).reshape(-1, sizes[1])[: sizes[0]]
+    return signed if dtype == "int8" else signed.view(np.uint8) ^ np.uint8(0x80)
+
+
+def centred_sums(codes: Array, zero_point: Array | None = None) -> Array:
+    """The sum of each column of 8-bit codes less their zero point."""
+    offsets = 0 if zero_point is None else zero_point.reshape(-1).astype(np.int64) * len(codes)
+    return (codes.sum(0, np.int64) - offsets).astype(np.int32)
+
+
+def signed_zero_points(codes: Array, zero_point: Array | None = None) -> Array:
+    """For each column, the zero point of `signed_codes`."""
+    zeros = np.zeros(1, codes.dtype) if zero_point is None else zero_point.reshape(-1)
+    return np.broadcast_to(signed_codes(zeros), codes.shape[1:]).astype(np.int32)
