@@ -1,5 +1,6 @@
 """Writers: one package per target."""
 
-from irc.backends.base import Backend, Written, define_backend
+from irc.backends.base import Backend, Written, define_backend, option
+from irc.backends.runtime import Runtime, Session
 
-__all__ = ["Backend", "Written", "define_backend"]
+__all__ = ["Backend", "Runtime", "Session", "Written", "define_backend", "option"]

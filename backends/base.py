@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar, dataclass_transform
 
 import attrs
 
+from irc.backends.runtime import Runtime
 from irc.ir import DType, Gap, Module, Node, Op, OptionError, UnsupportedError, ops
 from irc.ir.constant import compact
 from irc.ir.errors import look_up
@@ -34,7 +35,7 @@ class Written:
 
 @base_record()
 class Backend:
-    """The base of all backends. Define one with `@define_backend`; its fields are the target's options."""
+    """The base of all backends. Define one with `@define_backend`; its fields are the target's options and flags."""
 
     __attrs_attrs__: ClassVar[Any]
     name: ClassVar[str]
@@ -58,6 +59,10 @@ class Backend:
     decompositions: ClassVar[Sequence[Rule]] = ()
     """Rules for refused nodes, tried before the shared ones."""
 
+    runtime: ClassVar[Runtime | None] = None
+    """How `verify` and `run` execute its results."""
+    keeps_foreign_ops: ClassVar[bool] = False
+
     level: int = attrs.field(default=2, kw_only=True)
     """The `-O` level."""
 
@@ -68,6 +73,18 @@ class Backend:
     def write(self, module: Module, path: Path) -> Written | None:
         """Write a legal module at `path`, which does not exist yet. Companion files go beside it."""
         raise NotImplementedError
+
+    def written_ops(self) -> Collection[type[Op]] | None:
+        """For `irc ops`: those that it has a form for, at least for some attributes. None if it keeps no table."""
+        return None
+
+    def usage(self, out: Path, inputs: Sequence[str], outputs: Sequence[str]) -> str:
+        """One line that runs the result."""
+        return ""
+
+    def recognizes(self, path: Path) -> bool:
+        """Whether `irc run` should hand this path to the target's runtime, rather than compile it as a source."""
+        return False
 
     def preparation(self) -> list[Pass]:
         """Passes that move the module toward the target's habits. The optimiser tidies up after them."""
@@ -125,12 +142,23 @@ class Backend:
             raise UnsupportedError(f"the {self.name} target", gaps, remedy)
 
 
+def option(default: Any, help: str, metavar: str | None = None, **details: Any) -> Any:
+    """A field of a backend, with the help for its flag. `details` are those of `attrs.field`."""
+    return attrs.field(default=default, metadata={"help": help, "metavar": metavar}, **details)
+
+
+def feeds_text(inputs: Sequence[str]) -> str:
+    """A Python dictionary to fill in, for `usage`."""
+    return "{" + ", ".join(f"{name!r}: ..." for name in inputs) + "}"
+
+
 def _source(node: Node[Op]) -> str:
     return node.sources[-1] if node.sources else next((result.name for result in node.results), "")
 
 
 BackendT = TypeVar("BackendT", bound=Backend)
 
+DEFAULT_TARGET = "numpy"
 # A built-in backend is imported, and so registered, only when it is asked for.
 _BUILT_IN = {
     "numpy": "irc.backends.numpy",
@@ -163,12 +191,16 @@ def target_names() -> list[str]:
     return list(_BUILT_IN | _BACKENDS)
 
 
-def find_backend(name: str, **options: Any) -> Backend:
-    """The backend of a target. Options that are None are left at their defaults."""
+def backend_class(name: str) -> type[Backend]:
     look_up("target", name, dict.fromkeys(target_names()))
     if name not in _BACKENDS:
         importlib.import_module(_BUILT_IN[name])
-    given = {key: value for key, value in options.items() if value is not None}
-    for key in given.keys() - attrs.fields_dict(_BACKENDS[name]).keys():
+    return _BACKENDS[name]
+
+
+def find_backend(name: str, **options: Any) -> Backend:
+    """The backend of a target. Options that are None are left at their defaults."""
+    record, given = backend_class(name), {key: value for key, value in options.items() if value is not None}
+    for key in given.keys() - attrs.fields_dict(record).keys():
         raise OptionError(f"the {name} target has no option --{key.replace('_', '-')}")
-    return _BACKENDS[name](**given)
+    return record(**given)

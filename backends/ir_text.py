@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from irc.backends.base import Backend, define_backend
-from irc.ir import Module, write
+from irc.backends.runtime import Runtime, Session
+from irc.ir import Module, Op, read, write
+from irc.ir.op import registered_ops
+from irc.runtime import run
 from irc.transforms.pipeline import Step
+
+
+class _Interpreted(Session):
+    def run(self, feeds: Mapping[str, Any], outputs: Sequence[str]) -> Mapping[str, Any]:
+        return run(read(self.path), feeds)
 
 
 @define_backend("ir")
@@ -14,6 +24,11 @@ class IrText(Backend):
     """The module as text, with its large constants in a file beside it."""
 
     suffix = ".ir"
+    runtime = Runtime("irc's interpreter", _Interpreted)
+    keeps_foreign_ops = True
+
+    def written_ops(self) -> Collection[type[Op]]:
+        return registered_ops().values()
 
     def finishing(self) -> list[Step]:
         return []

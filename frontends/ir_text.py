@@ -5,9 +5,22 @@ from __future__ import annotations
 from pathlib import Path
 
 from irc.formats.wire import note_read
+from irc.frontends.base import Frontend, define_frontend
+from irc.frontends.candidate import Candidate
 from irc.frontends.options import LoadOptions, declare_input, reserve_size_names
 from irc.ir import Module, OptionError, TensorType, Value, dims, read, types
 from irc.runtime.folding import FoldingBuilder
+
+
+@define_frontend("ir")
+class IrText(Frontend):
+    """It has no oracle, since the interpreter defines what the text means."""
+
+    def sniff(self, candidate: Candidate) -> bool:
+        return candidate.opens_with(r"irc\s+\d|graph\s*\(")
+
+    def load(self, path: Path, options: LoadOptions) -> Module:
+        return load(path, options)
 
 
 def load(path: Path, options: LoadOptions) -> Module:

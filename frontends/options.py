@@ -28,6 +28,8 @@ class LoadOptions:
     weights: Path | None = None
     signature: str | None = None
     tags: Sequence[str] | None = None
+    own: Mapping[str, Any] = attrs.Factory(dict)
+    """The values of the options that the frontend declares in its `flags`."""
 
     def check_names(self, known: Collection[str]) -> None:
         """Every tensor that the options name must be among `known`."""

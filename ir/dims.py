@@ -88,6 +88,11 @@ def symbol_name(dim: Dim | None) -> str | None:
     return atom.name if atom and not atom.arguments else None
 
 
+def spelled(dim: Dim | None) -> int | str | None:
+    """A size for a report: a number, the name of a symbol, or a formula."""
+    return dim if dim is None or isinstance(dim, int) else symbol_name(dim) or str(dim)
+
+
 def is_unknown(dim: Dim | None) -> bool:
     """Whether a size is missing, or so long a formula that tracking it would cost more than linear time."""
     return dim is None or (isinstance(dim, Expr) and len(dim.text) > 400 and not symbol_name(dim))

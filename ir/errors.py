@@ -47,6 +47,10 @@ class PluginError(Error):
     """A plugin failed to load."""
 
 
+class UnavailableError(Error):
+    """A framework or runtime is not there, so nothing can be checked."""
+
+
 class CompileWarning(UserWarning):
     """The result is right, but something deserves a look."""
 

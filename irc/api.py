@@ -10,12 +10,13 @@ from typing import Any, TypeAlias
 import attrs
 
 from irc.backends import Backend
-from irc.backends.base import find_backend
+from irc.backends.base import DEFAULT_TARGET, find_backend
 from irc.backends.defaults import check_replaceable, defaults_path
 from irc.destinations import Destinations, default_destination
 from irc.formats.wire import files_read
+from irc.frontends.base import own_flags
 from irc.frontends.options import LoadOptions, ShapeSpec
-from irc.frontends.registry import expand_foreign_ops, load_model
+from irc.frontends.registry import expand_foreign_ops, load_model, load_object
 from irc.ir import Module, OptionError, verify
 from irc.ir.constant import Constant, compact
 from irc.ir.errors import look_up
@@ -31,13 +32,14 @@ StrPath: TypeAlias = str | os.PathLike[str]
 Passes: TypeAlias = str | Sequence[str | Step]
 """As `--passes` spells them, or a list of such names and of pass objects."""
 
-LOAD_OPTIONS = {"format", *attrs.fields_dict(LoadOptions)}
-"""The keyword arguments of `compile` that it hands to `load`."""
-_KEEP_FOREIGN_OPS = ("onnx", "ir")
+
+def load_keywords() -> set[str]:
+    """The keyword arguments of `compile` that it hands to `load`."""
+    return {"format", *attrs.fields_dict(LoadOptions), *own_flags()} - {"own"}
 
 
 def load(
-    path: StrPath,
+    path: StrPath | object,
     *,
     format: str | None = None,
     inputs: Sequence[str] | None = None,
@@ -48,8 +50,12 @@ def load(
     signature: str | None = None,
     tags: Sequence[str] | None = None,
     plugins: Sequence[StrPath] = (),
+    **own: Any,
 ) -> Module:
-    """Import a model as a verified module, pruned to its outputs but not yet optimised."""
+    """Import a model as a verified module, pruned to its outputs but not yet optimised.
+
+    `path` may also be a framework's model object, where a frontend takes that. `own` are a frontend's own options.
+    """
     load_plugins(plugins)
     options = LoadOptions(
         inputs=_names(inputs),
@@ -59,8 +65,11 @@ def load(
         weights=None if weights is None else Path(weights),
         signature=signature,
         tags=_names(tags),
+        own={key: value for key, value in own.items() if value is not None},
     )
-    return load_model(Path(path), options, format)
+    return (
+        load_model(Path(path), options, format) if isinstance(path, str | os.PathLike) else load_object(path, options)
+    )
 
 
 def optimize(
@@ -78,8 +87,8 @@ def optimize(
 
 
 def compile(
-    model: StrPath | Module,
-    target: str = "numpy",
+    model: StrPath | Module | object,
+    target: str = DEFAULT_TARGET,
     out: StrPath | None = None,
     *,
     level: int = 2,
@@ -97,7 +106,7 @@ def compile(
     A module that is passed in stays as it was.
     """
     load_plugins(plugins)
-    load_options = {key: options.pop(key) for key in LOAD_OPTIONS & options.keys()}
+    load_options = {key: options.pop(key) for key in load_keywords() & options.keys()}
     backend = find_backend(target, level=level, **options)
     steps = plan(backend, level, passes, disable) + _compression(backend, compress)
     sources = [Path(path) for path in (model, load_options.get("weights")) if isinstance(path, str | os.PathLike)]
@@ -112,7 +121,7 @@ def compile(
         module = model.clone() if isinstance(model, Module) else load(model, **load_options)
     destinations.check(read)
 
-    if target not in _KEEP_FOREIGN_OPS:
+    if not backend.keeps_foreign_ops:
         module = expand_foreign_ops(module)
     ops_before, bytes_before = module.source_node_count or module.count_ops(), _weight_bytes(module)
     _transform(module, steps, observers)

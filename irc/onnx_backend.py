@@ -18,9 +18,9 @@ from onnx import helper, numpy_helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from irc import api
+from irc.backends.packages import load_package
 from irc.formats.onnx import DTYPE_CODES, dtype_of
 from irc.ir import Error, ExecutionError, Module, OptionError
-from irc.packages import load_package
 
 __all__ = ["IrcBackend", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

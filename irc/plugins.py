@@ -1,4 +1,4 @@
-"""Loads plugins. A plugin is a module whose import registers passes, rules, ops, lowerings or backends."""
+"""Loads plugins. A plugin is a module whose import registers passes, rules, ops, lowerings, frontends or backends."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from irc.backends.packages import import_file
 from irc.ir.errors import PluginError
-from irc.packages import import_file
 
 ENTRY_POINT_GROUP = "irc.plugins"
 
 _files: set[Path] = set()
+_named: dict[str, None] = {}
 
 
 def load_plugins(plugins: Iterable[str | os.PathLike[str]] = ()) -> None:
@@ -28,6 +29,12 @@ def load_plugins(plugins: Iterable[str | os.PathLike[str]] = ()) -> None:
                 _load_file(Path(plugin).resolve())
             else:
                 importlib.import_module(plugin)
+        _named[str(Path(plugin).resolve()) if plugin.endswith(".py") else plugin] = None
+
+
+def named_plugins() -> list[str]:
+    """What a child process must load in order to know the same frontends and targets."""
+    return list(_named)
 
 
 def plugin_files() -> list[Path]:

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from irc.backends import Written
-from irc.ir import Dim, SequenceType, Value, dims
+from irc.ir import SequenceType, Value, dims
 
 
 @attrs.frozen
@@ -51,15 +51,11 @@ class Report:
         return attrs.asdict(self) | paths
 
 
-def _size_text(size: Dim | None) -> int | str | None:
-    return size if size is None or isinstance(size, int) else dims.symbol_name(size) or str(size)
-
-
 def describe_ports(values: Mapping[str, Value], renamed: Mapping[str, str], written: Written) -> tuple[Port, ...]:
     ports = []
     for name, value in values.items():
         dtype, sizes = str(written.dtypes.get(value.dtype, value.dtype)), value.type.shape
-        shape = None if sizes is None else tuple(map(_size_text, sizes))
+        shape = None if sizes is None else tuple(map(dims.spelled, sizes))
         kind = f"sequence of {dtype}" if isinstance(value.type, SequenceType) else dtype
         source_dtype = None if dtype == value.dtype else str(value.dtype)
         ports.append(Port(name, renamed.get(name, name), kind, shape, source_dtype))

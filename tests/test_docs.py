@@ -21,7 +21,7 @@ from tests.cli.models import write_onnx
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
-TARGETS = [f"target-{target}.md" for target in ("onnx", "graphdef", "tflite", "mnn", "mace")]
+TARGETS = [f"target-{target}.md" for target in ("c", "onnx", "graphdef", "tflite", "mnn", "mace")]
 BATCH = np.arange(12, dtype=np.float32).reshape(1, 3, 2, 2)
 
 
@@ -41,7 +41,9 @@ def commands(name):
 
 
 def parameters(command):
-    return main.get_command(click.Context(main), command).params
+    context = click.Context(main)
+    found = main.get_command(context, command).get_params(context)
+    return [parameter for parameter in found if "--help" not in parameter.opts]
 
 
 @pytest.fixture

@@ -37,7 +37,11 @@ def surface():
             yield from (f"{kind} {name}({field.name})" for field in attrs.fields(record) if field.repr)
     context = click.Context(main)
     for name in main.list_commands(context):
-        yield from (f"irc {name} {flag}" for option in main.get_command(context, name).params for flag in option.opts)
+        yield from (
+            f"irc {name} {flag}"
+            for option in main.get_command(context, name).get_params(context)
+            for flag in option.opts
+        )
 
 
 def test_nothing_promised_is_gone():

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Collection
+import shlex
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-import attrs
 import numpy as np
 
-from irc.backends.base import Backend, define_backend
+from irc.backends.base import Backend, define_backend, option
 from irc.backends.c import legality
 from irc.backends.c.builder import EMITTERS, CBuilder
-from irc.backends.c.folder import write_folder
+from irc.backends.c.folder import SIGNATURE_FILE, write_folder
 from irc.backends.c.printer import Entry
 from irc.backends.c.sources import Config, choose_isas
 from irc.backends.c.syntax import RESERVED_WORDS
 from irc.backends.program.names import Namer
 from irc.backends.program.stages import finish
 from irc.backends.program.views import Buffer, View
+from irc.backends.runtime import Runtime
 from irc.ir import Gap, Module, Node, Op, OptionError
-
-__all__ = ["EMITTERS", "CBackend"]
 
 # With these, NAME_create, a header NAME.h or a build target would be somebody else's.
 _TAKEN_NAMES = (
@@ -40,14 +40,18 @@ class CBackend(Backend):
     """A C library with a header, build files and the program `run`."""
 
     layout = "channels_last"
+    runtime = Runtime("its C library", "irc.backends.c.session:ProgramSession", may_crash=False)
     compresses = False
     decompositions = legality.RULES
     disposable = ("build", "run")
 
-    symbol_prefix: str | None = attrs.field(default=None, validator=_check_name)
-    """What the library's symbols begin with. By default, the name of the folder."""
-    isa: Collection[str] = attrs.field(default=None, converter=choose_isas)
-    embed_weights: bool = False
+    symbol_prefix: str | None = option(
+        None, "What the c target's symbols begin with. Default: the name of its folder.", "NAME", validator=_check_name
+    )
+    isa: Collection[str] = option(
+        None, "Build only these of avx512, avx2, neon and generic.", "A,B", converter=choose_isas
+    )
+    embed_weights: bool = option(False, "Compile the c target's weights into the library.")
 
     def refusal(self, node: Node[Op]) -> str | None:
         return legality.refusal(node)
@@ -55,6 +59,17 @@ class CBackend(Backend):
     def gaps(self, module: Module) -> list[Gap]:
         reasons = {name: legality.type_refusal(value) for name, value in module.inputs.items()}
         return [*(Gap("input", name, reason) for name, reason in reasons.items() if reason), *super().gaps(module)]
+
+    def written_ops(self) -> Collection[type[Op]]:
+        return list(EMITTERS)
+
+    def usage(self, out: Path, inputs: Sequence[str], outputs: Sequence[str]) -> str:
+        folder = shlex.quote(os.path.join(".", out))
+        files = "".join(f" input{index}.npy" for index in range(len(inputs)))
+        return f"make -C {folder} && {folder}/run --out results{files}"
+
+    def recognizes(self, path: Path) -> bool:
+        return all(os.path.isfile(path / name) for name in (SIGNATURE_FILE, "src/graph.c"))
 
     def write(self, module: Module, path: Path) -> None:
         p = CBuilder(reassociate=self.level == 2)

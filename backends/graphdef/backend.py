@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import irc.backends.graphdef.ops  # noqa: F401  (registers the emitters)
@@ -9,6 +10,7 @@ from irc.backends.base import Backend, Written, define_backend
 from irc.backends.graphdef import depthwise, lists
 from irc.backends.graphdef.file import LARGEST_FILE, MARK, save
 from irc.backends.graphdef.graph import EMITTERS
+from irc.backends.runtime import Runtime
 from irc.ir import Gap, Module, Node, Op, SequenceType, ops
 from irc.transforms import Rule
 from irc.transforms.decompositions import many_axes
@@ -22,6 +24,7 @@ class FrozenGraph(Backend):
     suffix = ".pb"
     mark = MARK
     layout = "channels_last"
+    runtime = Runtime("TensorFlow", "irc.backends.graphdef.session:GraphSession", extra="tensorflow")
     max_bytes = LARGEST_FILE
     decompositions = (
         Rule((Op,), EMITTERS.widen),
@@ -40,6 +43,12 @@ class FrozenGraph(Backend):
         ports = module.inputs | module.outputs
         lists = [name for name, value in ports.items() if isinstance(value.type, SequenceType)]
         return [*super().gaps(module), *(Gap("sequence", name, "it cannot be fed or fetched") for name in lists)]
+
+    def written_ops(self) -> Collection[type[Op]]:
+        return list(EMITTERS)
+
+    def usage(self, out: Path, inputs: Sequence[str], outputs: Sequence[str]) -> str:
+        return f"tf.import_graph_def(tf.compat.v1.GraphDef.FromString(open({str(out)!r}, 'rb').read()), name='')"
 
     def write(self, module: Module, path: Path) -> Written:
         return save(module, path)

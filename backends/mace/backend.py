@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from pathlib import Path
 
 import irc.backends.mace.ops  # noqa: F401  (registers the emitters)
@@ -12,6 +13,7 @@ from irc.backends.mace.files import LARGEST_DATA, save
 from irc.backends.mace.graph import EMITTERS
 from irc.backends.mace.rules import RULES
 from irc.backends.mace.sizes import FixSizes
+from irc.backends.runtime import Runtime
 from irc.ir import DType, Gap, Module, Node, Op, Value, ops
 from irc.transforms import Pass
 from irc.transforms.passes.fold_constants import FoldConstants
@@ -32,6 +34,7 @@ class Mace(Backend):
     """A folder with a float32 network of static shapes, for MACE's CPU runtime."""
 
     layout = "channels_first"
+    runtime = Runtime("MACE", "irc.backends.mace.session:MaceSession", keeps_dtypes=False)
     fuses_activations = True
     compresses = False
     holds_defaults = False
@@ -56,6 +59,9 @@ class Mace(Backend):
     def stored_bytes(self, node: Node[ops.Constant]) -> int:
         """Repeats are written out."""
         return 4 * node.op.value.size
+
+    def written_ops(self) -> Collection[type[Op]]:
+        return list(EMITTERS)
 
     def write(self, module: Module, path: Path) -> Written:
         return save_defaults(self, module, path, save(module, path))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from irc.backends.mnn.narrowing import NarrowIntegers
 from irc.backends.mnn.net import EMITTERS, net_table
 from irc.backends.mnn.rules import RULES
 from irc.backends.mnn.tensors import held_as, overflows, unstorable
+from irc.backends.runtime import Runtime
 from irc.backends.weights import Weights
 from irc.formats import flatbuffer
 from irc.ir import Array, DType, Gap, Module, Node, Op, Value, ops
@@ -39,6 +42,9 @@ class Mnn(Backend):
     suffix = ".mnn"
     mark = b"\x03\0\0\0irc\0"  # the bizCode
     layout = "channels_first"
+    runtime = Runtime(
+        "MNN", "irc.backends.mnn.session:MnnSession", "verify", tells_shapes=False, least_rtol=2e-3, keeps_dtypes=False
+    )
     fuses_activations = True
     holds_defaults = False
     max_bytes = flatbuffer.MAX_BYTES
@@ -74,6 +80,15 @@ class Mnn(Backend):
         readers = [Weights.made_by(user) for user in node.result.users]
         is_compressed = any(weights and weights.is_compressed for weights in readers)
         return node.op.value.nbytes if is_compressed else 4 * node.op.value.size
+
+    def written_ops(self) -> Collection[type[Op]]:
+        return list(EMITTERS)
+
+    def usage(self, out: Path, inputs: Sequence[str], outputs: Sequence[str]) -> str:
+        return f"MNN.nn.load_module_from_file({str(out)!r}, {list(inputs)}, {list(outputs)}).forward([...])"
+
+    def recognizes(self, path: Path) -> bool:
+        return path.suffix.lower() == self.suffix and os.path.isfile(path)  # the format has no signature
 
     def write(self, module: Module, path: Path) -> Written:
         # A tensor has one name, so an output cannot share that of an input.

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import keyword
+import os
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from irc.backends.base import Backend, define_backend
+from irc.backends.base import Backend, define_backend, feeds_text, option
 from irc.backends.numpy.package import write_plain_package
+from irc.backends.runtime import Runtime
 from irc.ir import Module, Node, Op, OptionError, ops
+from irc.ir.op import registered_ops
 from irc.runtime.registry import find_kernel
 from irc.transforms import Pass
 from irc.transforms.passes.suit_numpy import SuitNumpy
@@ -21,11 +25,13 @@ class NumpyBackend(Backend):
     """A package with `run(inputs)` and a `Model` class."""
 
     layout = "channels_last"
+    runtime = Runtime("NumPy", "irc.backends.numpy.session:PackageSession", may_crash=False)
     fuses_activations = True
 
-    native: bool = False
-    """Whether to run in a C library, built with the system's compiler."""
-    isa: Collection[str] | None = None
+    native: bool = option(False, "Run a numpy package in a C library, built with the system's compiler.")
+    isa: Collection[str] | None = option(
+        None, "With --native or c: only these of avx512, avx2, neon and generic.", "A,B"
+    )
 
     def __attrs_post_init__(self) -> None:
         if self.isa is not None and not self.native:
@@ -45,6 +51,20 @@ class NumpyBackend(Backend):
         from irc.backends.numpy.native import NativeLowering  # noqa: PLC0415  (brings in the whole C backend)
 
         return NativeLowering(level=self.level).finishing()
+
+    def written_ops(self) -> Collection[type[Op]]:
+        return [op for op in registered_ops().values() if op.region_count or find_kernel(op)]
+
+    def usage(self, out: Path, inputs: Sequence[str], outputs: Sequence[str]) -> str:
+        if str(out).isidentifier() and not keyword.iskeyword(str(out)):
+            return f"import {out}; outputs = {out}.run({feeds_text(inputs)})"
+        return f"import irc; outputs = irc.load_package({str(out)!r}).run({feeds_text(inputs)})"
+
+    def recognizes(self, path: Path) -> bool:
+        # Any two of a package's files tell it, so that one that lacks a file is reported as such.
+        return (
+            sum(os.path.isfile(path / name) for name in ("graph.py", "kernels.py", "weights.json", "weights.bin")) > 1
+        )
 
     def write(self, module: Module, path: Path) -> None:
         if not self.native:

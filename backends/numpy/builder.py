@@ -14,7 +14,7 @@ import numpy as np
 
 from irc.backends.program.builder import ProgramBuilder, Weights
 from irc.backends.program.names import name_hint
-from irc.backends.program.steps import Alloc, Call, KernelSpec, Parameter, Program
+from irc.backends.program.steps import Alloc, Call, KernelSpec, Parameter, Program, Step
 from irc.backends.program.table import KernelTable
 from irc.backends.program.views import Buffer, View
 from irc.ir import Dim, Module, Node, Op, TensorType, Trait, Type, Value, dims
@@ -43,6 +43,13 @@ class NumpyBuilder(ProgramBuilder):
         inputs = [self.declare_input(value, name) for name, value in module.inputs.items()]
         self.lower(list(module.body))
         return Program(inputs, self.steps, [self[value] for value in module.body.results])
+
+    def add(self, step: Step) -> None:
+        """Of a node's steps only one has its comment, which `--profile` goes by."""
+        self.steps.append(step)
+
+    def name_last_step(self) -> None:
+        self.steps[-1].comment = self.comment
 
     def known_shape(self, type_: Type) -> Shape | None:
         """The shape, if it can be computed from the inputs' sizes before the run, with no risk of dividing by zero."""
@@ -90,7 +97,7 @@ class NumpyBuilder(ProgramBuilder):
         strided_out: bool = False,
     ) -> View:
         """Add a call whose result has the type and name of `value`."""
-        return self.call(
+        out = self.call(
             kernel,
             *inputs,
             type_=value.type,
@@ -99,6 +106,8 @@ class NumpyBuilder(ProgramBuilder):
             elementwise=elementwise,
             strided_out=strided_out,
         )
+        self.name_last_step()
+        return out
 
     def can_move(self, value: Value, reader: Node[Op]) -> bool:
         """Whether the value, which only this node reads, could be computed right where the node would copy it."""
@@ -117,7 +126,7 @@ class NumpyBuilder(ProgramBuilder):
             ]
         results = tuple(self.variable(value.type, name_hint(value)) for value in node.results)
         spec = KernelSpec(function.__name__, function=function, returns_views=True)
-        self.add(Call(spec, tuple(operands), results, node.op.attributes()))
+        self.add(Call(spec, tuple(operands), results, node.op.attributes(), comment=self.comment))
         return results
 
 

@@ -105,8 +105,14 @@ class _MixedBuilder(NumpyBuilder):
         self.restorations |= c.restorations
         self.entries.append(Entry(program, list(map(name_hint, inputs)), list(map(name_hint, outputs))))
         results = tuple(self.variable(value.type, name_hint(value)) for value in outputs)
-        self.comment = describe(nodes)
-        self.add(Call(forms.NATIVE, (len(self.entries) - 1, *(self[value] for value in inputs)), results))
+        self.add(
+            Call(
+                forms.NATIVE,
+                (len(self.entries) - 1, *(self[value] for value in inputs)),
+                results,
+                comment=describe(nodes),
+            )
+        )
         for value, view in zip(outputs, results, strict=True):
             self.bind(value, view)
 

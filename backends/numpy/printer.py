@@ -130,12 +130,10 @@ class Printer:
 
     def steps(self, steps: Sequence[Step], indent: str) -> list[str]:
         lines: list[str] = []
-        start, last_comment = min(self._span(steps[:1]), default=0), ""
+        start = min(self._span(steps[:1]), default=0)
         for step in steps:
             own = self._step(step, indent)
-            if own and step.comment not in ("", last_comment):
-                lines.append(indent + comment(last_comment := step.comment))
-            lines += own
+            lines += [indent + comment(step.comment), *own] if step.comment and own else own
             freed = []
             for position in self._span([step]):
                 dying = self._dying.pop(position, [])

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import irc.backends.onnx.ops  # noqa: F401  (registers the emitters)
-from irc.backends.base import Backend, define_backend
+from irc.backends.base import Backend, define_backend, feeds_text, option
 from irc.backends.onnx.graph import EMITTERS
 from irc.backends.onnx.kernels import OLDEST_OPSET, needed_opset, storage_opset
 from irc.backends.onnx.model import save
 from irc.backends.onnx.ops.signal import DFT_OPSET, to_dft
+from irc.backends.runtime import Runtime
 from irc.formats.onnx import NEWEST_OPSET
 from irc.ir import Gap, Module, Node, Op, OptionError, ops
 from irc.transforms import Rule
@@ -29,8 +30,10 @@ class Onnx(Backend):
     suffix = ".onnx"
     mark = b"\x12\x03irc"  # the producer_name
     layout = "channels_first"
+    runtime = Runtime("ONNX Runtime", "irc.backends.onnx.session:OnnxSession", extra="verify")
+    keeps_foreign_ops = True
 
-    opset: int | None = None
+    opset: int | None = option(None, "The opset of the onnx target.", "N")
 
     def __attrs_post_init__(self) -> None:
         if self.opset is not None and not OLDEST_OPSET <= self.opset <= NEWEST_OPSET:
@@ -56,6 +59,12 @@ class Onnx(Backend):
 
     def gaps(self, module: Module) -> list[Gap]:
         return super().gaps(module) if self.opset else Onnx(opset=NEWEST_OPSET).gaps(module)
+
+    def written_ops(self) -> Collection[type[Op]]:
+        return list(EMITTERS)
+
+    def usage(self, out: Path, inputs: Sequence[str], outputs: Sequence[str]) -> str:
+        return f"onnxruntime.InferenceSession({str(out)!r}).run(None, {feeds_text(inputs)})"
 
     def write(self, module: Module, path: Path) -> None:
         save(module, self.opset or max([DEFAULT_OPSET, *map(needed_opset, module.walk())]), path)

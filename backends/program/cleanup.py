@@ -102,7 +102,9 @@ class _Forwarding:
         if any(self.last_set.get(name, -1) > self.places[allocation] for name in needed):
             return
         if _redirect(writer, source, target):
-            self.places[target_allocation] = min(self.places[target_allocation], self.places[allocation])
+            if self.places[allocation] < self.places[target_allocation]:
+                self.places[target_allocation] = self.places[allocation]
+                target_allocation.comment = allocation.comment or target_allocation.comment
             del self.places[allocation], self.places[copy]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import functools
 from collections.abc import Callable, Iterator
 
 from irc.backends.program.cleanup import forward_copies, remove_dead_steps
@@ -29,9 +30,10 @@ def watching(watcher: Callable[[str, Program], None]) -> Iterator[None]:
 
 def finish(program: Program, wants_slot: Callable[[Buffer, Lifetimes], bool] | None = None) -> Program:
     """Make a program that was just selected ready to be printed."""
-    actions = remove_dead_steps, forward_copies, lambda program: plan_memory(program, wants_slot)
-    for name, action in zip(STAGES, actions, strict=True):
-        action(program)
+    stages: tuple[Callable[[Program], None], ...]
+    stages = remove_dead_steps, forward_copies, functools.partial(plan_memory, wants_slot=wants_slot)
+    for name, stage in zip(STAGES, stages, strict=True):
+        stage(program)
         if watcher := _WATCHER.get():
             watcher(name, program)
     verify_program(program)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import irc.backends.tflite.ops  # noqa: F401  (registers the emitters)
-from irc.backends.base import Backend, Written, define_backend
+from irc.backends.base import Backend, Written, define_backend, feeds_text
 from irc.backends.defaults import save_defaults
+from irc.backends.runtime import Runtime
 from irc.backends.tflite.model import EMITTERS, Model
 from irc.backends.tflite.rules import RULES
 from irc.backends.weights import Weights
@@ -31,6 +34,7 @@ class TfLite(Backend):
     suffix = ".tflite"
     mark = b"\x03\0\0\0irc\0"  # the description
     layout = "channels_last"
+    runtime = Runtime("LiteRT", "irc.backends.tflite.session:LiteSession", extra="verify", tells_shapes=False)
     fuses_activations = True
     holds_defaults = False
     max_bytes = flatbuffer.MAX_BYTES
@@ -54,6 +58,18 @@ class TfLite(Backend):
             for name, value in values.items()
             if (reason := _unstorable(value.type))
         ]
+
+    def written_ops(self) -> Collection[type[Op]]:
+        return list(EMITTERS)
+
+    def usage(self, out: Path, inputs: Sequence[str], outputs: Sequence[str]) -> str:
+        return f"ai_edge_litert.interpreter.Interpreter({str(out)!r}).get_signature_runner()(**{feeds_text(inputs)})"
+
+    def recognizes(self, path: Path) -> bool:
+        if not os.path.isfile(path):
+            return False
+        with path.open("rb") as file:
+            return file.read(8)[4:] == tflite.IDENTIFIER
 
     def write(self, module: Module, path: Path) -> Written:
         flatbuffer.write(Model().table(module), path, tflite.IDENTIFIER)

@@ -1,14 +1,17 @@
 """One of each thing that a plugin can add to irc. Importing the module registers them."""
 
+import gzip
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 
 import numpy as np
 
-from irc.backends import Backend, define_backend
-from irc.frontends import onnx
-from irc.ir import Array, Builder, Module, Node, Value, define_op, ops
-from irc.runtime import kernel
+from irc.backends import Backend, Runtime, Session, define_backend, option
+from irc.frontends import Candidate, Frontend, LoadOptions, Oracle, Source, Tap, declare_input, define_frontend, onnx
+from irc.ir import Array, Builder, DType, ModelError, Module, Node, Value, define_op, ops, parse
+from irc.runtime import kernel, run
 from irc.transforms import Numerics, RewritePass, decomposition, define_pass
 
 
@@ -64,3 +67,63 @@ class Census(Backend):
     def write(self, module: Module, path: Path) -> None:
         counts = Counter(node.op.name for node in module.walk())
         path.write_text("".join(f"{name} {count}\n" for name, count in sorted(counts.items())))
+
+
+@define_frontend("polynomial")
+class Polynomial(Frontend):
+    """A text file such as `polynomial 2 0 -1`, with the coefficients of `2 * x**2 - 1`."""
+
+    flags = MappingProxyType({"variable": "What a polynomial's input is called. Default: x."})
+    oracle = Oracle("numpy.polyval", lambda source, feeds, taps: _evaluate(source, feeds))
+
+    def sniff(self, candidate: Candidate) -> bool:
+        return candidate.opens_with(r"polynomial\s")
+
+    def load(self, path: Path, options: LoadOptions) -> Module:
+        b = Builder(Module())
+        x = declare_input(b, options, options.own.get("variable", "x"), DType.FLOAT32, ["n"])
+        first, *rest = _coefficients(path)
+        y = b.expand(b.const(first, DType.FLOAT32), b.shape(x))
+        for coefficient in rest:
+            y = b.add(b.mul(y, x), coefficient)
+        b.module.add_output("y", y)
+        return b.module
+
+
+def _coefficients(path: Path) -> list[float]:
+    try:
+        return [float(word) for word in path.read_text("utf-8-sig").split()[1:]] or [0.0]
+    except ValueError as error:
+        raise ModelError(f"{path} holds no polynomial: {error}") from None
+
+
+def _evaluate(source: Source, feeds: Mapping[str, Array]) -> dict[Tap, Array]:
+    (x,) = feeds.values()
+    return {Tap("y"): np.polyval(_coefficients(source.path), x).astype(np.float32)}
+
+
+class ArchiveSession(Session):
+    def _module(self) -> Module:
+        return parse(gzip.decompress(self.path.read_bytes()).decode())
+
+    def run(self, feeds: Mapping[str, Array], outputs: Sequence[str]) -> Mapping[str, Array]:
+        return run(self._module(), feeds)
+
+    def signature(self) -> Module:
+        return self._module()
+
+
+@define_backend("archive")
+class Archive(Backend):
+    """The module as compressed text. It has a runtime, so `verify` and `run` take it too."""
+
+    suffix = ".irz"
+    runtime = Runtime("the archive's interpreter", ArchiveSession, may_crash=False)
+
+    effort: int = option(9, "How hard the archive target compresses, from 0 to 9.", "N")
+
+    def write(self, module: Module, path: Path) -> None:
+        path.write_bytes(gzip.compress(str(module).encode(), self.effort, mtime=0))
+
+    def recognizes(self, path: Path) -> bool:
+        return path.suffix == self.suffix

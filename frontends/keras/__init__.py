@@ -12,7 +12,11 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from irc.frontends.base import Frontend, define_frontend
+from irc.frontends.candidate import Candidate
 from irc.frontends.options import LoadOptions
+from irc.frontends.oracle import Oracle
+from irc.frontends.outline import Outline
 from irc.ir import Error, ModelError, Module
 
 __all__ = ["load"]
@@ -53,3 +57,22 @@ def load(path: Path, options: LoadOptions) -> Module:
         from irc.frontends.keras.tracing import trace_file  # noqa: PLC0415  (imports TensorFlow)
 
         return trace_file(path, options)
+
+
+@define_frontend("keras")
+class Keras(Frontend):
+    # The names of the inner values are irc's own.
+    oracle = Oracle("Keras", "irc.frontends.keras.oracle:run", extra="tensorflow", knows_inner_names=False)
+
+    def sniff(self, candidate: Candidate) -> bool:
+        if candidate.head.startswith(b"PK\x03\x04") and not candidate.members and b"keras_version" in candidate.head:
+            raise ModelError(f"{candidate.path} is a Keras file that is cut short; fetch or save it again")
+        return candidate.head.startswith(b"\x89HDF\r\n") or {"config.json", "metadata.json"} <= set(candidate.members)
+
+    def load(self, path: Path, options: LoadOptions) -> Module:
+        return load(path, options)
+
+    def outline(self, path: Path, options: LoadOptions) -> Outline:
+        from irc.frontends.keras.outline import outline  # noqa: PLC0415  (imports h5py)
+
+        return outline(path, options)

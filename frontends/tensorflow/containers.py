@@ -10,7 +10,6 @@ from typing import Any
 from irc.formats.tensorflow import read_message
 from irc.formats.tensorflow.checkpoint import Checkpoint, open_checkpoint
 from irc.formats.wire import map_file
-from irc.frontends.detect import SAVED_MODEL_FILES
 from irc.frontends.options import LoadOptions
 from irc.frontends.tensorflow.convert import convert
 from irc.frontends.tensorflow.graph import Graph
@@ -19,6 +18,8 @@ from irc.frontends.tensorflow.restore import SavedVariables
 from irc.frontends.tensorflow.tables import Startup
 from irc.ir import ModelError, Module, OptionError
 from irc.ir.errors import suggest
+
+SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 
 _CHECKPOINT_SUFFIX = re.compile(r"\.(meta|index|data-\d+-of-\d+)$", re.IGNORECASE)
 

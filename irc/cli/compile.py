@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import json
-import keyword
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import attrs
 import click
 
 from irc import api
-from irc.backends.base import find_backend
+from irc.backends.base import backend_class, find_backend
 from irc.cli.files import input_files
+from irc.cli.flags import TargetCommand
 from irc.cli.options import (
     check_options,
     common_options,
@@ -29,15 +30,8 @@ from irc.destinations import protecting
 from irc.inspection.units import amount
 from irc.report import Port, Report
 
-_CALLS = {
-    "onnx": "onnxruntime.InferenceSession({out}).run(None, {feeds})",
-    "graphdef": "tf.import_graph_def(tf.compat.v1.GraphDef.FromString(open({out}, 'rb').read()), name='')",
-    "tflite": "ai_edge_litert.interpreter.Interpreter({out}).get_signature_runner()(**{feeds})",
-    "mnn": "MNN.nn.load_module_from_file({out}, {inputs}, {outputs}).forward([...])",
-}
 
-
-@click.command("compile")
+@click.command("compile", cls=TargetCommand)
 @click.argument("model", type=Path)
 @click.option(
     "-o", "--out", type=Path, metavar="PATH", help="Where to write. Default: after the model, in this folder."
@@ -73,7 +67,8 @@ def command(
     checking = take_check_options(options)
     if not verify and any(value not in (None, ()) for value in checking.values()):
         raise click.UsageError("--input, --seed, --rtol and --atol need --verify; to cut the graph, use --inputs")
-    backend = find_backend(target, level=options["level"], opset=options["opset"], native=options["native"])
+    fields = options.keys() & attrs.fields_dict(backend_class(target)).keys()
+    backend = find_backend(target, **{key: options[key] for key in fields})
     steps = api.plan(backend, options["level"], options["passes"], options["disable"])
     with traced(steps, print_pipeline, print_after, time_passes) as observers, progress(not print_after) as show:
         show(f"reading {model.name}")
@@ -100,7 +95,8 @@ def summary(report: Report) -> Iterator[tuple[str, str]]:
     if report.defaults_file:
         names = ", ".join(report.must_feed)
         yield "defaults", f"{report.target} cannot hold them, so feed {names} from {report.defaults_file}"
-    if call := _call(report, [port.name for port in report.inputs]):
+    inputs, outputs = ([port.name for port in ports] for ports in (report.inputs, report.outputs))
+    if call := find_backend(report.target).usage(report.out, inputs, outputs):
         yield "call", call
 
 
@@ -108,14 +104,3 @@ def _changes(port: Port) -> str:
     former = [port.source_name] if port.name != port.source_name else []
     former += [port.source_dtype] if port.source_dtype else []
     return f"  (was {', '.join(former)})" if former else ""
-
-
-def _call(report: Report, inputs: Sequence[str]) -> str:
-    """A line of Python that runs the result."""
-    out, feeds = report.out, "{" + ", ".join(f"{name!r}: ..." for name in inputs) + "}"
-    if report.target != "numpy":
-        outputs = [port.name for port in report.outputs]
-        return _CALLS.get(report.target, "").format(out=repr(str(out)), feeds=feeds, inputs=inputs, outputs=outputs)
-    if str(out).isidentifier() and not keyword.iskeyword(str(out)):
-        return f"import {out}; outputs = {out}.run({feeds})"
-    return f"import irc; outputs = irc.load_package({str(out)!r}).run({feeds})"

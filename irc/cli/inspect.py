@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from irc.cli.flags import SourceCommand
 from irc.cli.options import common_options, source_options, split_names
 from irc.cli.terminal import print_labelled, progress
 from irc.destinations import writing
@@ -17,7 +18,7 @@ from irc.inspection.page import render_page
 from irc.inspection.summary import summary_rows
 
 
-@click.command("inspect")
+@click.command("inspect", cls=SourceCommand)
 @click.argument("model", type=Path)
 @click.option("--html", type=Path, metavar="FILE", help="Also write a page that draws the graph, and works offline.")
 @click.option("--target", "targets", metavar="A,B", multiple=True, callback=split_names, help="Try only these targets.")

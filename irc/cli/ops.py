@@ -10,13 +10,13 @@ import click
 from irc.backends.base import target_names
 from irc.cli.options import common_options, split_names
 from irc.cli.terminal import print_table
-from irc.inspection.support import FRONTENDS, Support, target_support
+from irc.inspection.support import Support, frameworks, target_support
 from irc.ir.errors import look_up
 
 
 @click.command("ops")
 @click.option(
-    "--frontend", "frontends", metavar="NAME", multiple=True, callback=split_names, help=f"{', '.join(FRONTENDS)}."
+    "--frontend", "frontends", metavar="NAME", multiple=True, callback=split_names, help="A framework, such as onnx."
 )
 @click.option("--target", "targets", metavar="TARGET", multiple=True, callback=split_names, help="As for compile.")
 @click.option("--json", "as_json", is_flag=True, help="Print the table as JSON.")
@@ -30,9 +30,10 @@ def command(frontends: list[str] | None, targets: list[str] | None, as_json: boo
       irc ops --frontend caffe
       irc ops --target tflite,mnn
     """
+    known = frameworks() if frontends or not targets else {}
     if not frontends and not targets:
-        frontends, targets = list(FRONTENDS), target_names()
-    lowered = {name: sorted(look_up("frontend", name, FRONTENDS)()) for name in frontends or ()}
+        frontends, targets = list(known), target_names()
+    lowered = {name: sorted(look_up("frontend", name, known)) for name in frontends or ()}
     written = {name: target_support(name) for name in targets or ()}
     if as_json:
         click.echo(json.dumps({"frontends": lowered, "targets": written}))

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import click
 
-from irc.backends.base import target_names
-from irc.frontends.registry import FORMATS
+from irc.backends.base import DEFAULT_TARGET, target_names
+from irc.frontends.base import format_names
 from irc.plugins import load_plugins
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -94,7 +94,7 @@ common_options = _together(
 
 source_options = _together(
     click.option(
-        "--format", metavar="FORMAT", help=f"Override the format told from the content: {', '.join(FORMATS)}."
+        "--format", metavar="FORMAT", help=f"Override the format told from the content: {', '.join(format_names())}."
     ),
     click.option(
         "--weights", type=Path, metavar="FILE", help="The caffemodel of a prototxt, or the checkpoint of a graph."
@@ -125,17 +125,11 @@ source_options = _together(
 )
 
 target_options = _together(
-    click.option("--target", default="numpy", metavar="TARGET", help=f"{', '.join(target_names())}. Default: numpy."),
-    click.option("--opset", type=int, metavar="N", help="The opset of the onnx target."),
     click.option(
-        "--native", is_flag=True, default=None, help="Add C kernels to a numpy package, built with the system compiler."
-    ),
-    click.option("--isa", metavar="A,B", help="With --native or c: only these of avx512, avx2, neon and generic."),
-    click.option(
-        "--symbol-prefix", metavar="NAME", help="What the c target's symbols begin with. Default: its folder."
-    ),
-    click.option(
-        "--embed-weights", is_flag=True, default=None, help="Compile the c target's weights into the library."
+        "--target",
+        default=DEFAULT_TARGET,
+        metavar="TARGET",
+        help=f"{', '.join(target_names())}. Default: {DEFAULT_TARGET}.",
     ),
     click.option("--compress", type=click.Choice(["float16", "int8"]), help="Store the weights smaller."),
     click.option("--obfuscate", is_flag=True, help="Replace every internal name."),

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 
 import click
 
+from irc.backends.runtime import Timed
 from irc.cli.terminal import print_table
-from irc.verification.profiling import Statement
 
 _SLOWEST = 25
 
 
-def print_profile(timings: Mapping[Statement, float]) -> None:
+def print_profile(timings: Mapping[Timed, float]) -> None:
     """The slowest statements of a generated package, then the total of each kernel."""
     total = sum(timings.values())
 

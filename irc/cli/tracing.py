@@ -9,6 +9,9 @@ from collections.abc import Iterator, Sequence
 import attrs
 import click
 
+from irc.backends.program.stages import STAGES, watching
+from irc.backends.program.steps import Program
+from irc.backends.program.text import program_text
 from irc.cli.terminal import print_table
 from irc.ir.errors import look_up
 from irc.ir.text.printer import elide, to_text
@@ -31,7 +34,7 @@ def traced(
     """The observers that the tracing flags ask for."""
     watched = print_after or ()
     for name in watched:
-        look_up("pass", name, {"all": None, **PASSES})
+        look_up("pass", name, dict.fromkeys(("all", *PASSES, *STAGES)))
     if print_pipeline:
         click.echo(describe(steps), err=True)
     totals: dict[str, _Total] = collections.defaultdict(_Total)
@@ -45,7 +48,12 @@ def traced(
             text = to_text(run.module, elide) if run.changed or total.runs == 1 else ""
             click.echo(f"# after {run.pass_}{'' if run.changed else ' (no change)'}\n{text}", err=True)
 
-    yield [observe]
+    def observe_program(stage: str, program: Program) -> None:
+        if stage in watched or "all" in watched:
+            click.echo(f"# after {stage}\n{program_text(program)}", err=True)
+
+    with watching(observe_program):
+        yield [observe]
     if time_passes:
         slowest = sorted(totals.items(), key=lambda item: -item[1].seconds)
         rows = [(name, total.runs, total.changes, f"{total.seconds * 1e3:.1f}") for name, total in slowest]

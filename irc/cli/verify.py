@@ -13,6 +13,7 @@ import click
 from irc import api
 from irc.backends.base import find_backend
 from irc.cli.files import read_inputs
+from irc.cli.flags import TargetCommand
 from irc.cli.options import (
     check_options,
     common_options,
@@ -23,13 +24,13 @@ from irc.cli.options import (
 )
 from irc.cli.terminal import print_labelled, progress
 from irc.ir import Error
+from irc.ir.errors import UnavailableError
 from irc.report import Report
-from irc.verification.child import UnavailableError
 from irc.verification.comparison import Difference, Tolerance
 from irc.verification.verdict import Verdict, verify
 
 
-@click.command("verify")
+@click.command("verify", cls=TargetCommand)
 @click.argument("model", type=Path)
 @check_options
 @target_options

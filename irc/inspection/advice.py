@@ -11,11 +11,10 @@ from typing import Any
 import attrs
 
 from irc import api
+from irc.frontends.base import find_frontend
+from irc.frontends.outline import Outline, Vertex, downstream
 from irc.inspection import training
-from irc.inspection.outline import Outline, Vertex, downstream
 from irc.ir import Error, Gap, Module, UnsupportedError
-
-_SAMPLE_SHAPES = {"caffe": [1, 3, 224, 224], "onnx": [1, 3, 224, 224]}
 
 
 @attrs.frozen
@@ -73,7 +72,7 @@ def _attempt(path: Path, format: str, outline: Outline, options: Mapping[str, An
         named = re.search(r"--input-shape (.+)=", str(error))
         if not named:
             return Attempt(options, None, error)
-        shapes = {**options.get("input_shapes", {}), named[1]: _SAMPLE_SHAPES.get(format, [1, 224, 224, 3])}
+        shapes = {**options.get("input_shapes", {}), named[1]: list(find_frontend(format).sample_shape)}
         return Attempt({**options, "input_shapes": shapes}, None, error, f"once {named[1]!r} has its real shape")
 
 

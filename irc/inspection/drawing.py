@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from irc.inspection.outline import Outline, Vertex
+from irc.frontends.outline import Outline, Vertex
 from irc.ir import OptionError
 
 _COLUMN, _ROW = 190, 72

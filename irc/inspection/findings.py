@@ -12,16 +12,16 @@ import attrs
 
 from irc import api
 from irc.backends.base import find_backend, target_names
-from irc.frontends.detect import detect_format
+from irc.frontends.base import own_flags
+from irc.frontends.module_outline import endpoints, outline_of
 from irc.frontends.options import LoadOptions
-from irc.frontends.registry import FORMATS, expand_foreign_ops
+from irc.frontends.outline import Endpoint, Outline
+from irc.frontends.registry import expand_foreign_ops, frontend_for, read_outline
 from irc.inspection.advice import attempt
 from irc.inspection.command import compile_command
 from irc.inspection.cost import Cost, estimate
-from irc.inspection.outline import Endpoint, Outline, read_outline
-from irc.inspection.readers.module import endpoints, outline_of
 from irc.ir import Error, Gap, Module, Node, Op, UnsupportedError, ops
-from irc.ir.errors import CompileWarning, look_up
+from irc.ir.errors import CompileWarning
 from irc.transforms import PassManager, PassRun
 
 Progress = Callable[[str], None]
@@ -90,8 +90,7 @@ def examine(
     """`options` are those of `irc.load`. Only a file whose graph cannot be read at all is an error."""
     for target in targets or ():
         find_backend(target)
-    format = options.get("format") or detect_format(path)
-    look_up("format", format, FORMATS)
+    format = frontend_for(path, options.get("format")).name
     progress(f"reading {path.name}")
     source = read_outline(path, format, container_options(options))
     outcome = attempt(path, format, source, options)
@@ -133,7 +132,10 @@ def examine(
 def container_options(options: Mapping[str, Any]) -> LoadOptions:
     """Of the options of `irc.load`, those that choose the graph and its weights."""
     weights = options.get("weights")
-    return LoadOptions(weights=weights and Path(weights), signature=options.get("signature"), tags=options.get("tags"))
+    own = {key: options[key] for key in own_flags() if options.get(key) is not None}
+    return LoadOptions(
+        weights=weights and Path(weights), signature=options.get("signature"), tags=options.get("tags"), own=own
+    )
 
 
 def _gaps(source: Module, target: str) -> list[Gap]:

@@ -8,9 +8,9 @@ import json
 import string
 from importlib import resources
 
+from irc.frontends.module_outline import outline_of
 from irc.inspection.drawing import draw
 from irc.inspection.findings import Findings
-from irc.inspection.readers.module import outline_of
 from irc.inspection.summary import summary_rows, tally
 
 

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import enum
-import inspect
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Collection
 
 from irc.backends.base import find_backend
-from irc.frontends import caffe, onnx, tensorflow
+from irc.frontends.base import frontends
 from irc.ir import Op, ops
 from irc.ir.op import registered_ops
-from irc.runtime.registry import find_kernel
 from irc.transforms.decompositions.registry import DECOMPOSITIONS
 
 
@@ -25,35 +22,24 @@ class Support(enum.StrEnum):
     """The target decides node by node, and keeps no table."""
 
 
-def _onnx_ops() -> set[str]:
-    from onnx import defs  # noqa: PLC0415  (takes a second to import)
-
-    schemas: list[Any] = [schema for schema in defs.get_all_schemas() if not schema.domain]
-    # The frontend expands an op that ONNX defines as a function of others.
-    expanded = (schema.name for schema in schemas if schema.has_function or schema.has_context_dependent_function)
-    return {*onnx.LOWERINGS, *expanded}
-
-
-FRONTENDS: dict[str, Callable[[], set[str]]] = {
-    "tensorflow": tensorflow.supported_ops,
-    "onnx": _onnx_ops,
-    "caffe": lambda: set(caffe.LOWERINGS),
-}
-"""Each gives the names of the source ops that it lowers, those of the plugins loaded so far included."""
+def frameworks() -> dict[str, Collection[str]]:
+    """The source ops that each lowers."""
+    found = {frontend.framework or frontend.name: frontend for frontend in frontends()}
+    return {name: source_ops for name, frontend in found.items() if (source_ops := frontend.supported_ops())}
 
 
 def target_support(target: str) -> dict[str, Support]:
-    """By IR op. A backend's table of emitters is the `EMITTERS` of the module that defines it."""
+    """By IR op."""
     backend = find_backend(target)
-    emitters = getattr(inspect.getmodule(type(backend)), "EMITTERS", None)
+    written = backend.written_ops()
     # A rule on every op changes dtypes, and says nothing about any one op.
     roots = tuple({root for rule in (*backend.decompositions, *DECOMPOSITIONS) for root in rule.roots} - {Op})
 
     def support(op: type[Op]) -> Support:
-        if target == "ir" or (target == "numpy" and (op.region_count or find_kernel(op))) or op in (emitters or ()):
-            return Support.DIRECT
-        if emitters is None and target != "numpy":
+        if written is None:
             return Support.UNKNOWN
+        if op in written:
+            return Support.DIRECT
         return Support.DECOMPOSED if issubclass(op, roots) else Support.NONE
 
     return {name: support(op) for name, op in sorted(registered_ops().items()) if op not in (ops.Constant, ops.Opaque)}

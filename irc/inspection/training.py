@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 
 from irc import api
-from irc.inspection.outline import Endpoint, Outline, Vertex, downstream
+from irc.frontends.outline import Endpoint, Outline, Vertex, downstream
 from irc.ir import Error, Module, Node, Op, ops
 from irc.ir.errors import CompileWarning
 from irc.transforms.match import uniform_value

@@ -11,7 +11,8 @@ import sys
 import tempfile
 from typing import Any, Self
 
-from irc.ir import Error, ExecutionError
+from irc.ir import ExecutionError
+from irc.ir.errors import UnavailableError
 
 _QUIET = {"ORT_DISABLE_TELEMETRY": "1", "TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_ONEDNN_OPTS": "0"}
 _QUIET |= {"CUDA_VISIBLE_DEVICES": "", "KERAS_BACKEND": "tensorflow"}  # a GPU may compute in less than float32
@@ -20,15 +21,11 @@ _FRUGAL = {"MALLOC_MMAP_THRESHOLD_": str(2**20)}
 _MAX_MESSAGE = 600
 
 
-class UnavailableError(Error):
-    """A framework or runtime is not there, so nothing can be checked."""
-
-
 class Child:
-    """A process that serves calls until the `with` block ends. `title` names what runs in it."""
+    """A process that serves calls until the `with` block ends. It runs `title`, which `extra` installs."""
 
-    def __init__(self, title: str) -> None:
-        self.title = title
+    def __init__(self, title: str, extra: str = "") -> None:
+        self.title, self.extra = title, extra
         self._stack = contextlib.ExitStack()
         self._start()
 
@@ -71,9 +68,8 @@ class Child:
             last_words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2][:_MAX_MESSAGE]
             raise ExecutionError(f"{self.title} crashed with status {status}. {last_words}".strip()) from None
         if outcome == "missing":
-            extra = "tensorflow" if value in ("tensorflow", "keras", "h5py") else "verify"
-            remedy = f'run `pip install ".[{extra}]"` in a checkout of irc'
-            raise UnavailableError(f"{self.title} is not installed (there is no module {value}); {remedy}")
+            remedy = f'; run `pip install ".[{self.extra}]"` in a checkout of irc' if self.extra else ""
+            raise UnavailableError(f"{self.title} is not installed (there is no module {value}){remedy}")
         if outcome == "unavailable":
             raise UnavailableError(value)
         if outcome == "failed":

@@ -16,10 +16,11 @@ from typing import Any, Literal
 import attrs
 
 from irc import api, runtime
-from irc.inspection.outline import Outline, Vertex, read_outline
+from irc.frontends.oracle import Feeds, Tap
+from irc.frontends.outline import Outline, Vertex
+from irc.frontends.registry import read_outline
 from irc.ir import Error, ExecutionError, Module, Node, Op, TensorType, Value, ops
 from irc.transforms import PassRun
-from irc.verification.oracles import Feeds, Tap
 from irc.verification.probing import compute, first_wrong, measure
 from irc.verification.trial import Trial
 

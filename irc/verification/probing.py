@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from irc import runtime
+from irc.frontends.oracle import Feeds
 from irc.ir import ExecutionError, Module, Node, Op, Value
-from irc.verification.oracles import Feeds
 
 # Of the values compared in one step. Each is held twice, and once more on its way from a child process.
 BATCH_BYTES = 2**25

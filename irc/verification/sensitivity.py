@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from irc.frontends.oracle import Feeds, Tap
 from irc.ir import ExecutionError, Module, TensorType, Value
-from irc.verification.oracles import Feeds, Tap
 from irc.verification.roles import marker
 from irc.verification.trial import Trial
 

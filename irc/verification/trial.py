@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import gc
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,15 +12,17 @@ import attrs
 import numpy as np
 
 from irc import api, runtime
-from irc.frontends.detect import detect_format
-from irc.frontends.registry import expand_foreign_ops
+from irc.backends.base import find_backend
+from irc.backends.runtime import Runtime
+from irc.frontends.oracle import Feeds, Oracle, Source, Tap
+from irc.frontends.registry import expand_foreign_ops, frontend_for
 from irc.inspection.findings import Progress, container_options
-from irc.ir import Module, read
+from irc.ir import Module
+from irc.ir.errors import UnavailableError
+from irc.plugins import named_plugins
 from irc.report import Report
-from irc.verification.child import Child, UnavailableError
+from irc.verification.child import Child
 from irc.verification.comparison import Difference, Tolerance, compare
-from irc.verification.oracles import ORACLES, Feeds, Source, Tap
-from irc.verification.runtimes import RUNTIMES
 
 INTERPRETER = "irc's interpreter"
 # From this size of weights, a child lives for one call, so that no two runtimes hold the model at once.
@@ -36,49 +37,49 @@ class Trial(contextlib.ExitStack):
     ) -> None:
         super().__init__()
         target = report.target
-        if target != "ir" and target not in RUNTIMES:
+        if not (compiled_runtime := find_backend(target).runtime):
             raise UnavailableError(f"irc knows no runtime for the {target} target")
-        self.path, self.target, self.tolerance, self.progress = path, target, tolerance, progress
+        self.path, self.target, self.runtime, self.progress = path, target, compiled_runtime, progress
+        self.tolerance = attrs.evolve(tolerance, least_rtol=self.runtime.least_rtol)
         self._is_large = report.weight_bytes_before >= _LARGE_BYTES
-        self.load_options = {key: options[key] for key in options.keys() & api.LOAD_OPTIONS}
-        self.compile_options = {key: options[key] for key in options.keys() - api.LOAD_OPTIONS - {"name_map"}}
+        self.load_options = {key: options[key] for key in options.keys() & api.load_keywords()}
+        self.compile_options = {key: options[key] for key in options.keys() - api.load_keywords() - {"name_map"}}
         self.module = self.load()
         chosen = attrs.evolve(
             container_options(options),
             freeze=options.get("freeze") or {},
             input_shapes=options.get("input_shapes") or {},
         )
-        self.source = Source(path, options.get("format") or detect_format(path), chosen)
-        # IR text has no framework: the interpreter defines what it means.
-        self.oracle_title = ORACLES[self.source.format][0] if self.source.format in ORACLES else INTERPRETER
-        self.runtime_title = RUNTIMES.get(target, INTERPRETER)
-        self._child = functools.cache(lambda title: self.enter_context(Child(title)))
+        frontend = frontend_for(path, options.get("format"))
+        self.source, self.oracle = Source(path, frontend.name, chosen), frontend.oracle
+        self.oracle_title, self.runtime_title = self.oracle.title if self.oracle else INTERPRETER, self.runtime.title
+        self._children: dict[str, Child] = {}
 
     @property
     def shares_names(self) -> bool:
-        """Whether the oracle knows the module's inner values by name. Those of a Keras model are irc's own."""
-        return self.source.format in ORACLES and self.source.format != "keras"
+        """Whether the oracle knows the module's inner values by name."""
+        return self.oracle is not None and self.oracle.knows_inner_names
 
     def load(self, **overrides: Any) -> Module:
         return expand_foreign_ops(api.load(self.path, **self.load_options | overrides))
 
     def ask_oracle(self, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
-        if self.source.format not in ORACLES:
+        if not self.oracle:
             return {Tap(name): data for name, data in runtime.run(self.module, feeds).items()}
-        function = f"irc.verification.oracles.{ORACLES[self.source.format][1]}:run"
-        return dict(self._call(self.oracle_title, function, self.source, feeds, taps))
+        return dict(self._call(self.oracle, "run_source", self.source, feeds, taps))
 
     def run_compiled(self, report: Report, feeds: Feeds) -> dict[str, Any]:
         """The outputs by their source names."""
-        if self.target == "ir":
-            return runtime.run(read(report.out), feeds)
         renamed = {port.name: feeds[port.source_name] for port in report.inputs}
-        function, names = f"irc.verification.runtimes.{self.target}:run", [port.name for port in report.outputs]
-        results = self._call(self.runtime_title, function, report.out, renamed, names)
+        names = [port.name for port in report.outputs]
+        results = self._call(self.runtime, "run_compiled", self.target, report.out, renamed, names)
         return {port.source_name: results[port.name] for port in report.outputs}
 
-    def _call(self, title: str, function: str, *arguments: Any) -> Any:
-        child = self._child(title)
+    def _call(self, owner: Oracle | Runtime, name: str, *given: Any) -> Any:
+        if owner.title not in self._children:
+            self._children[owner.title] = self.enter_context(Child(owner.title, owner.extra))
+        child, function = self._children[owner.title], f"irc.verification.remote:{name}"
+        arguments = named_plugins(), *given
         if not self._is_large:
             return child.call(function, *arguments)
         gc.collect()  # graphs are cyclic, so those that are done with still hold their weights
@@ -88,12 +89,12 @@ class Trial(contextlib.ExitStack):
             child.stop()
 
     def compare(self, actual: Any, expected: Any, nudged: Sequence[Any] = (), *, compiled: bool = False) -> Difference:
-        """Like `compare`, but allows for the shapes that OpenCV and the dtypes that some targets cannot express."""
+        """Like `compare`, but allows for the shapes and dtypes that some oracles and runtimes cannot express."""
         if not isinstance(actual, list) and not isinstance(expected, list):
             actual, expected = np.asarray(actual), np.asarray(expected)
-            if self.source.format == "caffe" and actual.squeeze().shape == expected.squeeze().shape:
+            if self.oracle and not self.oracle.keeps_unit_axes and actual.squeeze().shape == expected.squeeze().shape:
                 expected = expected.reshape(actual.shape)
                 nudged = [run.reshape(actual.shape) if run.size == actual.size else run for run in nudged]
-            if compiled and self.target in ("mnn", "mace"):
+            if compiled and not self.runtime.keeps_dtypes:
                 actual = actual.astype(expected.dtype)
         return compare(actual, expected, self.tolerance, nudged)

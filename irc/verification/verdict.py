@@ -11,20 +11,18 @@ import attrs
 import numpy as np
 
 from irc import api
+from irc.frontends.oracle import Feeds, Tap
 from irc.inspection.findings import Progress
 from irc.ir import ExecutionError, Module, dims, ops
-from irc.ir.errors import CompileWarning
+from irc.ir.errors import CompileWarning, UnavailableError
 from irc.report import Report
-from irc.verification.child import UnavailableError
 from irc.verification.comparison import Difference, Tolerance
 from irc.verification.inputs import fit_inputs
 from irc.verification.locate import Culprit, Search
 from irc.verification.made_up import Recipe, recipes
-from irc.verification.oracles import Feeds, Tap
 from irc.verification.sensitivity import nudged_outputs
 from irc.verification.trial import Trial
 
-_MNN_RTOL = 2e-3  # its kernels approximate
 _LOSS = {"float16": 0.01, "int8": 0.05}
 
 
@@ -60,8 +58,7 @@ def verify(
 ) -> Verdict:
     """Check what `irc.compile` made of `path` with `options`. Where that cannot be done, it raises an error."""
     compression = options.get("compress") or ""
-    least_rtol = _MNN_RTOL if report.target == "mnn" else 0.0
-    tolerance = attrs.evolve(tolerance, least_rtol=least_rtol, loss=_LOSS.get(compression, 0.0))
+    tolerance = attrs.evolve(tolerance, loss=_LOSS.get(compression, 0.0))
     progress(f"reading {path.name}")
     with Trial(path, report, options, tolerance, progress) as trial:
         recipe, feeds, expected = _reference(trial, report, given, seed)

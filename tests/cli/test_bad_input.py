@@ -49,7 +49,7 @@ FOREIGN = {
     "utf-16": ("name: 'net'".encode("utf-16"), "save it as UTF-8"),
     "json": (b'{"modelTopology": {}}', "is JSON"),
     "half a keras file": (zipped("metadata.json", "config.json")[:90], "Keras file that is cut short"),
-    "noise": (b"\x07" * 100, "is not a TensorFlow, Keras, ONNX, Caffe or IR model"),
+    "noise": (b"\x07" * 100, "is not a model that irc reads"),
 }
 
 

@@ -11,10 +11,10 @@ from tests.cli.conftest import irc_command  # noqa: F401
 @pytest.fixture(scope="package")
 def children():
     with contextlib.ExitStack() as stack:
-        yield functools.cache(lambda title: stack.enter_context(Child(title)))
+        yield functools.cache(lambda title, extra: stack.enter_context(Child(title, extra)))
 
 
 @pytest.fixture
 def shared_children(children, monkeypatch):
     """Each framework is imported once for all tests. A child stays in its first folder, so paths must be absolute."""
-    monkeypatch.setattr(trial, "Child", lambda title: contextlib.nullcontext(children(title)))
+    monkeypatch.setattr(trial, "Child", lambda *named: contextlib.nullcontext(children(*named)))

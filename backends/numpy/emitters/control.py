@@ -18,7 +18,7 @@ from irc.runtime.reference import indexing
 def _assign(p: NumpyBuilder, targets: Sequence[View], sources: Sequence[View]) -> None:
     pairs = [(target, source) for target, source in zip(targets, sources, strict=True) if target != source]
     if pairs:
-        p.steps.append(Call(forms.ASSIGN, tuple(source for _, source in pairs), tuple(target for target, _ in pairs)))
+        p.add(Call(forms.ASSIGN, tuple(source for _, source in pairs), tuple(target for target, _ in pairs)))
 
 
 def _results_of(p: NumpyBuilder, region: Block, arguments: Sequence[View] = ()) -> list[View]:
@@ -35,7 +35,7 @@ def branch(p: NumpyBuilder, node: Node[Op]) -> list[View]:
         with p.nested() as steps:
             _assign(p, results, _results_of(p, region))
         bodies.append(steps)
-    p.add(Branch(Element(p[node.operands[0]]), *bodies))
+    p.add(Branch(Element(p[node.operands[0]]), *bodies, comment=p.comment))
     return results
 
 
@@ -52,7 +52,7 @@ def loop(p: NumpyBuilder, node: Node[Op]) -> list[View]:
         (condition,) = _results_of(p, test, state)
     with p.nested() as body_steps:
         _assign(p, state, _results_of(p, body, state))
-    p.add(Loop(test_steps, Element(condition), body_steps))
+    p.add(Loop(test_steps, Element(condition), body_steps, comment=p.comment))
     return state
 
 

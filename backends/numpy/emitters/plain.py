@@ -77,6 +77,7 @@ def concat_in_place(p: NumpyBuilder, node: Node[ops.Concat]) -> View | None:
     if any(part.shape[:axis] + part.shape[axis + 1 :] != shape[:axis] + shape[axis + 1 :] for part in parts):
         return None
     out = p.alloc(node.result.dtype, shape, name_hint(node.result))
+    p.name_last_step()
     start: Dim = 0
     for part in parts:
         if part.shape[axis] != 0:

@@ -43,3 +43,17 @@ def test_the_custom_op_compiles(model, tmp_path, through_onnx):
 def test_the_command_line_finds_the_installed_plugin(model, tmp_path):
     subprocess.run([sys.executable, "-m", "irc", "compile", model, "--target", "census"], cwd=tmp_path, check=True)
     assert (tmp_path / "audio.txt").read_text() == "snake 1\n"
+
+
+def test_the_tools_know_the_new_frontend_and_target(tmp_path):
+    def irc_says(*arguments):
+        command = [sys.executable, "-m", "irc", *arguments]
+        return subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stdout
+
+    (tmp_path / "square.txt").write_text("polynomial 2 0 -1")
+    np.save(tmp_path / "t.npy", np.float32([0, 1, 3]))
+    assert "archive" in irc_says("inspect", "square.txt", "--target", "archive")
+    checked = irc_says("compile", "square.txt", "--variable", "t", "--target", "archive", "--effort", "1", "--verify")
+    assert "the source on numpy.polyval, against the result on the archive's interpreter" in checked
+    irc_says("run", "square.irz", "--input", "t.npy")
+    assert np.load(tmp_path / "square_outputs.npz")["y"].tolist() == [-1, 1, 17]

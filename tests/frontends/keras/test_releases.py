@@ -12,10 +12,10 @@ import tf_keras
 from tf_keras import layers
 
 from irc.frontends import LoadOptions
+from irc.frontends.oracle import Source, Tap
+from irc.frontends.oracle import keras as oracle
 from irc.ir import ModelError, UnsupportedError
-from irc.verification.child import UnavailableError
-from irc.verification.oracles import Source, Tap
-from irc.verification.oracles import keras as oracle
+from irc.ir.errors import UnavailableError
 from tests.frontends.keras.witness import QUIET, assert_same, compute, noise, padded, predict, randomise, save
 
 pytestmark = QUIET

@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 import irc
+from irc.backends.base import find_backend
 from irc.ir import ExecutionError, ModelError, UnsupportedError, ops
 from irc.runtime import run
-from irc.verification.runtimes import onnx as onnx_target
-from irc.verification.runtimes import tflite as tflite_target
 from tests.frontends.onnx.models import assert_same, check, floats, load, onnx_runtime, parse
 
 SQUEEZE_IF_ONE = """
@@ -144,7 +143,8 @@ def test_repeat_interleave_as_pytorch_exports_it(tmp_path, axis):
     }}""")
     feeds = [{"x": floats(3, 3), "repeats": np.int64(repeats)} for repeats in ([2, 1, 3], [0, 2, 0])]
     check(tmp_path, model, *feeds)
-    for target, runtime in ("onnx", onnx_target), ("tflite", tflite_target):
+    for target in ("onnx", "tflite"):
         out = irc.compile(tmp_path / "model.onnx", target, tmp_path / f"out.{target}").out
         for feed in feeds:
-            assert_same(runtime.run(out, feed, ["y"]), onnx_runtime(tmp_path / "model.onnx", feed))
+            got = find_backend(target).runtime.open(out).run(feed, ["y"])
+            assert_same(got, onnx_runtime(tmp_path / "model.onnx", feed))

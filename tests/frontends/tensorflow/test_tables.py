@@ -4,9 +4,9 @@ import tensorflow as tf
 import tf_keras
 
 import irc
+from irc.backends.base import find_backend
 from irc.ir import ModelError, UnsupportedError
 from irc.runtime import run
-from irc.verification.runtimes import onnx, tflite
 from tests.frontends.tensorflow.graphs import assert_same, building, load, session, v1
 
 KEYS = {
@@ -39,8 +39,9 @@ def check(folder, ids=IDS, targets=()):
     expected = loaded.signatures["serving_default"](**feed)
     results = [run(module, feed)]
     for target in targets:
-        name = target.__name__.rpartition(".")[2]
-        results.append(target.run(irc.compile(folder, name, folder / f"model.{name}").out, feed, list(expected)))
+        backend = find_backend(target)
+        out = irc.compile(folder, target, folder / f"model{backend.suffix}").out
+        results.append(backend.runtime.open(out).run(feed, list(expected)))
     for result in results:
         for key, want in expected.items():
             assert_same(result[key], want.numpy())
@@ -54,7 +55,7 @@ def test_static_tables_reach_onnx_and_tflite(tmp_path):
         found = {name: table.lookup(ids) for name, table in tables.items()}
         return found | {"narrow": narrow.lookup(tf.cast(ids, tf.int32)), "size": narrow.size()}
 
-    check(save(tmp_path, serve, tables, narrow), targets=(onnx, tflite))
+    check(save(tmp_path, serve, tables, narrow), targets=("onnx", "tflite"))
 
 
 def test_a_model_that_was_loaded_and_saved_again(tmp_path):
@@ -111,7 +112,7 @@ def test_keras_integer_lookup(tmp_path):
         for mode in ("int", "multi_hot", "count")
     ]
     tf_keras.Model(ids, [layer(ids) for layer in layers]).save(tmp_path)
-    check(tmp_path, targets=(onnx, tflite))
+    check(tmp_path, targets=("onnx", "tflite"))
 
 
 def test_a_graph_with_its_initialiser_and_a_first_generation_saved_model(tmp_path):

@@ -11,20 +11,12 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
-import attrs
+from irc.backends.runtime import Timed
 
 _RUNS, _BUDGET_SECONDS = 5, 2.0
 
 
-@attrs.frozen
-class Statement:
-    kernel: str
-    source: str
-    """The source nodes and the result's type, or else the name of the result."""
-    place: str
-
-
-def profile(package: ModuleType, feeds: Mapping[str, Any]) -> dict[Statement, float]:
+def profile(package: ModuleType, feeds: Mapping[str, Any]) -> dict[Timed, float]:
     """The least seconds of each statement over a few runs, after the one that sets up weights and buffers."""
     statements = {
         (str(file), line): statement
@@ -32,13 +24,13 @@ def profile(package: ModuleType, feeds: Mapping[str, Any]) -> dict[Statement, fl
         for line, statement in _statements(file)
     }
     package.run(feeds)
-    runs: list[dict[Statement, float]] = []
+    runs: list[dict[Timed, float]] = []
     while len(runs) < _RUNS and sum(sum(run.values()) for run in runs) < _BUDGET_SECONDS:
         runs.append(_timed_run(package, feeds, statements))
     return {statement: min(run.get(statement, seconds) for run in runs) for statement, seconds in runs[0].items()}
 
 
-def _statements(file: Path) -> Iterator[tuple[int, Statement]]:
+def _statements(file: Path) -> Iterator[tuple[int, Timed]]:
     text = file.read_text("utf-8")
     lines = text.split("\n")
     for node in ast.walk(ast.parse(text)):
@@ -47,15 +39,15 @@ def _statements(file: Path) -> Iterator[tuple[int, Statement]]:
             kernel = function.attr if isinstance(function, ast.Attribute) else "index"
             above = lines[node.lineno - 2].strip()
             result = ast.unparse(node.targets[0]) if isinstance(node, ast.Assign) else ""
-            statement = Statement(kernel, above[2:] if above.startswith("# ") else result, f"{file.name}:{node.lineno}")
+            statement = Timed(kernel, above[2:] if above.startswith("# ") else result, f"{file.name}:{node.lineno}")
             yield from ((line, statement) for line in range(node.lineno, (node.end_lineno or node.lineno) + 1))
 
 
 def _timed_run(
-    package: ModuleType, feeds: Mapping[str, Any], statements: Mapping[tuple[str, int], Statement]
-) -> dict[Statement, float]:
+    package: ModuleType, feeds: Mapping[str, Any], statements: Mapping[tuple[str, int], Timed]
+) -> dict[Timed, float]:
     files = {file for file, _ in statements}
-    seconds: dict[Statement, float] = collections.defaultdict(float)
+    seconds: dict[Timed, float] = collections.defaultdict(float)
     current, since = None, 0.0
 
     def on_line(frame: FrameType, event: str, argument: Any) -> Any:

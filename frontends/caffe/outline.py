@@ -12,7 +12,7 @@ from irc.frontends import LoadOptions
 from irc.frontends.caffe.files import Weights, locate
 from irc.frontends.caffe.net import Blob, Net, Step
 from irc.frontends.caffe.sources import declared_shape, is_source
-from irc.inspection.outline import Endpoint, Outline, Vertex
+from irc.frontends.outline import Endpoint, Outline, Vertex
 from irc.ir import Error
 
 _WITH_WEIGHTS = {"BatchNorm", "Bias", "Convolution", "ConvolutionDepthwise", "Deconvolution", "DepthwiseConvolution"}

@@ -13,7 +13,7 @@ from irc.frontends import LoadOptions
 from irc.frontends.onnx import declarations
 from irc.frontends.onnx.graph import all_nodes, domain_name
 from irc.frontends.onnx.storage import ModelFile, Proto
-from irc.inspection.outline import Endpoint, Outline, Vertex
+from irc.frontends.outline import Endpoint, Outline, Vertex
 from irc.ir import DType
 
 _LEFTOVERS = {"Dropout": "dropout", "Identity": "no-ops", "Gradient": "gradients"}

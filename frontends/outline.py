@@ -3,29 +3,16 @@
 from __future__ import annotations
 
 import collections
-import pkgutil
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 import attrs
 
-from irc.frontends.options import LoadOptions, ShapeSpec
-from irc.frontends.registry import reading
-
-_READERS = {
-    "graphdef": "tensorflow:graphdef",
-    "savedmodel": "tensorflow:saved_model",
-    "checkpoint": "tensorflow:checkpoint",
-    "keras": "keras:outline",
-    "onnx": "onnx:outline",
-    "caffe": "caffe:outline",
-    "ir": "module:ir_text",
-}
+from irc.frontends.options import ShapeSpec
 
 
 @attrs.frozen(eq=False)
 class Vertex:
-    """A node, input or weight. `reads` and `writes` name tensors."""
+    """A node, or with no op an input or weight that the file counts as none. `reads` and `writes` name tensors."""
 
     name: str
     op: str
@@ -109,10 +96,3 @@ def downstream(order: Sequence[Vertex], tensors: Iterable[str]) -> set[str]:
         if not reached.isdisjoint(vertex.reads):
             reached.update(vertex.writes)
     return reached
-
-
-def read_outline(path: Path, format: str, options: LoadOptions) -> Outline:
-    """The outline of a model file in one of `FORMATS`."""
-    with reading(path):
-        outline: Outline = pkgutil.resolve_name(f"irc.inspection.readers.{_READERS[format]}")(path, options)
-    return outline

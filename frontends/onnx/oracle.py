@@ -12,7 +12,7 @@ import onnx
 import onnxruntime
 from onnx import external_data_helper as external
 
-from irc.verification.oracles import Feeds, Source, Tap
+from irc.frontends.oracle import Feeds, Source, Tap
 
 _MIN_EXTERNAL_BYTES = 2**16  # shape inference cannot read external tensors, and needs only small ones
 

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Mapping
-from pathlib import Path
 
-from irc.backends import Written
-from irc.frontends import LoadOptions
-from irc.inspection.outline import Endpoint, Outline, Vertex
-from irc.ir import Module, Node, Op, Value, read
+from irc.frontends.outline import Endpoint, Outline, Vertex
+from irc.ir import Module, Node, Op, SequenceType, Type, Value, dims
 from irc.ir.constant import compact
 from irc.ir.text.printer import op_attributes
-from irc.report import describe_ports
-
-
-def ir_text(path: Path, options: LoadOptions) -> Outline:
-    return outline_of(read(path))
 
 
 def endpoints(values: Mapping[str, Value]) -> list[Endpoint]:
-    return [Endpoint(port.name, port.dtype, port.shape) for port in describe_ports(values, {}, Written())]
+    def endpoint(name: str, type_: Type) -> Endpoint:
+        dtype = f"sequence of {type_.dtype}" if isinstance(type_, SequenceType) else str(type_.dtype)
+        return Endpoint(name, dtype, None if type_.shape is None else tuple(map(dims.spelled, type_.shape)))
+
+    return [endpoint(name, value.type) for name, value in values.items()]
 
 
 def outline_of(module: Module) -> Outline:

@@ -16,8 +16,8 @@ import numpy as np
 from irc.frontends.keras.archive import open_archive
 from irc.frontends.keras.cut import STATE_MARK
 from irc.frontends.keras.releases import departure
-from irc.verification.child import UnavailableError
-from irc.verification.oracles import Feeds, Source, Tap
+from irc.frontends.oracle import Feeds, Source, Tap
+from irc.ir.errors import UnavailableError
 
 
 def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:

@@ -13,9 +13,9 @@ from irc.formats.caffe import NetParameter, read_prototxt
 from irc.frontends.caffe.files import Weights, locate
 from irc.frontends.caffe.net import Blob, Net, Step
 from irc.frontends.caffe.sources import declared_shape, is_source
+from irc.frontends.oracle import Feeds, Source, Tap
 from irc.ir import OptionError
-from irc.verification.child import UnavailableError
-from irc.verification.oracles import Feeds, Source, Tap
+from irc.ir.errors import UnavailableError
 
 
 def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:

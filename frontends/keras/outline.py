@@ -10,7 +10,7 @@ from typing import Any
 from irc.frontends import LoadOptions
 from irc.frontends.keras import blaming, importing_tensorflow
 from irc.frontends.keras.graph import Graph, declared_shape, ports_in
-from irc.inspection.outline import Endpoint, Outline, Vertex
+from irc.frontends.outline import Endpoint, Outline, Vertex
 
 
 def outline(path: Path, options: LoadOptions) -> Outline:

@@ -17,9 +17,9 @@ from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from tensorflow.python.saved_model.loader_impl import parse_saved_model
 
+from irc.frontends.oracle import Feeds, Source, Tap
 from irc.frontends.tensorflow.containers import checkpoint_prefix, choose_meta_graph
 from irc.frontends.tensorflow.table_ops import IMPORTS
-from irc.verification.oracles import Feeds, Source, Tap
 
 v1 = tf.compat.v1
 _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")

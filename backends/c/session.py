@@ -6,7 +6,7 @@ import json
 import os
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +15,18 @@ import numpy as np
 from irc.backends.c.folder import SIGNATURE_FILE
 from irc.backends.c.sources import FILE_UNIT, LIBRARY_UNITS, PROGRAM_UNITS, Config, choose_isas
 from irc.backends.c.toolchain import Toolchain
-from irc.ir import Array, ExecutionError, ModelError
+from irc.backends.runtime import Session
+from irc.ir import Array, DType, ExecutionError, ModelError, Module, TensorType, dims
 from irc.runtime.reference.signature import check_tensor, complete_inputs
 
 _OWN_UNITS = ("graph.c", "weights.c")
 
 
-def is_c_folder(path: Path) -> bool:
-    return all((path / name).is_file() for name in (SIGNATURE_FILE, "src/graph.c"))
-
-
-class Runner:
+class ProgramSession(Session):
     """The folder itself is left as it is. This compiles and runs its code."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
         self.folder, source = Path(folder).absolute(), Path(folder, "src")
         try:
             signature = json.loads((self.folder / SIGNATURE_FILE).read_bytes())
@@ -51,8 +49,21 @@ class Runner:
         self._program.write_bytes(Toolchain.find("running the c target").build(runtime, units, own))
         self._program.chmod(0o700)
 
-    def run(self, inputs: Mapping[str, Any], threads: int = 1) -> dict[str, Array]:
-        """Like the `run` of a package."""
+    def signature(self) -> Module:
+        module = Module(defaults=dict.fromkeys(self.optional, np.empty(0)))
+        for name, (dtype, shape) in self.inputs.items():
+            module.add_input(
+                name, TensorType(DType(dtype), [dims.symbol(n) if isinstance(n, str) else n for n in shape])
+            )
+        return module
+
+    def run(self, feeds: Mapping[str, Any], outputs: Sequence[str] = (), threads: int = 1) -> dict[str, Array]:
+        try:
+            return self._run(feeds, threads)
+        except (TypeError, ValueError) as error:
+            raise ExecutionError(str(error)) from error
+
+    def _run(self, inputs: Mapping[str, Any], threads: int) -> dict[str, Array]:
         given, sizes = complete_inputs(inputs, self.inputs, dict.fromkeys(self.optional, np.empty(0))), dict[str, int]()
         with tempfile.TemporaryDirectory(dir=self._scratch.name) as scratch:
             files = []

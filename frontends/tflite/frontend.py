@@ -1,0 +1,25 @@
+"""TFLite as a frontend."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+from irc.formats import tflite
+from irc.frontends.base import Frontend, define_frontend
+from irc.frontends.candidate import Candidate
+from irc.frontends.options import LoadOptions
+from irc.frontends.tflite import importer
+from irc.ir import Module
+
+
+@define_frontend("tflite")
+class TfLite(Frontend):
+    def sniff(self, candidate: Candidate) -> bool:
+        return tflite.sniff(candidate.head)
+
+    def load(self, path: Path, options: LoadOptions) -> Module:
+        return importer.load(path, options)
+
+    def supported_ops(self) -> Collection[str]:
+        return importer.supported_ops()
