@@ -12,9 +12,9 @@ from google.protobuf import text_format
 from irc.backends.graphdef.signatures import SIGNATURES
 from irc.cli.main import main
 from irc.formats.tensorflow import GraphDef
-from irc.graph_transforms.defaults import add_default_attributes
-from irc.graph_transforms.syntax import Transform, parse_transforms
 from irc.ir import OptionError
+from irc.tf_graph_tool.defaults import add_default_attributes
+from irc.tf_graph_tool.syntax import Transform, parse_transforms
 from tests.backends.case_builder import weights
 from tests.backends.graphdef.runtime import tf
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from irc.frontends.tensorflow.items import Variable
-from irc.frontends.tensorflow.restore import SavedVariables
+from irc.frontends.tensorflow.importing.items import Variable
+from irc.frontends.tensorflow.resources.restore import SavedVariables
 from irc.ir import Array
 
 

@@ -19,9 +19,9 @@ from irc.frontends.keras.generation import Generation, generation_of
 from irc.frontends.keras.graph import MODELS, Graph, members
 from irc.frontends.keras.weights import load_weights
 from irc.frontends.options import LoadOptions
-from irc.frontends.tensorflow import graph as tensorflow_graph
-from irc.frontends.tensorflow.convert import convert
-from irc.frontends.tensorflow.request import Signature, next_name
+from irc.frontends.tensorflow.graph import nodes as tensorflow_graph
+from irc.frontends.tensorflow.importing.convert import convert
+from irc.frontends.tensorflow.interface.request import Signature, next_name
 from irc.ir import ModelError, Module, OptionError
 
 

@@ -11,11 +11,11 @@ from irc.formats.tensorflow import read_message
 from irc.formats.tensorflow.checkpoint import Checkpoint, open_checkpoint
 from irc.formats.wire import map_file
 from irc.frontends.options import LoadOptions
-from irc.frontends.tensorflow.convert import convert
-from irc.frontends.tensorflow.graph import Graph
-from irc.frontends.tensorflow.request import Signature
-from irc.frontends.tensorflow.restore import SavedVariables
-from irc.frontends.tensorflow.tables import Startup
+from irc.frontends.tensorflow.graph.nodes import Graph
+from irc.frontends.tensorflow.importing.convert import convert
+from irc.frontends.tensorflow.interface.request import Signature
+from irc.frontends.tensorflow.resources.restore import SavedVariables
+from irc.frontends.tensorflow.resources.tables import Startup
 from irc.ir import ModelError, Module, OptionError
 from irc.ir.errors import suggest
 

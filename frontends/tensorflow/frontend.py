@@ -12,7 +12,7 @@ from irc.frontends.options import LoadOptions
 from irc.frontends.oracle import Oracle
 from irc.frontends.outline import Outline
 from irc.frontends.tensorflow import containers, outline
-from irc.frontends.tensorflow.importer import CONTROL_OPS, GRAPH_OPS
+from irc.frontends.tensorflow.importing.importer import CONTROL_OPS, GRAPH_OPS
 from irc.frontends.tensorflow.lowering import LOWERINGS
 from irc.ir import ModelError, Module
 

@@ -19,7 +19,7 @@ from tensorflow.python.saved_model.loader_impl import parse_saved_model
 
 from irc.frontends.oracle import Feeds, Source, Tap
 from irc.frontends.tensorflow.containers import checkpoint_prefix, choose_meta_graph
-from irc.frontends.tensorflow.table_ops import IMPORTS
+from irc.frontends.tensorflow.resources.table_ops import IMPORTS
 
 v1 = tf.compat.v1
 _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")

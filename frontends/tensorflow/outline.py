@@ -17,11 +17,11 @@ from irc.formats.wire import map_file
 from irc.frontends import LoadOptions
 from irc.frontends.outline import Endpoint, Outline, Vertex
 from irc.frontends.tensorflow.containers import checkpoint_prefix, choose_meta_graph, choose_signature
-from irc.frontends.tensorflow.endpoints import declared_dtype, declared_shape, likely_outputs
-from irc.frontends.tensorflow.graph import Attributes, Graph, GraphNode, Tensor
-from irc.frontends.tensorflow.graph_ops import PLACEHOLDERS
-from irc.frontends.tensorflow.request import Signature
-from irc.frontends.tensorflow.variable_ops import VARIABLES
+from irc.frontends.tensorflow.graph.nodes import Attributes, Graph, GraphNode, Tensor
+from irc.frontends.tensorflow.importing.graph_ops import PLACEHOLDERS
+from irc.frontends.tensorflow.interface.endpoints import declared_dtype, declared_shape, likely_outputs
+from irc.frontends.tensorflow.interface.request import Signature
+from irc.frontends.tensorflow.resources.variable_ops import VARIABLES
 from irc.ir import Error
 
 # Each is matched against a node's op, a space, and its name.

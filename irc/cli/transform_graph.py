@@ -10,7 +10,7 @@ import click
 from irc.cli.compile import summary
 from irc.cli.options import common_options, split_names
 from irc.cli.terminal import print_labelled
-from irc.graph_transforms import transform_graph
+from irc.tf_graph_tool import transform_graph
 
 
 def _path(text: str) -> Path:

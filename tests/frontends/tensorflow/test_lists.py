@@ -6,8 +6,8 @@ import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from tensorflow.python.ops import list_ops as tl
 
-from irc.frontends.tensorflow import list_ops
-from irc.frontends.tensorflow.importer import GRAPH_OPS
+from irc.frontends.tensorflow.importing.importer import GRAPH_OPS
+from irc.frontends.tensorflow.resources import list_ops
 from irc.runtime import run
 from tests.frontends.tensorflow.graphs import (
     STYLES,

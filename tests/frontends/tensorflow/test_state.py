@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from irc.frontends.tensorflow import graph_ops, variable_ops
-from irc.frontends.tensorflow.importer import GRAPH_OPS
+from irc.frontends.tensorflow.importing import graph_ops
+from irc.frontends.tensorflow.importing.importer import GRAPH_OPS
+from irc.frontends.tensorflow.resources import variable_ops
 from irc.ir import ModelError, UnsupportedError
 from irc.ir.errors import CompileWarning
 from irc.runtime import run

@@ -9,11 +9,11 @@ from typing import Any
 import attrs
 
 from irc.frontends.options import LoadOptions
-from irc.frontends.tensorflow.endpoints import is_for_training, likely_outputs
-from irc.frontends.tensorflow.graph import Graph, GraphNode, Tensor, private_name
-from irc.frontends.tensorflow.graph_ops import PLACEHOLDERS
-from irc.frontends.tensorflow.ordering import in_order
-from irc.frontends.tensorflow.variable_ops import VARIABLES, variable_of
+from irc.frontends.tensorflow.graph.nodes import Graph, GraphNode, Tensor, private_name
+from irc.frontends.tensorflow.graph.ordering import in_order
+from irc.frontends.tensorflow.importing.graph_ops import PLACEHOLDERS
+from irc.frontends.tensorflow.interface.endpoints import is_for_training, likely_outputs
+from irc.frontends.tensorflow.resources.variable_ops import VARIABLES, variable_of
 from irc.ir import ModelError, OptionError
 from irc.ir.errors import CompileWarning
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from irc.frontends.tensorflow.graph import GraphNode
-from irc.frontends.tensorflow.importer import GRAPH_OPS, Importer
-from irc.frontends.tensorflow.items import Item, Missing
-from irc.frontends.tensorflow.structure import IDENTITIES, SWITCHES
+from irc.frontends.tensorflow.graph.nodes import GraphNode
+from irc.frontends.tensorflow.graph.structure import IDENTITIES, SWITCHES
+from irc.frontends.tensorflow.importing.importer import GRAPH_OPS, Importer
+from irc.frontends.tensorflow.importing.items import Item, Missing
 from irc.ir import DType, OptionError, Value, ops
 
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")

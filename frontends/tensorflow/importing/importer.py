@@ -11,12 +11,12 @@ from typing import Any, TypeAlias
 import attrs
 
 from irc.frontends.lowering import Lowerings, Unsupported, accepts, lowering_node
-from irc.frontends.tensorflow.frames import structure
-from irc.frontends.tensorflow.graph import Graph, GraphNode, Tensor
-from irc.frontends.tensorflow.items import BlockedError, Item, Missing, Variable, missing_among
+from irc.frontends.tensorflow.graph.frames import structure
+from irc.frontends.tensorflow.graph.nodes import Graph, GraphNode, Tensor
+from irc.frontends.tensorflow.graph.structure import Body
+from irc.frontends.tensorflow.importing.items import BlockedError, Item, Missing, Variable, missing_among
+from irc.frontends.tensorflow.importing.state import State
 from irc.frontends.tensorflow.lowering import LOWERINGS
-from irc.frontends.tensorflow.state import State
-from irc.frontends.tensorflow.structure import Body
 from irc.ir import Builder, Gap, ModelError, Value
 from irc.ir.graph import MAX_NESTING
 from irc.ir.loops import LoopMemory

@@ -12,11 +12,11 @@ from irc import api
 from irc.backends.base import find_backend
 from irc.destinations import check_file, writing
 from irc.formats.tensorflow import GraphDef
-from irc.graph_transforms.defaults import add_default_attributes
-from irc.graph_transforms.plan import make_plan
-from irc.graph_transforms.source import load
-from irc.graph_transforms.syntax import parse_transforms
 from irc.report import Report
+from irc.tf_graph_tool.defaults import add_default_attributes
+from irc.tf_graph_tool.plan import make_plan
+from irc.tf_graph_tool.source import load
+from irc.tf_graph_tool.syntax import parse_transforms
 
 
 def transform_graph(

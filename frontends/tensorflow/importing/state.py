@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import attrs
 
-from irc.frontends.tensorflow.items import ArrayHandle, Item, Variable
+from irc.frontends.tensorflow.importing.items import ArrayHandle, Item, Variable
 
 
 @attrs.define

@@ -12,16 +12,16 @@ import attrs
 from irc.formats.tensorflow import ForeignValueError
 from irc.frontends.lowering import Unsupported
 from irc.frontends.options import LoadOptions, declare_input, reserve_size_names
-from irc.frontends.tensorflow.feeds import Feeds
-from irc.frontends.tensorflow.frames import structure
-from irc.frontends.tensorflow.graph import Graph, Tensor
-from irc.frontends.tensorflow.importer import Importer
-from irc.frontends.tensorflow.items import ArrayHandle, Item, Missing, Table, Variable, explain, missing_among
-from irc.frontends.tensorflow.request import Request, Signature, next_name, parameter, resolve
-from irc.frontends.tensorflow.restore import SavedVariables
-from irc.frontends.tensorflow.tables import Startup
-from irc.frontends.tensorflow.variable_ops import VARIABLES, variable_of
-from irc.frontends.tensorflow.variables import InitialValues
+from irc.frontends.tensorflow.graph.frames import structure
+from irc.frontends.tensorflow.graph.nodes import Graph, Tensor
+from irc.frontends.tensorflow.importing.importer import Importer
+from irc.frontends.tensorflow.importing.items import ArrayHandle, Item, Missing, Table, Variable, explain, missing_among
+from irc.frontends.tensorflow.interface.feeds import Feeds
+from irc.frontends.tensorflow.interface.request import Request, Signature, next_name, parameter, resolve
+from irc.frontends.tensorflow.resources.restore import SavedVariables
+from irc.frontends.tensorflow.resources.tables import Startup
+from irc.frontends.tensorflow.resources.variable_ops import VARIABLES, variable_of
+from irc.frontends.tensorflow.resources.variables import InitialValues
 from irc.ir import Error, Gap, ModelError, Module, OptionError, UnsupportedError, Value, ops
 from irc.runtime.folding import FoldingBuilder
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from irc.frontends.lowering import Unsupported, static_array
 from irc.frontends.tables import look_up
-from irc.frontends.tensorflow.graph import GraphNode
-from irc.frontends.tensorflow.importer import GRAPH_OPS, Importer
-from irc.frontends.tensorflow.items import Asset, BlockedError, Entries, Item, Missing, Table
-from irc.frontends.tensorflow.variable_ops import variable_of
+from irc.frontends.tensorflow.graph.nodes import GraphNode
+from irc.frontends.tensorflow.importing.importer import GRAPH_OPS, Importer
+from irc.frontends.tensorflow.importing.items import Asset, BlockedError, Entries, Item, Missing, Table
+from irc.frontends.tensorflow.resources.variable_ops import variable_of
 from irc.ir import Array, DType, Value
 
 

@@ -10,12 +10,12 @@ from irc.formats.tensorflow import read_message
 from irc.formats.wire import map_file
 from irc.frontends.options import LoadOptions
 from irc.frontends.registry import reading
-from irc.frontends.tensorflow.convert import convert
-from irc.frontends.tensorflow.graph import Graph, Tensor
-from irc.frontends.tensorflow.graph_ops import PLACEHOLDERS
-from irc.graph_transforms.plan import Plan
+from irc.frontends.tensorflow.graph.nodes import Graph, Tensor
+from irc.frontends.tensorflow.importing.convert import convert
+from irc.frontends.tensorflow.importing.graph_ops import PLACEHOLDERS
 from irc.ir import Module, OptionError, verify
 from irc.ir.errors import suggest
+from irc.tf_graph_tool.plan import Plan
 
 
 def load(path: Path, inputs: Sequence[str], outputs: Sequence[str], plan: Plan) -> Module:

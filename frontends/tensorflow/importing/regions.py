@@ -7,11 +7,11 @@ from typing import TypeAlias
 
 import attrs
 
-from irc.frontends.tensorflow import lists
-from irc.frontends.tensorflow.graph import GraphNode
-from irc.frontends.tensorflow.importer import Importer
-from irc.frontends.tensorflow.items import ArrayHandle, Entries, Item, Missing, Variable, missing_among
-from irc.frontends.tensorflow.lists import Form, TensorList
+from irc.frontends.tensorflow.graph.nodes import GraphNode
+from irc.frontends.tensorflow.importing.importer import Importer
+from irc.frontends.tensorflow.importing.items import ArrayHandle, Entries, Item, Missing, Variable, missing_among
+from irc.frontends.tensorflow.resources import lists
+from irc.frontends.tensorflow.resources.lists import Form, TensorList
 from irc.ir import Block, DType, Gap, InferenceError, Type, Value, ops, types
 from irc.runtime.folding import known_array
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 from collections.abc import Sequence
 
-from irc.frontends.tensorflow.graph import GraphNode
-from irc.frontends.tensorflow.importer import CONTROL_OPS, Importer
-from irc.frontends.tensorflow.items import Item, Missing
-from irc.frontends.tensorflow.regions import emit_if, emit_while
-from irc.frontends.tensorflow.structure import MERGES, Conditional, Loop
+from irc.frontends.tensorflow.graph.nodes import GraphNode
+from irc.frontends.tensorflow.graph.structure import MERGES, Conditional, Loop
+from irc.frontends.tensorflow.importing.importer import CONTROL_OPS, Importer
+from irc.frontends.tensorflow.importing.items import Item, Missing
+from irc.frontends.tensorflow.importing.regions import emit_if, emit_while
 from irc.ir import Gap, Value, ops
 
 

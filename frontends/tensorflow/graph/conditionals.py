@@ -13,9 +13,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from irc.frontends.tensorflow.graph import GraphNode, Tensor, private_name
-from irc.frontends.tensorflow.ordering import ancestors, batches, in_order
-from irc.frontends.tensorflow.structure import MERGES, SWITCHES, Body, Conditional, Loop
+from irc.frontends.tensorflow.graph.nodes import GraphNode, Tensor, private_name
+from irc.frontends.tensorflow.graph.ordering import ancestors, batches, in_order
+from irc.frontends.tensorflow.graph.structure import MERGES, SWITCHES, Body, Conditional, Loop
 from irc.ir.graph import MAX_NESTING
 
 Outcome: TypeAlias = tuple[Tensor, bool]

@@ -8,12 +8,18 @@ from collections.abc import Callable
 
 from irc.frontends.lowering import Unsupported
 from irc.frontends.options import declare_input
-from irc.frontends.tensorflow.endpoints import Readers, declared_dtype, declared_shape, rank_from_readers, readers_of
-from irc.frontends.tensorflow.graph import Graph, Tensor
-from irc.frontends.tensorflow.graph_ops import PLACEHOLDERS
-from irc.frontends.tensorflow.items import Item, Missing
-from irc.frontends.tensorflow.request import Request
-from irc.frontends.tensorflow.structure import original
+from irc.frontends.tensorflow.graph.nodes import Graph, Tensor
+from irc.frontends.tensorflow.graph.structure import original
+from irc.frontends.tensorflow.importing.graph_ops import PLACEHOLDERS
+from irc.frontends.tensorflow.importing.items import Item, Missing
+from irc.frontends.tensorflow.interface.endpoints import (
+    Readers,
+    declared_dtype,
+    declared_shape,
+    rank_from_readers,
+    readers_of,
+)
+from irc.frontends.tensorflow.interface.request import Request
 from irc.ir import Array, Builder, DType, Error, Gap, OptionError, Value, dims
 from irc.runtime.folding import known_array
 

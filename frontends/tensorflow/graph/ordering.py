@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping
 
-from irc.frontends.tensorflow.graph import GraphNode
+from irc.frontends.tensorflow.graph.nodes import GraphNode
 from irc.ir import ModelError
 
 

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import attrs
 
-from irc.frontends.tensorflow.lists import TensorList
 from irc.frontends.tensorflow.lowering import SourceNode
+from irc.frontends.tensorflow.resources.lists import TensorList
 from irc.ir import Array, Error, Gap, UnsupportedError, Value
 
 

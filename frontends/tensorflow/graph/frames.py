@@ -8,10 +8,10 @@ from typing import TypeAlias
 
 import attrs
 
-from irc.frontends.tensorflow.conditionals import schedule
-from irc.frontends.tensorflow.graph import GraphNode, Tensor, private_name
-from irc.frontends.tensorflow.ordering import ancestors, check_edges, in_order
-from irc.frontends.tensorflow.structure import MERGES, SWITCHES, Body, Loop, original
+from irc.frontends.tensorflow.graph.conditionals import schedule
+from irc.frontends.tensorflow.graph.nodes import GraphNode, Tensor, private_name
+from irc.frontends.tensorflow.graph.ordering import ancestors, check_edges, in_order
+from irc.frontends.tensorflow.graph.structure import MERGES, SWITCHES, Body, Loop, original
 from irc.ir.graph import MAX_NESTING
 
 Frame: TypeAlias = tuple[str, ...]

@@ -8,13 +8,13 @@ import warnings
 import numpy as np
 
 from irc.formats.tensorflow.values import MAX_EXPANDED_ELEMENTS
-from irc.frontends.tensorflow.frames import structure
-from irc.frontends.tensorflow.graph import Graph
-from irc.frontends.tensorflow.importer import Importer
-from irc.frontends.tensorflow.items import Missing, Variable
-from irc.frontends.tensorflow.restore import SavedVariables
-from irc.frontends.tensorflow.tables import InitialEntries, Startup
-from irc.frontends.tensorflow.variable_ops import ASSIGNMENTS
+from irc.frontends.tensorflow.graph.frames import structure
+from irc.frontends.tensorflow.graph.nodes import Graph
+from irc.frontends.tensorflow.importing.importer import Importer
+from irc.frontends.tensorflow.importing.items import Missing, Variable
+from irc.frontends.tensorflow.resources.restore import SavedVariables
+from irc.frontends.tensorflow.resources.tables import InitialEntries, Startup
+from irc.frontends.tensorflow.resources.variable_ops import ASSIGNMENTS
 from irc.ir import Array, ModelError, Module, TensorType, Trait, Value
 from irc.ir.errors import CompileWarning
 from irc.runtime.folding import FoldingBuilder, known_array

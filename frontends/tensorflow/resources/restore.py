@@ -8,12 +8,12 @@ from collections.abc import Mapping
 import attrs
 
 from irc.formats.tensorflow.checkpoint import Checkpoint
-from irc.frontends.tensorflow.graph import Attributes, Graph, GraphNode, Tensor
-from irc.frontends.tensorflow.items import Table, Variable
-from irc.frontends.tensorflow.ordering import ancestors
-from irc.frontends.tensorflow.structure import original
-from irc.frontends.tensorflow.table_ops import IMPORTS, TABLES, table_of
-from irc.frontends.tensorflow.variable_ops import ASSIGNMENTS, VARIABLES, variable_of
+from irc.frontends.tensorflow.graph.nodes import Attributes, Graph, GraphNode, Tensor
+from irc.frontends.tensorflow.graph.ordering import ancestors
+from irc.frontends.tensorflow.graph.structure import original
+from irc.frontends.tensorflow.importing.items import Table, Variable
+from irc.frontends.tensorflow.resources.table_ops import IMPORTS, TABLES, table_of
+from irc.frontends.tensorflow.resources.variable_ops import ASSIGNMENTS, VARIABLES, variable_of
 from irc.ir import Array, ModelError
 
 _RESTORES = ("Restore", "RestoreSlice", "RestoreV2")

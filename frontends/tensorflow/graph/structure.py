@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from irc.frontends.tensorflow.graph import GraphNode, Tensor
+from irc.frontends.tensorflow.graph.nodes import GraphNode, Tensor
 
 IDENTITIES = ("Identity", "RefIdentity", "IdentityN", "NextIteration", "RefNextIteration", "LoopCond")
 SWITCHES = ("Switch", "RefSwitch")

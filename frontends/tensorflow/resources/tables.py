@@ -10,12 +10,12 @@ from typing import Any
 import attrs
 
 from irc.formats.tensorflow.schema import SCHEMA
-from irc.frontends.tensorflow.frames import structure
-from irc.frontends.tensorflow.graph import Graph, Tensor, private_name
-from irc.frontends.tensorflow.importer import Importer
-from irc.frontends.tensorflow.items import Asset, Item, Missing, Table, Variable
-from irc.frontends.tensorflow.restore import SavedVariables
-from irc.frontends.tensorflow.table_ops import FILE_IMPORTS, IMPORTS, entries_of
+from irc.frontends.tensorflow.graph.frames import structure
+from irc.frontends.tensorflow.graph.nodes import Graph, Tensor, private_name
+from irc.frontends.tensorflow.importing.importer import Importer
+from irc.frontends.tensorflow.importing.items import Asset, Item, Missing, Table, Variable
+from irc.frontends.tensorflow.resources.restore import SavedVariables
+from irc.frontends.tensorflow.resources.table_ops import FILE_IMPORTS, IMPORTS, entries_of
 from irc.ir import Array, Gap, ModelError, Module
 from irc.runtime.folding import FoldingBuilder
 

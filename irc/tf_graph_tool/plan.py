@@ -10,10 +10,10 @@ import attrs
 
 from irc.formats.tensorflow import DTYPE_CODES
 from irc.formats.tensorflow.schema import TYPE_NAMES
-from irc.graph_transforms.filters import SpreadFilters
-from irc.graph_transforms.syntax import Transform
 from irc.ir import DType, OptionError
 from irc.ir.errors import CompileWarning, suggest
+from irc.tf_graph_tool.filters import SpreadFilters
+from irc.tf_graph_tool.syntax import Transform
 from irc.transforms import Fixpoint, Pass
 from irc.transforms.passes.compress import Compress
 from irc.transforms.passes.round_weights import RoundWeights

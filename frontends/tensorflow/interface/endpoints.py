@@ -8,11 +8,11 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
-from irc.frontends.tensorflow.frames import ENTERS, EXITS
-from irc.frontends.tensorflow.graph import GraphNode, Tensor
-from irc.frontends.tensorflow.graph_ops import PASS_THROUGHS, PLACEHOLDERS
+from irc.frontends.tensorflow.graph.frames import ENTERS, EXITS
+from irc.frontends.tensorflow.graph.nodes import GraphNode, Tensor
+from irc.frontends.tensorflow.graph.structure import SWITCHES, original
+from irc.frontends.tensorflow.importing.graph_ops import PASS_THROUGHS, PLACEHOLDERS
 from irc.frontends.tensorflow.lowering import INPUT_RANKS
-from irc.frontends.tensorflow.structure import SWITCHES, original
 from irc.ir import DType, Error
 
 Readers: TypeAlias = Mapping[Tensor, Sequence[tuple[GraphNode, int]]]

@@ -1,0 +1,1 @@
+"""What TensorFlow keeps behind handles: variables, lookup tables and lists."""
