@@ -49,6 +49,8 @@ class Keras3(Generation):
             return TimeDistributed, config
         if kind == "Discretization" and config.get("bin_boundaries") is not None:
             config = config | {"num_bins": None}  # an adapted layer stores both, but the constructor takes one
+        if kind == "RandomRotation":
+            config = config | {"value_range": None}  # early releases store it, and inference never read it
         found = _classes().get(kind, [])
         if len(found) > 1:
             # An op, which `keras.ops` leaves between layers, may have the name of a layer or of another op.
@@ -92,13 +94,15 @@ class Keras3(Generation):
 @functools.cache
 def _classes() -> dict[str, list[type]]:
     """By name, the public layers, those of `keras.applications`, and the ops."""
-    public = set(filter(inspect.isclass, vars(keras.layers).values()))
-    found, pending = set(), [keras.Operation]
+    by_name: dict[str, set[type]] = collections.defaultdict(set)
+    for name, item in vars(keras.layers).items():
+        if inspect.isclass(item) and issubclass(item, keras.Layer):
+            by_name[name].add(item)  # some releases store the exported name
+            by_name[item.__name__].add(item)
+    pending = [keras.Operation]
     while pending:
-        found.add(cls := pending.pop())
+        cls = pending.pop()
         pending += cls.__subclasses__()
-    by_name = collections.defaultdict(list)
-    for cls in found:
-        if cls in public or cls.__module__.startswith(("keras.src.applications.", "keras.src.ops.")):
-            by_name[cls.__name__].append(cls)
-    return dict(by_name)
+        if cls.__module__.startswith(("keras.src.applications.", "keras.src.ops.")):
+            by_name[cls.__name__].add(cls)
+    return {name: list(classes) for name, classes in by_name.items()}

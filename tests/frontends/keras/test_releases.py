@@ -102,6 +102,17 @@ def test_before_keras_3_16_a_stored_training_flag_is_overridden(tmp_path):
         ask_oracle(path, IMAGE)
 
 
+def test_names_and_settings_of_early_keras_3(tmp_path):
+    x = keras.Input(IMAGE.shape[1:], name="x")
+    rows = keras.layers.Reshape((-1, 2))(keras.layers.RandomRotation(0.2)(x))
+    model = keras.Model(x, keras.layers.GroupQueryAttention(2, 2, 1)(rows, rows))
+    path = save_as("3.3.3", model, tmp_path)
+    with h5py.File(path, "r+") as file:
+        text = file.attrs["model_config"].replace("GroupedQueryAttention", "GroupQueryAttention")
+        file.attrs["model_config"] = text.replace('"fill_mode"', '"value_range": [0, 255], "fill_mode"')
+    assert_same(compute(path, [IMAGE]), predict(model, [IMAGE]))
+
+
 def test_without_tf_keras_an_old_file_is_neither_compiled_nor_verified(tmp_path, monkeypatch):
     new = save(chain(IMAGE, keras.layers.ReLU(), k=keras), tmp_path / "new.h5")
     old = save(chain(IMAGE, layers.ReLU(name="y")), tmp_path / "old.h5")
