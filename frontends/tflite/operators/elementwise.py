@@ -106,7 +106,13 @@ def select(b: Builder, node: SourceNode, condition: Value, x: Value, y: Value) -
 
 @on_codes("CAST")
 def cast(b: Builder, node: SourceNode, x: Value) -> Value:
-    return b.cast(x, node.dtype)
+    """Floats saturate at the ends of an integer type, and NaN becomes the upper one."""
+    if not (x.dtype.is_float and node.dtype.is_integer):
+        return b.cast(x, node.dtype)
+    lowest, highest = node.dtype.limits
+    x = x if x.dtype == DType.FLOAT64 else b.cast(x, DType.FLOAT32)
+    fits = b.emit(ops.Less(), x, float(highest + 1))  # a power of two, and so exact
+    return b.where(fits, b.cast(b.emit(ops.Max(), x, float(lowest)), node.dtype), highest)
 
 
 @on_codes("BITCAST")
@@ -114,18 +120,18 @@ def bitcast(b: Builder, node: SourceNode, x: Value) -> Value:
     """Between widths, the narrower elements lie along one more axis, lowest bits first."""
     source, target = (8 * dtype.numpy.itemsize for dtype in (x.dtype, node.dtype))
     if source == target:
-        return b.emit(ops.Bitcast(node.dtype), x)
+        return b.emit(ops.BitCast(node.dtype), x)
     checks.common_dtype(x, kinds=checks.REAL)
     narrow, wide = sorted((source, target))
     checks.require(wide <= 64, f"cannot read bits as {node.dtype}")
-    bits, shifts = b.emit(ops.Bitcast(DType(f"uint{source}")), x), np.arange(0, wide, narrow, dtype=f"uint{wide}")
+    bits, shifts = b.emit(ops.BitCast(DType(f"uint{source}")), x), np.arange(0, wide, narrow, dtype=f"uint{wide}")
     if source > target:
         bits = b.cast(b.emit(ops.ShiftRight(), b.unsqueeze(bits, [x.rank]), shifts), DType(f"uint{target}"))
     else:
         checks.require(x.shape[-1:] == (len(shifts),), f"the last axis of {x.type} does not make one {node.dtype}")
         parts = b.emit(ops.ShiftLeft(), b.cast(bits, DType(f"uint{target}")), shifts)
         bits = b.emit(ops.ReduceSum((x.rank - 1,)), parts)
-    return b.emit(ops.Bitcast(node.dtype), bits)
+    return b.emit(ops.BitCast(node.dtype), bits)
 
 
 @on_codes("QUANTIZE", "DEQUANTIZE")

@@ -132,6 +132,8 @@ def sequence_rnn(b: Builder, node: SourceNode, *values: Value | None) -> Value:
 @with_gaps("BIDIRECTIONAL_SEQUENCE_RNN")
 def bidirectional_rnn(b: Builder, node: SourceNode, *values: Value | None) -> list[Value]:
     inputs = _Inputs(b, node, values)
+    if inputs.optional(9) and not node["time_major"]:
+        raise Unsupported("an auxiliary input that is not time-major")
     forward = _run_rnn(inputs, _time_major(b, node, inputs[0]), 1)
     return _both_ways(b, node, forward, _run_rnn(inputs, _backward_input(inputs, 9), 5, reverse=True))
 
@@ -189,6 +191,8 @@ def _cell_limit(node: SourceNode, position: int) -> float:
 def _run_lstm(inputs: _Inputs, x: Value, first: int, state: int, norms: int | None, reverse: bool = False) -> Value:
     """The weights start at the position `first`, the output and cell states at `state`, and the norms at `norms`."""
     b, node, activation = inputs.b, inputs.node, activation_of(inputs.node)
+    if activation == "NONE":
+        raise Unsupported("an LSTM with no activation, for which LiteRT reads stale memory")
     gates, h, c = _gates(inputs, first, norms), inputs.state(state, x), inputs.state(state + 1, x)
     projection = [inputs.matrix(first + 15)] if inputs.optional(first + 15) else []
     projection += [inputs[first + 16]] if projection and inputs.optional(first + 16) else []

@@ -106,8 +106,15 @@ def slice_(b: Builder, node: SourceNode, x: Value, begin: Value, size: Value) ->
 
 @on_codes("STRIDED_SLICE")
 def strided_slice(b: Builder, node: SourceNode, x: Value, begin: Value, end: Value, strides: Value) -> Value:
-    """With `offset`, the ends count from the beginnings."""
-    return take_strided(b, x, begin, b.add(begin, end) if node["offset"] else end, strides, node.__getitem__)
+    """With `offset`, `end` holds the lengths."""
+    if not node["offset"]:
+        return take_strided(b, x, begin, end, strides, node.__getitem__)
+    if any(node[f"{mask}_mask"] for mask in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")):
+        raise Unsupported("offset together with a mask")
+    if set(static_ints(strides, "the strides")) != {1}:
+        raise Unsupported("offset together with strides")
+    sizes = b.cast(b.shape(x), begin.dtype)
+    return take_block(b, x, b.where(b.emit(ops.Less(), begin, 0), b.add(begin, sizes), begin), end)
 
 
 @on_codes("REVERSE_V2")

@@ -1,0 +1,178 @@
+"""Integer, hybrid, packed and sparse models against LiteRT."""
+
+import itertools
+
+import attrs
+import numpy as np
+import pytest
+from ai_edge_litert import schema_py_generated as schema
+
+import irc
+from irc.ir import ops
+from irc.runtime import run
+from tests.frontends.tflite.cases import IMAGE, X, fusing, label, lstm_weights
+from tests.frontends.tflite.files import Op, T, build, check, const, data, fed, op, out, save, variable, weights
+
+UNIT = {"strideH": 1, "strideW": 1}
+CHANNELS = np.linspace(0.002, 0.004, 4, dtype=np.float32)
+
+
+def integer_cases(dtype):
+    """The codes of `x` span about -4 to 4."""
+    is_wide, middle = dtype == "int16", 128 * (dtype == "uint8")
+    step = 2**-13 if is_wide else 0.03
+    zero = 0 if is_wide else middle + 3
+    x, other = data(2, 4, 6, 4, dtype=dtype).q(step, zero), data(2, 4, 6, 4, dtype=dtype, seed=1).q(step * 1.3, zero)
+    y, unit = out(dtype).q(step * 2.1, 0 if is_wide else middle - 5), 2**-15 if is_wide else 2**-8
+    scales = CHANNELS[0] if middle else CHANNELS
+
+    def filters(*shape, axis=0):
+        return weights(*shape, dtype="uint8" if middle else "int8").q(scales, middle, axis)
+
+    bias = const(np.array([-9, 4, 0, 7]) / (step * 0.05), "int64" if is_wide else "int32").q(step * scales)
+    yield op("CONV_2D", x, filters(4, 3, 3, 4), bias, to=y, **UNIT, **fusing(3))
+    yield op("DEPTHWISE_CONV_2D", x, filters(1, 3, 3, 4, axis=3), bias, to=y, **UNIT)
+    yield op("TRANSPOSE_CONV", const([2, 4, 6, 4]), filters(4, 3, 3, 4), x, bias, to=y, **UNIT)
+    yield op("FULLY_CONNECTED", x, filters(4, 24), bias, to=y, **fusing(1))
+    yield from (op(name, x, other, to=y) for name in ("ADD", "SUB", "MUL"))
+    yield from (op(name, x, filterHeight=3, filterWidth=2, **UNIT) for name in ("MAX_POOL_2D", "AVERAGE_POOL_2D"))
+    yield from (op(name, x, const([1, 2]), to=y) for name in ("MEAN", "SUM"))
+    yield from (
+        op("RELU", x, to=y),
+        op("RELU6", x, to=y),
+        op("LEAKY_RELU", x, to=y, alpha=0.2),
+        op("QUANTIZE", x, to=y),
+    )
+    yield from (op("PAD", x, const([[0, 0], [1, 2], [0, 1], [0, 0]])), op("RESHAPE", x, const([-1, 3])))
+    yield from (op("RESIZE_NEAREST_NEIGHBOR", x, const([7, 9])), op("ARG_MAX", x, const(3), to="int32", outputType=2))
+    yield op("CONCATENATION", x, other if middle else attrs.evolve(other, scale=step), axis=1)
+    yield from (op("DEQUANTIZE", x, to="float32"), op("QUANTIZE", X, to=y))
+    if not is_wide:  # the kernels for int16 read coarse tables
+        yield from (
+            op(name, x, to=out(dtype).q(unit, middle - 128), **beta)
+            for name, beta in (("LOGISTIC", {}), ("SOFTMAX", {"beta": 1}))
+        )
+        yield from (op(name, x, to=out(dtype).q(2 * unit, middle)) for name in ("TANH", "L2_NORMALIZATION"))
+        yield from (op("HARD_SWISH", x, to=y), op("PRELU", x, other, to=y), op("LESS", x, other, to="bool"))
+        yield from (
+            op("RESIZE_BILINEAR", x, const([7, 9])),
+            op("SPACE_TO_BATCH_ND", x, const([2, 2]), const([[1, 1], [0, 2]])),
+        )
+    if dtype == "int8":
+        yield from (
+            op("BATCH_MATMUL", x, other, to=y.q(0.5), adjY=True),
+            op("QUANTIZE", x, to=out("uint8").q(step, zero + 128)),
+        )
+        yield from (op("SQUARED_DIFFERENCE", x, other, to=y.q(0.3)), op("GELU", x, to=y), op("ABS", x, to=y))
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [graph for dtype in ("int8", "uint8", "int16") for graph in integer_cases(dtype)],
+    ids=lambda graph: f"{label(graph)}-{graph.outputs[0].type}",
+)
+def test_an_integer_operator_is_within_a_step(graph, tmp_path):
+    check(tmp_path, graph, steps=int(graph.outputs[0].scale is not None))
+
+
+def test_weights_stay_codes_and_a_bias_takes_the_scale_of_the_products(tmp_path):
+    graph = next(integer_cases("int8"))
+    model = build(graph)
+    model.subgraphs[0].tensors[-1].quantization = None
+    module, stated = irc.load(save(tmp_path, model)), check(tmp_path, graph, steps=1)
+    (conv,) = (node for node in module.walk() if isinstance(node.op, ops.Conv))
+    codes = [value.producer(ops.Dequantize).operands[0] for value in conv.operands]
+    assert [(str(x.dtype), x.const is not None) for x in codes] == [("int8", False), ("int8", True), ("int32", True)]
+    feeds = {"x0": graph.inputs[0].array}
+    np.testing.assert_array_equal(run(module, feeds)["y0"], run(stated, feeds)["y0"])
+
+
+def on_a_grid(*shape):
+    """Inputs that LiteRT's hybrid kernels quantise exactly, so that they compute what float ones do."""
+    codes = data(*shape, dtype="int8").array
+    codes[..., 0] = 127
+    return fed(codes / 64)
+
+
+def packed(codes, type_, scale, **fields):
+    bits = int(type_[-1])
+    parts = (codes.astype(np.uint8) & (2**bits - 1)).reshape(-1, 8 // bits) << np.arange(0, 8, bits)
+    return T(parts.sum(1).astype(np.uint8), type_, True, scale, shape=codes.shape, fields=fields)
+
+
+NIBBLES = np.random.default_rng(0).integers(-7, 8, (4, 64))
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        op("FULLY_CONNECTED", on_a_grid(2, 8), weights(4, 8, dtype="int8").q(0.01), weights(4)),
+        op("FULLY_CONNECTED", on_a_grid(2, 8), weights(4, 8, dtype="int8").q(CHANNELS), weights(4)),
+        op("FULLY_CONNECTED", on_a_grid(2, 64), packed(NIBBLES, "INT4", CHANNELS), weights(4)),
+        op("CONV_2D", on_a_grid(1, 4, 4, 3), weights(4, 3, 3, 3, dtype="int8").q(0.01), weights(4), **UNIT),
+        op("EMBEDDING_LOOKUP", fed([3, 0]), weights(4, 6, dtype="int8").q(CHANNELS), to="float32"),
+        op("EMBEDDING_LOOKUP", fed([3, 0]), packed(NIBBLES, "INT4", CHANNELS), to="float32"),
+        op("EMBEDDING_LOOKUP", fed([3, 0]), packed(NIBBLES % 4 - 2, "INT2", CHANNELS), to="float32"),
+        op("DEQUANTIZE", packed(NIBBLES, "INT4", 0.5), to="float32"),
+        op("CAST", T(np.array([0x3FC0, 0xC120], np.uint16), "BFLOAT16", True), to="float32"),
+    ],
+    ids=label,
+)
+def test_stored_weights(graph, tmp_path):
+    check(tmp_path, graph)
+
+
+def test_weights_quantised_in_blocks(tmp_path):
+    details = schema.BlockwiseQuantizationT(scales=3, zeroPoints=-1, blockSize=32)
+    quantization = schema.QuantizationParametersT(detailsType=2, details=details)
+    graph = op("EMBEDDING_LOOKUP", fed([3, 0]), packed(NIBBLES, "INT4", None, quantization=quantization), to="float32")
+    graph.operators.append(Op("DEQUANTIZE", [weights(4, 2, dtype="float16")], [out()]))
+    check(tmp_path, graph)
+
+
+def test_float16_weights(tmp_path):
+    graph = op("CONV_2D", IMAGE, widened := out(shape=(5, 3, 3, 4)), weights(5), **UNIT)
+    graph.operators.insert(0, Op("DEQUANTIZE", [weights(5, 3, 3, 4, dtype="float16")], [widened]))
+    check(tmp_path, graph)
+
+
+def test_a_hybrid_lstm(tmp_path):
+    """LiteRT rounds the inputs and states to 8 bits at each step, and irc does not."""
+    parts = [
+        x and (const(np.round(x.array * 127), "int8").q(1 / 127) if x.array.ndim == 2 else x) for x in lstm_weights()
+    ]
+    check(
+        tmp_path,
+        op("UNIDIRECTIONAL_SEQUENCE_LSTM", X, *parts, variable(2, 5), variable(2, 5), **fusing(4)),
+        tolerance=0.02,
+    )
+
+
+def sparse(dense, block):
+    """A matrix as rows of the blocks that hold anything."""
+    (rows, columns), (height, width) = dense.shape, block
+    blocks = dense.reshape(rows // height, height, columns // width, width).transpose(0, 2, 1, 3)
+    is_kept = blocks.any((2, 3))
+    segments, indices = np.cumsum([0, *is_kept.sum(1)]), np.nonzero(is_kept)[1]
+    compressed = schema.DimensionMetadataT(
+        1, 0, 1, schema.Int32VectorT(segments.tolist()), 3, schema.Uint8VectorT(indices.tolist())
+    )
+    axes = [axis for axis in (0, 1) if block[axis] > 1]
+    levels = [schema.DimensionMetadataT(0, len(blocks)), compressed]
+    levels += [schema.DimensionMetadataT(0, block[axis]) for axis in axes]
+    sparsity = schema.SparsityParametersT(list(range(len(levels))), axes, levels)
+    return attrs.evolve(const(blocks[is_kept], sparsity=sparsity), shape=dense.shape)
+
+
+SPARSE = weights(4, 8).array * np.kron([[1, 0], [0, 0], [1, 1], [0, 1]], np.ones((1, 4), np.float32))
+
+
+@pytest.mark.parametrize("block", itertools.product((1, 2), (1, 4)))
+def test_sparse_weights(block, tmp_path):
+    graph = op("FULLY_CONNECTED", data(3, 8), dense := out(shape=(4, 8)), None)
+    graph.operators.insert(0, Op("DENSIFY", [sparse(SPARSE, block)], [dense]))
+    check(tmp_path, graph)
+
+
+def test_sparse_weights_that_a_kernel_reads_itself(tmp_path):
+    check(tmp_path, op("FULLY_CONNECTED", data(3, 8), sparse(SPARSE, (1, 4)), weights(4)))
