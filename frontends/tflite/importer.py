@@ -75,8 +75,8 @@ def find_variables(model: Model, ports: Ports) -> dict[str, tuple[Variable, Arra
 
 def _computed(value: Value) -> Array:
     """The elements of a constant, or of its `quantize`, `dequantize` or `cast`, which may be left unfolded."""
-    node = value.producer(ops.Quantize) or value.producer(ops.Dequantize) or value.producer(ops.Cast)
-    if node is None:
+    node = value.node
+    if node is None or not isinstance(node.op, ops.Quantize | ops.Dequantize | ops.Cast):
         return static_array(value, "a first value")
     with np.errstate(all="ignore"):
         return np.asarray(evaluate(node.op, [static_array(x, "a first value") for x in node.operands])[0])

@@ -50,8 +50,8 @@ def dequantize_sums(b: Builder, codes: Value, scale: Value, axis: int = 0) -> Va
 def transpose_weights(b: Builder, weights: Value, perm: Sequence[int]) -> Value:
     """Transposes what is stored, so that the result is still a `dequantize` or a `cast` of a constant."""
     checks.check_rank(weights, len(perm), "the weights")
-    node = weights.producer(ops.Dequantize) or weights.producer(ops.Cast)
-    if node is None or node.operands[0].const is None:
+    node = weights.node
+    if node is None or not isinstance(node.op, ops.Dequantize | ops.Cast) or node.operands[0].const is None:
         return b.transpose(weights, perm)
     stored, *parameters = node.operands
     if not isinstance(node.op, ops.Dequantize):
@@ -68,7 +68,7 @@ def _parameters(b: Builder, tensor: Tensor, quantization: Quantization, rank: in
     checks.require(np.all((scale >= 0) & (scale < np.inf)), f"a scale of {tensor.name!r} is negative or not finite")
     checks.require(len(zero_point) in (0, 1, len(scale)), f"{tensor.name!r} has not one zero point per scale")
     fits = np.all((zero_point >= lowest) & (zero_point <= highest))
-    checks.require(fits, f"a zero point of {tensor.name!r} is not a {dtype}")
+    checks.require(fits, f"a zero point of {tensor.name!r} does not fit {dtype}")
     zero_point = np.broadcast_to(zero_point if len(zero_point) else 0, scale.shape).astype(dtype.numpy)
     if len(scale) == 1:
         return 0, b.const(scale[0]), b.const(zero_point[0], dtype)

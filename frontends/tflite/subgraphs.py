@@ -86,7 +86,7 @@ class Program:
         for tensor in (*operator.inputs, *operator.outputs):
             if tensor and tensor.problem:
                 raise Unsupported(tensor.problem)
-        items = [tensor and self.read(tensor, scope) for tensor in operator.inputs]
+        items = [self.read(tensor, scope) if tensor else None for tensor in operator.inputs]
         while items and items[-1] is None:
             items.pop()
         checks.require(operator.op in WITH_GAPS or None not in items, "omits an input that it needs")
@@ -95,7 +95,7 @@ class Program:
             results = STRUCTURAL[operator.op](self, operator, *items)
             _check_count(operator, results)
             return results
-        return self._apply(operator, [item and _value(item) for item in items])
+        return self._apply(operator, [None if item is None else _value(item) for item in items])
 
     def _apply(self, operator: Operator, values: list[Value | None]) -> list[Value]:
         b, node, lower = self.b, SourceNode(operator), LOWERINGS[operator.op]

@@ -61,7 +61,7 @@ def _flat(tensor: Tensor, count: int) -> Array:
     if dtype in _PACKED_BITS:
         # Each code, lowest bits first, moves to the top of a byte. The shift back down extends its sign.
         raised = data[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-        return (raised.view(dtype.numpy) >> (8 - bits)).reshape(-1)[:count]
+        return np.ravel(raised.view(dtype.numpy) >> (8 - bits))[:count]
     if dtype == DType.BFLOAT16:
         return (data.view("<u2").astype(np.uint32) << 16).view(np.float32)
     return data != 0 if dtype == DType.BOOL else np.require(data.view(dtype.numpy), requirements="A")

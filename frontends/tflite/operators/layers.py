@@ -12,9 +12,8 @@ from irc.frontends.compositions import affine
 from irc.frontends.lowering import Unsupported
 from irc.frontends.slicing import conv_transpose_to
 from irc.frontends.tflite.lowering import SourceNode, lowering, on_codes
-from irc.frontends.tflite.model import Quantization
-from irc.frontends.tflite.operators.common import fused
-from irc.frontends.tflite.quantization import dequantize_sums, transpose_weights
+from irc.frontends.tflite.operators.common import fused, real_bias
+from irc.frontends.tflite.quantization import transpose_weights
 from irc.ir import Builder, Dim, DType, Value, checks, ops
 from irc.ir.ops.sampling import Interpolation
 
@@ -39,21 +38,6 @@ def _window(node: SourceNode, x: Value, window: Sequence[Dim]) -> dict[str, Any]
     return attributes
 
 
-def _bias(b: Builder, node: SourceNode, bias: Value | None, factors: slice = slice(2)) -> list[Value]:
-    """An integer bias is added to products of codes, so its scale is that of the two `factors`, whatever it says."""
-    if bias is None:
-        return []
-    bias = b.reshape(bias, [-1])
-    if not bias.dtype.is_integer:
-        return [bias]
-    first, second = (tensor and tensor.quantization for tensor in node.operator.inputs[factors])
-    if not isinstance(first, Quantization) or not isinstance(second, Quantization):
-        raise Unsupported("an integer bias without quantised inputs and weights")
-    checks.require(1 in (len(first.scale), len(second.scale)), "its input must have one scale")
-    scale = b.mul(first.scale, second.scale)
-    return [dequantize_sums(b, bias, b.reshape(scale, []) if scale.shape == (1,) else scale)]
-
-
 def _groups(channels: Dim, per_group: Dim) -> int:
     """The channels imply the groups. Where they are dynamic, one group is what models mean."""
     return (
@@ -65,7 +49,7 @@ def _groups(channels: Dim, per_group: Dim) -> int:
 def conv_2d(b: Builder, node: SourceNode, x: Value, filters: Value, bias: Value | None = None) -> Value:
     weights = transpose_weights(b, filters, (1, 2, 3, 0))
     op = ops.Conv(**_window(node, x, weights.shape[:2]), groups=_groups(x.shape[3], weights.shape[2]))
-    return fused(b, node, b.emit(op, x, weights, *_bias(b, node, bias)))
+    return fused(b, node, b.emit(op, x, weights, *real_bias(b, node, bias)))
 
 
 @lowering("DEPTHWISE_CONV_2D")
@@ -74,13 +58,15 @@ def depthwise_conv_2d(b: Builder, node: SourceNode, x: Value, filters: Value, bi
     weights = transpose_weights(b, filters, (1, 2, 0, 3))
     window = _window(node, x, weights.shape[:2])
     groups = x.shape[3] if isinstance(x.shape[3], int) else _groups(weights.shape[3], node["depth_multiplier"])
-    return fused(b, node, b.emit(ops.Conv(**window, groups=groups), x, weights, *_bias(b, node, bias)))
+    return fused(b, node, b.emit(ops.Conv(**window, groups=groups), x, weights, *real_bias(b, node, bias)))
 
 
 @lowering("CONV_3D")
 def conv_3d(b: Builder, node: SourceNode, x: Value, filters: Value, bias: Value | None = None) -> Value:
     checks.check_rank(filters, 5, "the filter")
-    return fused(b, node, b.emit(ops.Conv(**_window(node, x, filters.shape[:3])), x, filters, *_bias(b, node, bias)))
+    return fused(
+        b, node, b.emit(ops.Conv(**_window(node, x, filters.shape[:3])), x, filters, *real_bias(b, node, bias))
+    )
 
 
 @lowering("TRANSPOSE_CONV", "CONV_3D_TRANSPOSE")
@@ -96,7 +82,7 @@ def conv_transpose(
     weights = transpose_weights(b, filters, (1, 2, 0, 3)) if rank == 4 else filters
     pads = None if node.choice("padding", tflite.PADDINGS) == "SAME" else ((0, 0),) * (rank - 2)
     y = conv_transpose_to(b, op, x, weights, b.slice(sizes, 0, 1, rank - 1), pads)
-    return fused(b, node, functools.reduce(b.add, _bias(b, node, bias, slice(1, 3)), y))
+    return fused(b, node, functools.reduce(b.add, real_bias(b, node, bias, factors=(1, 2)), y))
 
 
 @lowering("Convolution2DTransposeBias")
@@ -136,7 +122,7 @@ def fully_connected(b: Builder, node: SourceNode, x: Value, filters: Value, bias
         weights = b.cast(weights, x.dtype)
     if not node["keep_num_dims"] and x.shape[1:] != weights.shape[:1]:
         x = b.reshape(x, [-1, b.size(weights, 0)])
-    return fused(b, node, b.emit(ops.Dense(), x, weights, *_bias(b, node, bias)))
+    return fused(b, node, b.emit(ops.Dense(), x, weights, *real_bias(b, node, bias)))
 
 
 @lowering("BATCH_MATMUL")

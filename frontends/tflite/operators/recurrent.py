@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
@@ -13,9 +14,9 @@ from irc.frontends.lowering import Unsupported
 from irc.frontends.sizes import as_size, size_of, sizes_of
 from irc.frontends.tflite.lowering import SourceNode, with_gaps
 from irc.frontends.tflite.model import Quantization
-from irc.frontends.tflite.operators.common import activate, activation_of
+from irc.frontends.tflite.operators.common import activate, activation_of, real_bias
 from irc.frontends.tflite.operators.indexing import matrix_diag
-from irc.frontends.tflite.quantization import to_real, transpose_weights
+from irc.frontends.tflite.quantization import from_real, to_real, transpose_weights
 from irc.frontends.tflite.tensors import dtype_of
 from irc.ir import Builder, InferenceError, Value, checks, ops
 from irc.ir.ops.recurrent import SIGMOID, TANH, GateFunction
@@ -258,8 +259,12 @@ def svdf(b: Builder, node: SourceNode, *values: Value | None) -> Value:
     checks.require(node["rank"] > 0, "its rank must be positive")
     batch = b.size(x, 0)
     earlier = b.slice(b.reshape(inputs[4], [batch, *sizes_of(b, time_weights)]), 2, 1)
-    memory = b.concat([earlier, b.unsqueeze(b.emit(ops.Dense(), x, inputs.matrix(1)), [2])], 2)
+    latest = b.emit(ops.Dense(), x, inputs.matrix(1))
+    if state := node.operator.inputs[4]:  # an integer state rounds and saturates before it is read
+        latest = to_real(b, from_real(b, latest, state), state)
+    memory = b.concat([earlier, b.unsqueeze(latest, [2])], 2)
     node.updates[4] = memory
     filtered = b.emit(ops.ReduceSum((2,)), b.mul(memory, time_weights))
     y = b.emit(ops.ReduceSum((2,)), b.reshape(filtered, [batch, -1, node["rank"]]))
-    return activate(b, activation_of(node), b.add(y, inputs[3]) if inputs.optional(3) else y)
+    bias = real_bias(b, node, values[3] if inputs.optional(3) else None, factors=(2, 4))
+    return activate(b, activation_of(node), functools.reduce(b.add, bias, y))

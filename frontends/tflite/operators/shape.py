@@ -5,7 +5,7 @@ from __future__ import annotations
 from irc.formats import tflite
 from irc.frontends.compositions import broadcast_sizes, draw_classes, filled, reverse_rows, squeeze_ones, stack
 from irc.frontends.guards import natural
-from irc.frontends.lowering import normalise_axis, static_axis, static_ints
+from irc.frontends.lowering import Unsupported, normalise_axis, static_axis, static_ints
 from irc.frontends.sizes import as_indices, as_size
 from irc.frontends.slicing import (
     BACKWARD,

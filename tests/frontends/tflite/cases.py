@@ -237,6 +237,8 @@ def recurrent():
         yield op("UNIDIRECTIONAL_SEQUENCE_RNN", X, *cells[0], variable(batch, 5), timeMajor=time_major, **activation)
         parts = [*cells[0], variable(batch, 5), *cells[1], variable(batch, 5), second, None, None]
         yield op("BIDIRECTIONAL_SEQUENCE_RNN", X, *parts, **both, **activation)
+        # With merged outputs that are not time-major, LiteRT looks for a second row's state in the wrong place.
+        x, batch = (data(1, 3, 4), 1) if merge and not time_major else (X, batch)
         states = [variable(batch, size) for size in (3, 5, 3, 5)]
         parts = [
             *lstm_weights(projection=True),
@@ -245,7 +247,7 @@ def recurrent():
             second,
             *[None] * 8,
         ]
-        yield op("BIDIRECTIONAL_SEQUENCE_LSTM", X, *parts, **both, **tanh)
+        yield op("BIDIRECTIONAL_SEQUENCE_LSTM", x, *parts, **both, **tanh)
     for rank, bias in ((1, None), (2, weights(3))):
         yield op("SVDF", rows, weights(6, 4), weights(6, 3), bias, variable(2, 18), rank=rank, **fusing(rank - 1))
 

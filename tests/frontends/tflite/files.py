@@ -71,6 +71,7 @@ class Op:
     outputs: list
     options: dict = attrs.Factory(dict)
     """By the schema's names. `custom` holds the bytes of a custom operator's."""
+    intermediates: list = attrs.Factory(list)
 
 
 @attrs.define
@@ -110,6 +111,7 @@ def _operator(item, numbers, model):
     model.operatorCodes.append(schema.OperatorCodeT(min(code, 127), custom, 1 + (item.name == "BROADCAST_TO"), code))
     inputs, outputs = ([numbers.get(x, -1) for x in side] for side in (item.inputs, item.outputs))
     operator, options = schema.OperatorT(len(model.operatorCodes) - 1, inputs, outputs), dict(item.options)
+    operator.intermediates = [numbers[x] for x in item.intermediates]
     if custom:
         operator.customOptions = list(options.get("custom", b""))
     elif item.name == "STABLEHLO_COMPOSITE":
@@ -125,7 +127,7 @@ def build(*graphs):
     """Inputs are called x0, x1 and so on, and outputs y0, y1."""
     model = schema.ModelT(version=3, operatorCodes=[], subgraphs=[], buffers=[schema.BufferT()])
     for graph in graphs:
-        inner = (x for item in graph.operators for x in (*item.inputs, *item.outputs) if x)
+        inner = (x for item in graph.operators for x in (*item.inputs, *item.outputs, *item.intermediates) if x)
         numbers = {x: number for number, x in enumerate(dict.fromkeys((*graph.inputs, *graph.outputs, *inner)))}
         names = {x: f"{side}{i}" for side, xs in (("y", graph.outputs), ("x", graph.inputs)) for i, x in enumerate(xs)}
         tensors = [_tensor(x, names.get(x, f"t{number}"), model) for x, number in numbers.items()]

@@ -174,7 +174,7 @@ def calling(index, times=1):
         ([op("DENSIFY", attrs.evolve(sparse(SPARSE, (1, 1)), shape=(4, 2**30)))], "over 2 GiB"),
         ([op("DENSIFY", attrs.evolve(sparse(SPARSE, (1, 1)), shape=(4, 4)))], "indices that do not fit"),
         ([op("DEQUANTIZE", data(3, dtype="int8").q(np.nan), to="float32")], "negative or not finite"),
-        ([op("DEQUANTIZE", data(3, dtype="int8").q(1, 200), to="float32")], "zero point of 'x0' is not a int8"),
+        ([op("DEQUANTIZE", data(3, dtype="int8").q(1, 200), to="float32")], "zero point of 'x0' does not fit int8"),
         ([op("Mfcc", X, const([1]), custom=b"\xff" * 9)], "custom options are damaged"),
     ],
 )

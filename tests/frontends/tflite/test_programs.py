@@ -9,7 +9,6 @@ import irc
 from irc.ir import OptionError, UnsupportedError
 from irc.ir.errors import CompileWarning
 from irc.runtime import run
-from tests.frontends.tflite.cases import X, fusing, lstm_weights
 from tests.frontends.tflite.files import (
     Graph,
     Op,
@@ -23,7 +22,6 @@ from tests.frontends.tflite.files import (
     op,
     out,
     save,
-    variable,
 )
 
 ROW = data(3)
@@ -137,16 +135,6 @@ def test_a_variable_assigned_in_a_branch(condition, tmp_path):
 def test_a_variable_with_no_value_is_refused(tmp_path):
     with pytest.raises(UnsupportedError, match="'v' is read before it has a value"):
         irc.load(save(tmp_path, build(accumulator()[0], initialiser())))
-
-
-@pytest.mark.parametrize("target", ["numpy", "onnx", "tflite"])
-@pytest.mark.parametrize("projection", [False, True])
-def test_an_lstm_compiles(target, projection, tmp_path):
-    parts = [*lstm_weights(projection=projection), variable(2, 3 if projection else 5), variable(2, 5)]
-    path = save(tmp_path, op("UNIDIRECTIONAL_SEQUENCE_LSTM", X, *parts, **fusing(4)))
-    report = irc.compile(path, target, tmp_path / f"out_{target}")
-    assert [port.name.endswith("_next") for port in report.outputs] == [False, True, True]
-    assert irc.verify(path, report).passed
 
 
 def signed(keys=("serving_default",)):

@@ -44,10 +44,11 @@ def integer_cases(dtype):
         op("QUANTIZE", x, to=y),
     )
     yield from (op("PAD", x, const([[0, 0], [1, 2], [0, 1], [0, 0]])), op("RESHAPE", x, const([-1, 3])))
-    yield from (op("RESIZE_NEAREST_NEIGHBOR", x, const([7, 9])), op("ARG_MAX", x, const(3), to="int32", outputType=2))
+    yield op("RESIZE_NEAREST_NEIGHBOR", x, const([7, 9]))
     yield op("CONCATENATION", x, other if middle else attrs.evolve(other, scale=step), axis=1)
     yield from (op("DEQUANTIZE", x, to="float32"), op("QUANTIZE", X, to=y))
     if not is_wide:  # the kernels for int16 read coarse tables
+        yield op("ARG_MAX", x, const(3), to="int32", outputType=2)
         yield from (
             op(name, x, to=out(dtype).q(unit, middle - 128), **beta)
             for name, beta in (("LOGISTIC", {}), ("SOFTMAX", {"beta": 1}))
@@ -145,6 +146,37 @@ def test_a_hybrid_lstm(tmp_path):
         tmp_path,
         op("UNIDIRECTIONAL_SEQUENCE_LSTM", X, *parts, variable(2, 5), variable(2, 5), **fusing(4)),
         tolerance=0.02,
+    )
+
+
+def test_an_integer_lstm(tmp_path):
+    """LiteRT reads its gates from tables, and rounds the hidden state at each step."""
+    x, hidden = data(2, 3, 4, dtype="int8").q(2**-6, 3), 2**-7
+    parts = [
+        x and const(np.round(x.array * 127), "int8").q(1 / 127)
+        if index < 8
+        else x and const(np.round(x.array * 127 * 64), "int32").q(2**-6 / 127)
+        for index, x in enumerate(lstm_weights())
+    ]
+    states = variable(2, 5, dtype="int8").q(hidden, -1), variable(2, 5, dtype="int16").q(2**-11)
+    graph = op(
+        "UNIDIRECTIONAL_SEQUENCE_LSTM", x, *parts, *states, *[None] * 4, to=out("int8").q(hidden, -1), **fusing(4)
+    )
+    graph.operators[0].intermediates = [out("int16").q(2**-12) for _ in range(4)] + [out("int8").q(hidden, -1)]
+    check(tmp_path, graph, steps=2)
+
+
+def test_an_integer_svdf_whose_state_saturates(tmp_path):
+    x, features = data(2, 4, dtype="int8").q(0.05, 3), weights(6, 4, dtype="int8").q(0.01)
+    times, bias = (
+        const(np.round(weights(6, 3).array * 1000), "int16").q(0.001),
+        const([10**6, -(10**7), 0], "int32").q(1),
+    )
+    state = variable(2, 18, dtype="int16").q(2**-13)
+    check(
+        tmp_path,
+        op("SVDF", x, features, times, bias, state, to=out("int8").q(0.05, -128), rank=2, **fusing(1)),
+        steps=1,
     )
 
 
