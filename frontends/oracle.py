@@ -46,6 +46,8 @@ class Oracle:
     knows_inner_names: bool = True
     """Whether the names of the module's inner values are tensors of the source."""
     keeps_unit_axes: bool = True
+    has_integer_kernels: bool = False
+    """Whether it runs quantised ops in fixed point, which rounds otherwise than the floats that they are lowered to."""
 
     def ask(self, source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
         return dict((pkgutil.resolve_name(self.run) if isinstance(self.run, str) else self.run)(source, feeds, taps))

@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
+import itertools
 import warnings
-from collections.abc import Collection, Iterable
 from pathlib import Path
 
-import numpy as np
-
-from irc.frontends.lowering import Unsupported, static_array
+from irc.frontends.lowering import Unsupported
 from irc.frontends.options import LoadOptions, ShapeSpec, declare_input, reserve_size_names
 from irc.frontends.tflite import operators as _operators  # noqa: F401  (fills LOWERINGS)
 from irc.frontends.tflite.lowering import LOWERINGS
-from irc.frontends.tflite.model import Model, Operator, Subgraph, Tensor, read_model
-from irc.frontends.tflite.ports import DEFAULT_SIGNATURE, Ports, find_ports
+from irc.frontends.tflite.model import Model, Operator, Tensor, read_model
+from irc.frontends.tflite.ports import DEFAULT_SIGNATURE, Ports, find_ports, needed_operators
 from irc.frontends.tflite.refusals import refusal
 from irc.frontends.tflite.subgraphs import STRUCTURAL, Program, Scope, Variable
-from irc.frontends.tflite.tensors import dtype_of, reset_array
-from irc.ir import Array, DType, Error, Gap, ModelError, Module, OptionError, UnsupportedError, Value, ops
+from irc.frontends.tflite.tensors import dtype_of
+from irc.frontends.tflite.variables import NEXT, find_variables
+from irc.ir import Array, DType, Error, Gap, ModelError, Module, OptionError, UnsupportedError, Value
 from irc.ir.errors import CompileWarning
 from irc.runtime.folding import FoldingBuilder
-from irc.runtime.interpreter import evaluate
-
-NEXT = "_next"
-"""What follows a variable's name in that of the output with its new value."""
 
 
 def supported_ops() -> set[str]:
@@ -48,54 +42,6 @@ def load(path: Path, options: LoadOptions) -> Module:
         module = _Importer(model, ports, options, variables, stateful).run()
     module.source_node_count = sum(len(subgraph.operators) for subgraph in model.subgraphs)
     return module
-
-
-def find_variables(model: Model, ports: Ports) -> dict[str, tuple[Variable, Array]]:
-    """By name, each variable with its value before the first run."""
-    program = Program(FoldingBuilder(Module()), model)
-    for operator in ports.signature.subgraph.operators:
-        if operator.op == "CALL_ONCE":
-            program.run(model.callees(operator)[0].operators, {})
-    found: dict[Variable, Array] = {}
-    for variable, value in program.state.items():
-        with contextlib.suppress(Unsupported):  # reading it is then refused
-            found[variable] = _computed(value)
-    for subgraph in model.subgraphs:
-        found |= {tensor: reset_array(tensor) for tensor in subgraph.tensors if tensor.is_variable and tensor.dtype}
-
-    named: dict[str, tuple[Variable, Array]] = {}
-    taken = {*ports.signature.inputs, *ports.signature.outputs}
-    for variable, array in found.items():
-        name = variable.name or "variable"
-        while name in named or name in taken or name + NEXT in taken:
-            name = f"{name}_{len(named)}"
-        named[name] = variable, array
-    return named
-
-
-def _computed(value: Value) -> Array:
-    """The elements of a constant, or of its `quantize`, `dequantize` or `cast`, which may be left unfolded."""
-    node = value.node
-    if node is None or not isinstance(node.op, ops.Quantize | ops.Dequantize | ops.Cast):
-        return static_array(value, "a first value")
-    with np.errstate(all="ignore"):
-        return np.asarray(evaluate(node.op, [static_array(x, "a first value") for x in node.operands])[0])
-
-
-def needed_operators(
-    model: Model, subgraph: Subgraph, outputs: Iterable[Tensor], given: Collection[Tensor], keeps_state: bool
-) -> tuple[list[Operator], set[Tensor]]:
-    """The operators that lead from `given` to `outputs`, or with `keeps_state` to a variable, and what they read."""
-    wanted, operators = set(outputs), []
-    for operator in reversed(subgraph.operators):
-        inputs = [tensor for tensor in operator.inputs if tensor]
-        may_use_state = bool(model.callees(operator)) or any(tensor.is_variable for tensor in inputs)
-        is_read = any(tensor in wanted and tensor not in given for tensor in operator.outputs)
-        if is_read or (keeps_state and (may_use_state or operator.op == "ASSIGN_VARIABLE")):
-            operators.append(operator)
-            wanted.update(inputs)
-            keeps_state |= may_use_state or operator.op == "READ_VARIABLE"
-    return operators[::-1], wanted
 
 
 class _Importer:
@@ -211,14 +157,10 @@ class _Importer:
     def report_gaps(self, operators: list[Operator], *others: Gap) -> None:
         """Beside those that lowering met, the unknown operators that it did not reach."""
         gaps, known = dict(self.program.gaps), supported_ops()
-        pending, entered = list(operators), set[Subgraph]()
-        while pending:
-            operator = pending.pop()
+        inner = (subgraph.operators for subgraph in self.model.reachable(operators))
+        for operator in itertools.chain(operators, *inner):
             if operator.op not in known:
                 gaps.setdefault(operator, Gap(operator.op, operator.name, refusal(operator)))
-            for subgraph in self.model.callees(operator) if operator.op != "CALL_ONCE" else ():
-                pending += [] if subgraph in entered else subgraph.operators
-                entered.add(subgraph)
         if gaps or others:
             remedy = "Cut these operators off with --inputs or --outputs, or lower them in a --plugin."
             raise UnsupportedError("the TFLite frontend", [*gaps.values(), *others], remedy) from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -114,6 +114,16 @@ class Model:
     def callees(self, operator: Operator) -> list[Subgraph]:
         """The subgraphs that an operator runs, in the order of its options."""
         return [self.subgraphs[index] for index in _subgraph_indices(operator)]
+
+    def reachable(self, operators: Iterable[Operator], *first: Subgraph) -> list[Subgraph]:
+        """`first`, and the subgraphs that the operators may run, at any depth."""
+        found, pending = dict.fromkeys(first), list(operators)
+        while pending:
+            for subgraph in self.callees(pending.pop()):
+                if subgraph not in found:
+                    found[subgraph] = None
+                    pending += subgraph.operators
+        return list(found)
 
 
 def read_model(path: Path) -> Model:

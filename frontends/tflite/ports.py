@@ -1,10 +1,12 @@
-"""Which subgraph is the model, and what its tensors are called."""
+"""Which subgraph is the model, what its tensors are called, and which of its operators a cut needs."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterable
+
 import attrs
 
-from irc.frontends.tflite.model import Model, Signature, Tensor
+from irc.frontends.tflite.model import Model, Operator, Signature, Subgraph, Tensor
 from irc.ir import OptionError
 from irc.ir.errors import look_up
 
@@ -44,3 +46,19 @@ def find_ports(model: Model, key: str | None) -> Ports:
     unlisted = {tensor.name: tensor for tensor in chosen.subgraph.inputs if tensor not in keyed}
     chosen = attrs.evolve(chosen, inputs=chosen.inputs | unlisted)
     return Ports(chosen, {tensor.name: tensor for tensor in chosen.subgraph.tensors})
+
+
+def needed_operators(
+    model: Model, subgraph: Subgraph, outputs: Iterable[Tensor], given: Collection[Tensor], keeps_state: bool
+) -> tuple[list[Operator], set[Tensor]]:
+    """The operators that lead from `given` to `outputs`, or with `keeps_state` to a variable, and what they read."""
+    wanted, operators = set(outputs), []
+    for operator in reversed(subgraph.operators):
+        inputs = [tensor for tensor in operator.inputs if tensor]
+        may_use_state = bool(model.callees(operator)) or any(tensor.is_variable for tensor in inputs)
+        is_read = any(tensor in wanted and tensor not in given for tensor in operator.outputs)
+        if is_read or (keeps_state and (may_use_state or operator.op == "ASSIGN_VARIABLE")):
+            operators.append(operator)
+            wanted.update(inputs)
+            keeps_state |= may_use_state or operator.op == "READ_VARIABLE"
+    return operators[::-1], wanted

@@ -17,7 +17,7 @@ from irc.backends.runtime import Runtime
 from irc.frontends.oracle import Feeds, Oracle, Source, Tap
 from irc.frontends.registry import expand_foreign_ops, frontend_for
 from irc.inspection.findings import Progress, container_options
-from irc.ir import Module
+from irc.ir import Module, ops
 from irc.ir.errors import UnavailableError
 from irc.plugins import named_plugins
 from irc.report import Report
@@ -27,6 +27,8 @@ from irc.verification.comparison import Difference, Tolerance, compare
 INTERPRETER = "irc's interpreter"
 # From this size of weights, a child lives for one call, so that no two runtimes hold the model at once.
 _LARGE_BYTES = 2**26
+_FIXED_POINT_LOSS = 0.05  # as for int8 weights
+_CODES = (np.int8, np.uint8, np.int16)
 
 
 class Trial(contextlib.ExitStack):
@@ -54,6 +56,10 @@ class Trial(contextlib.ExitStack):
         self.source, self.oracle = Source(path, frontend.name, chosen), frontend.oracle
         self.oracle_title, self.runtime_title = self.oracle.title if self.oracle else INTERPRETER, self.runtime.title
         self._children: dict[str, Child] = {}
+        dequantizes = any(isinstance(node.op, ops.Dequantize) for node in self.module.walk())
+        self._is_in_fixed_point = dequantizes and bool(self.oracle and self.oracle.has_integer_kernels)
+        if self._is_in_fixed_point:
+            self.tolerance = attrs.evolve(self.tolerance, loss=max(self.tolerance.loss, _FIXED_POINT_LOSS))
 
     @property
     def shares_names(self) -> bool:
@@ -97,4 +103,6 @@ class Trial(contextlib.ExitStack):
                 nudged = [run.reshape(actual.shape) if run.size == actual.size else run for run in nudged]
             if compiled and not self.runtime.keeps_dtypes:
                 actual = actual.astype(expected.dtype)
+            if self._is_in_fixed_point and actual.dtype == expected.dtype and actual.dtype in _CODES:
+                actual, expected = actual.astype(np.float32), expected.astype(np.float32)
         return compare(actual, expected, self.tolerance, nudged)
