@@ -12,8 +12,8 @@ import tf_keras
 from tf_keras import layers
 
 from irc.frontends import LoadOptions
+from irc.frontends.keras import oracle
 from irc.frontends.oracle import Source, Tap
-from irc.frontends.oracle import keras as oracle
 from irc.ir import ModelError, UnsupportedError
 from irc.ir.errors import UnavailableError
 from tests.frontends.keras.witness import QUIET, assert_same, compute, noise, padded, predict, randomise, save
