@@ -193,6 +193,7 @@ class _Reader:
         for tensor in dict.fromkeys((*inputs, *outputs, *tensors)):
             tensor.name = self.unique(tensor.name or "tensor")
         operators = [self.operator(item, tensors) for item in table.tables("operators", tflite.Operator)]
+        _drop_void_scales(tensors, operators)
         return Subgraph(tensors, inputs, outputs, operators)
 
     def tensor(self, table: TableView) -> Tensor:
@@ -264,8 +265,20 @@ def _read_quantization(tensor: Tensor, table: TableView, tensors: list[Tensor]) 
         tensor.quantization = BlockQuantization(scale, zero_point, blocks["block_size"])
     elif table.tag("details"):
         tensor.problem = "quantisation that is custom, or along several axes"
-    elif (scales := table["scale"]).any():  # converters write a scale of 0 for plain integers
+    elif (scales := table["scale"]).size:
         tensor.quantization = Quantization(scales, table["zero_point"], table["quantized_dimension"])
+
+
+def _drop_void_scales(tensors: list[Tensor], operators: list[Operator]) -> None:
+    """Converters write a scale of 0 for plain integers, and beside quantised tensors for one that is all zeros."""
+    void = {x for x in tensors if isinstance(x.quantization, Quantization) and not x.quantization.scale.any()}
+    plain = set(void)
+    for operator in operators if void else ():
+        touched = [tensor for tensor in (*operator.inputs, *operator.outputs) if tensor]
+        if any(tensor.quantization and tensor not in void for tensor in touched):
+            plain.difference_update(tensor for tensor in touched if tensor.dtype not in (DType.INT32, DType.INT64))
+    for tensor in plain:
+        tensor.quantization = None
 
 
 def _sparsity(table: TableView) -> Sparsity | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -47,12 +47,20 @@ def dequantize_sums(b: Builder, codes: Value, scale: Value, axis: int = 0) -> Va
     return b.mul(b.cast(codes, DType.FLOAT32), aligned(b, scale, axis, codes.rank) if scale.rank else scale)
 
 
+def move_codes(b: Builder, x: Value, move: Callable[[Value], Value]) -> Value:
+    """`move(x)`, done on the codes if `x` has one scale, so that its `dequantize` stays beside the op that reads it."""
+    node = x.producer(ops.Dequantize)
+    if node is None or node.operands[1].rank:
+        return move(x)
+    return b.emit(node.op, move(node.operands[0]), *node.operands[1:])
+
+
 def transpose_weights(b: Builder, weights: Value, perm: Sequence[int]) -> Value:
     """Transposes what is stored, so that the result is still a `dequantize` or a `cast` of a constant."""
     checks.check_rank(weights, len(perm), "the weights")
     node = weights.node
     if node is None or not isinstance(node.op, ops.Dequantize | ops.Cast) or node.operands[0].const is None:
-        return b.transpose(weights, perm)
+        return move_codes(b, weights, lambda x: b.transpose(x, perm))
     stored, *parameters = node.operands
     if not isinstance(node.op, ops.Dequantize):
         return b.cast(b.transpose(stored, perm), weights.dtype)

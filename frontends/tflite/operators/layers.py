@@ -13,7 +13,7 @@ from irc.frontends.lowering import Unsupported
 from irc.frontends.slicing import conv_transpose_to
 from irc.frontends.tflite.lowering import SourceNode, lowering, on_codes
 from irc.frontends.tflite.operators.common import fused, real_bias
-from irc.frontends.tflite.quantization import transpose_weights
+from irc.frontends.tflite.quantization import move_codes, transpose_weights
 from irc.ir import Builder, Dim, DType, Value, checks, ops
 from irc.ir.ops.sampling import Interpolation
 
@@ -121,7 +121,7 @@ def fully_connected(b: Builder, node: SourceNode, x: Value, filters: Value, bias
     if weights.dtype in (DType.FLOAT16, DType.BFLOAT16):
         weights = b.cast(weights, x.dtype)
     if not node["keep_num_dims"] and x.shape[1:] != weights.shape[:1]:
-        x = b.reshape(x, [-1, b.size(weights, 0)])
+        x = move_codes(b, x, lambda rows: b.reshape(rows, [-1, b.size(weights, 0)]))
     return fused(b, node, b.emit(ops.Dense(), x, weights, *real_bias(b, node, bias)))
 
 

@@ -16,7 +16,7 @@ from irc.frontends.tflite.lowering import SourceNode, with_gaps
 from irc.frontends.tflite.model import Quantization
 from irc.frontends.tflite.operators.common import activate, activation_of, real_bias
 from irc.frontends.tflite.operators.indexing import matrix_diag
-from irc.frontends.tflite.quantization import from_real, to_real, transpose_weights
+from irc.frontends.tflite.quantization import from_real, move_codes, to_real, transpose_weights
 from irc.frontends.tflite.tensors import dtype_of
 from irc.ir import Builder, InferenceError, Value, checks, ops
 from irc.ir.ops.recurrent import SIGMOID, TANH, GateFunction
@@ -66,7 +66,7 @@ class _Inputs:
 def _time_major(b: Builder, node: SourceNode, x: Value) -> Value:
     """To or from `[steps, batch, features]`."""
     checks.check_rank(x, 3, "the input")
-    return x if node["time_major"] else b.transpose(x, [1, 0, 2])
+    return x if node["time_major"] else move_codes(b, x, lambda steps: b.transpose(steps, [1, 0, 2]))
 
 
 def _scan(b: Builder, cell: Cell, x: Value, states: list[Value], reverse: bool) -> list[Value]:

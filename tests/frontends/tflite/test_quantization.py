@@ -88,6 +88,14 @@ def test_weights_stay_codes_and_a_bias_takes_the_scale_of_the_products(tmp_path)
     np.testing.assert_array_equal(run(module, feeds)["y0"], run(stated, feeds)["y0"])
 
 
+def test_a_scale_of_zero_means_zeros_beside_codes_and_nothing_elsewhere(tmp_path):
+    x = data(5, dtype="int8").q(0.1, 3)
+    check(tmp_path, op("CAST", x.q(0), to="float32"))
+    check(tmp_path, op("MAXIMUM", x.q(0), const([7], "int8").q(0)))
+    module = irc.load(save(tmp_path, op("ADD", x, const([0], "int8").q(0))))
+    np.testing.assert_array_equal(run(module, {"x0": x.array})["y0"], x.array)
+
+
 def on_a_grid(*shape):
     """Inputs that LiteRT's hybrid kernels quantise exactly, so that they compute what float ones do."""
     codes = data(*shape, dtype="int8").array
