@@ -35,7 +35,10 @@ def dense(g: Graph, node: Node[ops.Dense]) -> Tensor:
     if x.rank == 2:
         return _gemm(g, *node.operands)
     product = g.add("MatMul", x, weights)
-    return g.add("Add", product, *bias) if bias else product
+    # ONNX Runtime makes a Gemm of MatMul and Add, requantises its reshaped input, and from opset 21 mistypes int8.
+    source = x.producer(ops.Dequantize)
+    addition = "Sum" if source and source.operands[0].dtype == DType.INT8 else "Add"
+    return g.add(addition, product, *bias) if bias else product
 
 
 @EMITTERS.register(ops.Einsum, dtypes=COMMON)

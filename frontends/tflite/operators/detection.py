@@ -31,7 +31,10 @@ def non_max_suppression(
     b: Builder, node: SourceNode, boxes: Value, scores: Value, limit: Value, overlap: Value, floor: Value
 ) -> list[Value]:
     """The picks, padded with zeros to the limit, and their count."""
-    picks = pick_boxes(b, boxes, scores, limit, _just_below(b, overlap), floor)
+    below, limit = _just_below(b, overlap), as_size(b, limit)
+    # At a threshold of 0 the first pick suppresses all others, and runtimes take no threshold below that.
+    most = b.where(b.emit(ops.Less(), below, 0), b.emit(ops.Min(), limit, 1), limit)
+    picks = pick_boxes(b, boxes, scores, most, b.emit(ops.Max(), below, 0), floor)
     return [fit_axis(b, b.cast(picks, DType.INT32), 0, limit), b.cast(size_of(b, picks, 0), DType.INT32)]
 
 

@@ -1,9 +1,8 @@
 """Integer, hybrid, packed and sparse models against LiteRT."""
 
-import itertools
-
 import attrs
 import numpy as np
+import onnxruntime
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
@@ -11,7 +10,22 @@ import irc
 from irc.ir import ops
 from irc.runtime import run
 from tests.frontends.tflite.cases import IMAGE, X, fusing, label, lstm_weights
-from tests.frontends.tflite.files import Op, T, build, check, const, data, fed, op, out, save, variable, weights
+from tests.frontends.tflite.files import (
+    Op,
+    T,
+    assert_same,
+    build,
+    check,
+    const,
+    data,
+    fed,
+    litert,
+    op,
+    out,
+    save,
+    variable,
+    weights,
+)
 
 UNIT = {"strideH": 1, "strideW": 1}
 CHANNELS = np.linspace(0.002, 0.004, 4, dtype=np.float32)
@@ -157,8 +171,7 @@ def test_a_hybrid_lstm(tmp_path):
     )
 
 
-def test_an_integer_lstm(tmp_path):
-    """LiteRT reads its gates from tables, and rounds the hidden state at each step."""
+def integer_lstm():
     x, hidden = data(2, 3, 4, dtype="int8").q(2**-6, 3), 2**-7
     parts = [
         x and const(np.round(x.array * 127), "int8").q(1 / 127)
@@ -171,7 +184,18 @@ def test_an_integer_lstm(tmp_path):
         "UNIDIRECTIONAL_SEQUENCE_LSTM", x, *parts, *states, *[None] * 4, to=out("int8").q(hidden, -1), **fusing(4)
     )
     graph.operators[0].intermediates = [out("int16").q(2**-12) for _ in range(4)] + [out("int8").q(hidden, -1)]
-    check(tmp_path, graph, steps=2)
+    return graph
+
+
+def test_an_integer_lstm(tmp_path):
+    """LiteRT reads its gates from tables, and rounds the hidden state at each step."""
+    check(tmp_path, integer_lstm(), steps=2)
+
+
+def test_an_integer_lstm_survives_the_optimiser_of_onnx_runtime(tmp_path):
+    path, x = save(tmp_path, graph := integer_lstm()), graph.inputs[0].array
+    session = onnxruntime.InferenceSession(irc.compile(path, "onnx", tmp_path / "m.onnx").out)
+    assert_same(session.run(["y0"], {"x0": x})[0], litert(path)([x])[0], steps=2)
 
 
 def test_an_integer_svdf_whose_state_saturates(tmp_path):
@@ -207,7 +231,7 @@ def sparse(dense, block):
 SPARSE = weights(4, 8).array * np.kron([[1, 0], [0, 0], [1, 1], [0, 1]], np.ones((1, 4), np.float32))
 
 
-@pytest.mark.parametrize("block", itertools.product((1, 2), (1, 4)))
+@pytest.mark.parametrize("block", [(1, 1), (1, 4), (2, 1), (2, 4)])
 def test_sparse_weights(block, tmp_path):
     graph = op("FULLY_CONNECTED", data(3, 8), dense := out(shape=(4, 8)), None)
     graph.operators.insert(0, Op("DENSIFY", [sparse(SPARSE, block)], [dense]))
