@@ -6,9 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from irc.ir import Array, Dim, Node, Value, dims, ops
+from irc.ir import Array, Dim, Value, dims, ops
 from irc.ir.constant import compact
-from irc.transforms.decompositions.shape import whole_factors
 
 _MOST_REPEATED_BYTES = 2**16
 
@@ -48,17 +47,3 @@ def may_be_nan(x: Value) -> bool:
 def is_worth_expanding(array: Array) -> bool:
     """Whether a constant repeats so much that a file should hold its `compact` form, and an op to broadcast that."""
     return array.nbytes - compact(array).nbytes > _MOST_REPEATED_BYTES
-
-
-def is_depthwise(node: Node[ops.Conv]) -> bool:
-    return node.op.groups > 1 and node.op.unpack_weights(node.operands[1])[1] == 1
-
-
-def may_tie(node: Node[ops.Resize]) -> bool:
-    """Whether a position may lie halfway between two elements, where the conventions of `nearest` differ."""
-    return node.op.coordinates == "align_corners" or not whole_factors(node)
-
-
-def has_exact_positions(node: Node[ops.Resize]) -> bool:
-    """Whether each size grows by a small power of two, so that `nearest` does not depend on how floats round."""
-    return not may_tie(node) and set(whole_factors(node) or ()) <= {1, 2, 4, 8}

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import enum
 import inspect
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeVar, dataclass_transform
 
 import attrs
 import numpy as np
@@ -15,7 +16,12 @@ from irc.ir.records import base_record
 from irc.ir.types import Array, Type
 
 if TYPE_CHECKING:
+    from irc.ir.builder import Builder
     from irc.ir.graph import Block, Value
+
+Perm: TypeAlias = tuple[int, ...]
+"""Axis `i` of a tensor that is transposed by it was axis `perm[i]`."""
+StaticShape: TypeAlias = tuple[int, ...]
 
 
 class Trait(enum.Flag):
@@ -54,10 +60,34 @@ class Op:
         def contents(self) -> Callable[..., Array | None]:
             """From the operands, the result's symbolic contents (see `Value.contents`), if any are known."""
 
+        @property
+        def flops(self) -> Callable[..., int]:
+            """From the static shapes of the first result and of the operands, the arithmetic of one run.
+
+            A multiply-add counts as two. By default an elementwise op costs one per element, and any other nothing.
+            """
+
     else:
 
         def contents(self, *operands):
             return None
+
+        def flops(self, result, *operands):
+            return math.prod(result) if Trait.ELEMENTWISE in self.traits else 0
+
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        """How many leading operands must be transposed for the op to run in another axis order; 0 if it cannot."""
+        return len(operands) if Trait.ELEMENTWISE in self.traits else 0
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        """The op again, where its permutable operands are transposed by `perm`."""
+        if Trait.ELEMENTWISE not in self.traits:
+            raise NotImplementedError(f"{self.name} has permutable operands, so it must define emit_permuted")
+        return b.emit_all(self, *operands)
+
+    def permutes_results(self) -> bool:
+        """Whether `emit_permuted` gives results that are transposed like the operands, or else as they were."""
+        return True
 
     def result_types(self, operands: Sequence[Value], regions: Sequence[Block] = ()) -> Sequence[Type]:
         """Check the counts of operands and regions, then infer."""

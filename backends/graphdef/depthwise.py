@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from irc.backends.queries import is_depthwise
 from irc.ir import Builder, Node, Value, ops
 from irc.transforms import Rule
 
@@ -10,7 +9,12 @@ from irc.transforms import Rule
 def _is_plain_depthwise(node: Node[ops.Conv]) -> bool:
     """Whether it is ready for these rules; the shared ones see to its rank, activation and padding rule."""
     op = node.op
-    return is_depthwise(node) and len(op.strides) == 2 and op.layout == "channels_last" and op.activation == "none"
+    return (
+        node.op.is_depthwise(node.operands[1])
+        and len(op.strides) == 2
+        and op.layout == "channels_last"
+        and op.activation == "none"
+    )
 
 
 def stride_by_slicing(node: Node[ops.Conv], b: Builder) -> Value | None:

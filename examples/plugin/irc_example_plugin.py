@@ -1,6 +1,7 @@
 """One of each thing that a plugin can add to irc. Importing the module registers them."""
 
 import gzip
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from irc.backends import Backend, Runtime, Session, define_backend, option
 from irc.frontends import Candidate, Frontend, LoadOptions, Oracle, Source, Tap, declare_input, define_frontend, onnx
-from irc.ir import Array, Builder, DType, ModelError, Module, Node, Value, define_op, ops, parse
+from irc.ir import Array, Builder, DType, ModelError, Module, Node, Op, TensorType, Value, checks, define_op, ops, parse
 from irc.runtime import kernel, run
 from irc.transforms import Numerics, RewritePass, decomposition, define_pass
 
@@ -39,6 +40,37 @@ def snake_by_sine(node: Node[Snake], b: Builder) -> Value:
 @onnx.LOWERINGS.register("org.example.Snake")
 def lower_snake(b: Builder, node: onnx.SourceNode) -> Value:
     return b.emit(Snake(node.get("alpha", 1.0)), node.input())
+
+
+@define_op("centre")
+class Centre(Op):
+    """`x` less its mean along `axis`. It is not elementwise, so it says how it meets a transpose and what it costs."""
+
+    axis: int
+
+    def infer(self, x: Value) -> TensorType:
+        checks.check_axes([self.axis], x.rank)
+        return TensorType(checks.common_dtype(x, kinds=checks.FLOAT), x.shape)
+
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return 1
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: tuple[int, ...]) -> list[Value]:
+        return b.emit_all(Centre(perm.index(self.axis)), *operands)
+
+    def flops(self, result: tuple[int, ...], x: tuple[int, ...]) -> int:
+        return 2 * math.prod(x)
+
+
+@kernel(Centre)
+def centre(x: Array, *, axis: int) -> Array:
+    return np.asarray(x - x.mean(axis, keepdims=True))
+
+
+@decomposition(Centre)
+def centre_by_mean(node: Node[Centre], b: Builder) -> Value:
+    (x,) = node.operands
+    return b.sub(x, b.emit(ops.ReduceMean((node.op.axis,), keepdims=True), x))
 
 
 @define_pass("fuse-exponentials")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from irc.ir import checks
 from irc.ir.checks import FLOAT, common_dtype, require, same_size
 from irc.ir.graph import Value
-from irc.ir.op import Op, define_op
+from irc.ir.op import Op, StaticShape, define_op
 from irc.ir.types import TensorType
 
 
@@ -30,3 +32,7 @@ class Attention(Op):
             checks.check_broadcasts_to(mask, (*batch, query.shape[-2], keys), "the mask")
         shape = (*checks.broadcast_shapes(batch, value.shape[:-2]), query.shape[-2], value.shape[-1])
         return TensorType(common_dtype(query, key, value, mask or query, kinds=FLOAT), shape)
+
+    def flops(self, result: StaticShape, query: StaticShape, key: StaticShape, *others: StaticShape) -> int:
+        scores = math.prod(result[:-1]) * key[-2]
+        return 2 * scores * (query[-1] + result[-1])

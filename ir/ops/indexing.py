@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -11,8 +12,11 @@ from irc.ir.checks import check_axes, check_indices, require, sizes_in
 from irc.ir.dims import Dim
 from irc.ir.errors import InferenceError
 from irc.ir.graph import Value
-from irc.ir.op import Op, define_op
+from irc.ir.op import Op, Perm, define_op
 from irc.ir.types import Array, DType, Shape, TensorType
+
+if TYPE_CHECKING:
+    from irc.ir.builder import Builder
 
 Reduction: TypeAlias = Literal["none", "add", "mul", "min", "max"]
 
@@ -60,6 +64,12 @@ class Slice(Op):
             index[axis] = slice(start, stop, step)
         return None if x.contents is None else x.contents[tuple(index)]
 
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return 1
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        return b.emit_all(self.replace(axes=[perm.index(axis) for axis in self.axes]), *operands)
+
     def _ranges(self, starts: Value, stops: Value) -> list[tuple[int, Dim | None, Dim | None, int]]:
         firsts, lasts = sizes_in(starts, "starts", len(self.axes)), sizes_in(stops, "stops", len(self.axes))
         return list(zip(self.axes, firsts, lasts, self.steps, strict=True))
@@ -95,6 +105,12 @@ class Gather(Op):
         if not all(isinstance(index, int) and -size <= index < size for index in indices.contents.flat):
             return None
         return np.asarray(x.contents.take(indices.contents.astype(np.int64), self.axis), object)
+
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return 1 if operands[1].rank == 1 and not self.batch_dims else 0
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        return b.emit_all(self.replace(axis=perm.index(self.axis)), *operands)
 
 
 @define_op("gather_elements")

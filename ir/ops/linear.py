@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Literal, TypeAlias
 
@@ -9,7 +10,7 @@ from irc.ir import checks
 from irc.ir.checks import NUMBER, broadcast_shapes, common_dtype, require, same_size
 from irc.ir.dims import Dim
 from irc.ir.graph import Value
-from irc.ir.op import Op, define_op
+from irc.ir.op import Op, StaticShape, define_op
 from irc.ir.types import TensorType
 
 Activation: TypeAlias = Literal["none", "relu", "relu6"]
@@ -26,6 +27,9 @@ class MatMul(Op):
         batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
         return TensorType(common_dtype(a, b, kinds=NUMBER), (*batch, a.shape[-2], b.shape[-1]))
 
+    def flops(self, result: StaticShape, a: StaticShape, b: StaticShape) -> int:
+        return 2 * math.prod(result) * a[-1]
+
 
 @define_op("dense")
 class Dense(Op):
@@ -41,6 +45,9 @@ class Dense(Op):
             checks.check_shape(bias, weights.shape[1:], "the bias")
         dtype = common_dtype(x, weights, bias or x, kinds=checks.FLOAT)
         return TensorType(dtype, (*x.shape[:-1], weights.shape[1]))
+
+    def flops(self, result: StaticShape, x: StaticShape, *parameters: StaticShape) -> int:
+        return 2 * math.prod(result) * x[-1]
 
 
 @define_op("einsum")
@@ -60,3 +67,8 @@ class Einsum(Op):
                 (sizes[label],) = broadcast_shapes((sizes.get(label, 1),), (size,))
         require(len(set(output) & set(sizes)) == len(output), "the output's labels must be distinct and in an input")
         return TensorType(common_dtype(first, *rest, kinds=NUMBER), [sizes[label] for label in output])
+
+    def flops(self, result: StaticShape, *operands: StaticShape) -> int:
+        labels = self.equation.partition("->")[0].replace(",", "")
+        extents = zip(labels, (size for shape in operands for size in shape), strict=True)
+        return 2 * math.prod(dict(sorted(extents)).values())  # the largest of a label's sizes, as 1 broadcasts

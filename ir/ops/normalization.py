@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from irc.ir import checks
 from irc.ir.checks import FLOAT, check_axes, common_dtype
 from irc.ir.graph import Value
-from irc.ir.op import Op, define_op
+from irc.ir.op import Op, Perm, StaticShape, define_op
 from irc.ir.records import base_record
 from irc.ir.types import TensorType
+
+if TYPE_CHECKING:
+    from irc.ir.builder import Builder
 
 
 @base_record()
@@ -19,6 +26,15 @@ class AlongAxis(Op):
     def infer(self, x: Value) -> TensorType:
         check_axes([self.axis], x.rank)
         return TensorType(common_dtype(x, kinds=FLOAT), x.shape)
+
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return 1
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        return b.emit_all(self.replace(axis=perm.index(self.axis)), *operands)
+
+    def flops(self, result: StaticShape, x: StaticShape) -> int:
+        return math.prod(x)
 
 
 @define_op("softmax")
@@ -61,6 +77,15 @@ class BatchNorm(Op):
             checks.check_shape(vector, (x.shape[self.axis],), "each of scale, bias, mean and variance")
         return TensorType(common_dtype(x, scale, bias, mean, variance, kinds=FLOAT), x.shape)
 
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return 1
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        return b.emit_all(self.replace(axis=perm.index(self.axis)), *operands)
+
+    def flops(self, result: StaticShape, x: StaticShape, *parameters: StaticShape) -> int:
+        return math.prod(x)
+
 
 @base_record()
 class Norm(Op):
@@ -74,6 +99,15 @@ class Norm(Op):
         for parameter in filter(None, (scale, bias)):
             checks.check_broadcasts_to(parameter, x.shape, "a scale or bias")
         return TensorType(common_dtype(x, scale or x, bias or x, kinds=FLOAT), x.shape)
+
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return len(operands)
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        return b.emit_all(self.replace(axes=sorted(map(perm.index, self.axes))), *operands)
+
+    def flops(self, result: StaticShape, x: StaticShape, *parameters: StaticShape) -> int:
+        return math.prod(x)
 
 
 @define_op("layer_norm")

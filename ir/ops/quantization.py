@@ -5,7 +5,7 @@ from __future__ import annotations
 from irc.ir import checks, dims
 from irc.ir.checks import FLOAT, common_dtype, require
 from irc.ir.graph import Value
-from irc.ir.op import Op, Trait, define_op
+from irc.ir.op import Op, StaticShape, Trait, define_op
 from irc.ir.ops.linear import MatMul
 from irc.ir.ops.spatial import Conv, Convolution
 from irc.ir.records import base_record
@@ -99,6 +99,9 @@ class MatMulInteger(Op):
         if b_zero is not None:
             checks.check_broadcasts_to(b_zero, (*b.shape[:-2], 1, b.shape[-1]), "the second zero point")
         return TensorType(DType.INT32, shape)
+
+    def flops(self, result: StaticShape, a: StaticShape, b: StaticShape, *zero_points: StaticShape) -> int:
+        return MatMul().flops(result, a, b)
 
 
 @define_op("conv_integer")

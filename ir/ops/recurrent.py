@@ -15,7 +15,7 @@ from typing import ClassVar, Literal, TypeAlias
 from irc.ir import checks
 from irc.ir.checks import FLOAT, check_shape, common_dtype, require
 from irc.ir.graph import Value
-from irc.ir.op import Op, define_op
+from irc.ir.op import Op, StaticShape, define_op
 from irc.ir.records import base_record
 from irc.ir.types import Shape, TensorType
 
@@ -58,6 +58,11 @@ class Recurrent(Op):
             check_shape(lengths, (batch,), "the lengths")
         dtype = common_dtype(x, weights, recurrence, *states, kinds=FLOAT)
         return [TensorType(dtype, (steps, batch, hidden)), *(TensorType(dtype, (batch, hidden)) for _ in states)]
+
+    def flops(
+        self, result: StaticShape, x: StaticShape, weights: StaticShape, recurrence: StaticShape, *others: StaticShape
+    ) -> int:
+        return 2 * math.prod(x[:2]) * (math.prod(weights) + math.prod(recurrence))
 
 
 def _check_parameter(parameter: Value, x: Value, shape: Shape, what: str) -> None:

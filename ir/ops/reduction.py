@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from irc.ir import dims
 from irc.ir.checks import BOOL, NUMBER, REAL, check_axes, common_dtype
 from irc.ir.graph import Value
-from irc.ir.op import Op, define_op
+from irc.ir.op import Op, Perm, StaticShape, define_op
 from irc.ir.records import base_record
 from irc.ir.types import Array, DType, Shape, TensorType
+
+if TYPE_CHECKING:
+    from irc.ir.builder import Builder
 
 
 def _reduced_shape(x: Value, axes: tuple[int, ...], keepdims: bool) -> Shape:
@@ -29,6 +34,23 @@ class Reduce(Op):
 
     def infer(self, x: Value) -> TensorType:
         return TensorType(common_dtype(x, kinds=self.kinds), _reduced_shape(x, self.axes, self.keepdims))
+
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        # Without kept axes the result is transposed back, which is cheap only for a vector or a matrix.
+        return 1 if self.keepdims or operands[0].rank - len(self.axes) <= 2 else 0
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        result = b.emit(self.replace(axes=sorted(map(perm.index, self.axes))), *operands)
+        if self.keepdims:
+            return [result]
+        left = [axis for axis in perm if axis not in self.axes]
+        return [b.transpose(result, [left.index(axis) for axis in sorted(left)])]
+
+    def permutes_results(self) -> bool:
+        return self.keepdims
+
+    def flops(self, result: StaticShape, x: StaticShape) -> int:
+        return math.prod(x)
 
 
 @define_op("reduce_sum")
@@ -80,6 +102,9 @@ class ArgReduce(Op):
         common_dtype(x, kinds=REAL + BOOL)
         return TensorType(DType.INT64, _reduced_shape(x, (self.axis,), self.keepdims))
 
+    def flops(self, result: StaticShape, x: StaticShape) -> int:
+        return math.prod(x)
+
 
 @define_op("argmax")
 class ArgMax(ArgReduce):
@@ -102,6 +127,15 @@ class Cumulative(Op):
     def infer(self, x: Value) -> TensorType:
         check_axes([self.axis], x.rank)
         return TensorType(common_dtype(x, kinds=NUMBER), x.shape)
+
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return 1
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        return b.emit_all(self.replace(axis=perm.index(self.axis)), *operands)
+
+    def flops(self, result: StaticShape, x: StaticShape) -> int:
+        return math.prod(x)
 
 
 @define_op("cumsum")

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from irc.ir import checks, dims
 from irc.ir.checks import FLOAT, REAL, common_dtype, require
 from irc.ir.dims import Dim
 from irc.ir.graph import Value
-from irc.ir.op import Op, define_op
+from irc.ir.op import Op, Perm, define_op
 from irc.ir.ops.spatial import Spatial
 from irc.ir.types import DType, TensorType
+
+if TYPE_CHECKING:
+    from irc.ir.builder import Builder
 
 Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]
 Coordinates: TypeAlias = Literal[
@@ -68,6 +71,27 @@ class Resize(Op):
             require(size is None or dims.at_most(0, size) is not False, f"a size is negative: {size}")
             shape[axis] = size
         return TensorType(x.dtype if self.mode == "nearest" else common_dtype(x, kinds=REAL), shape)
+
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return 1
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        return b.emit_all(self.replace(axes=[perm.index(axis) for axis in self.axes]), *operands)
+
+    def whole_factors(self, x: Value, result: Value) -> list[int] | None:
+        """The whole number by which each resized axis grows, if there is one."""
+        before, after = x.shape, result.shape
+        pairs = [(after[axis] // before[axis] if before[axis] != 0 else 0, axis) for axis in self.axes]
+        factors = [n for n, axis in pairs if isinstance(n, int) and n and n * before[axis] == after[axis]]
+        return factors if len(factors) == len(pairs) else None
+
+    def may_tie(self, x: Value, result: Value) -> bool:
+        """Whether a position may lie halfway between two elements, where the conventions of `nearest` differ."""
+        return self.coordinates == "align_corners" or not self.whole_factors(x, result)
+
+    def has_exact_positions(self, x: Value, result: Value) -> bool:
+        """Whether each size grows by a small power of two, so that `nearest` does not depend on how floats round."""
+        return not self.may_tie(x, result) and set(self.whole_factors(x, result) or ()) <= {1, 2, 4, 8}
 
     @classmethod
     def from_tensorflow(

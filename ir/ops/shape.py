@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -11,14 +12,25 @@ from irc.ir.checks import check_axes, common_dtype, require, sizes_in, with_size
 from irc.ir.dims import Dim
 from irc.ir.errors import InferenceError
 from irc.ir.graph import Value
-from irc.ir.op import Op, Trait, define_op
+from irc.ir.op import Op, Perm, Trait, define_op
+from irc.ir.ops.arithmetic import Max
+from irc.ir.ops.indexing import Gather
 from irc.ir.types import Array, DType, PartialShape, TensorType, Type
+
+if TYPE_CHECKING:
+    from irc.ir.builder import Builder
 
 
 def _check_natural(sizes: PartialShape, what: str) -> None:
     for size in sizes:
         if size is not None and dims.at_most(0, size) is False:
             raise InferenceError(f"{what} is negative: {sizes}")
+
+
+def _emit_with_amounts_permuted(op: Op, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+    """For an op whose second operand is a constant with one row per axis."""
+    x, amounts, *rest = operands
+    return b.emit_all(op, x, np.asarray(amounts.const)[list(perm)], *rest)
 
 
 @define_op("identity")
@@ -41,6 +53,15 @@ class Shape(Op):
 
     def contents(self, x: Value) -> Array:
         return np.array(x.shape, object)
+
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return 1
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        return [b.emit(Gather(), b.emit(self, *operands), b.sizes(Transpose(perm).inverse))]
+
+    def permutes_results(self) -> bool:
+        return False
 
 
 class Reshaping(Op):
@@ -146,6 +167,12 @@ class Tile(Op):
         _check_natural(counts, "a repeat count")
         return TensorType(x.dtype, [None if n is None else size * n for size, n in zip(x.shape, counts, strict=True)])
 
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return 0 if operands[1].const is None else 1
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        return _emit_with_amounts_permuted(self, b, operands, perm)
+
 
 @define_op("concat")
 class Concat(Op):
@@ -168,6 +195,12 @@ class Concat(Op):
         known = [part.contents for part in parts if part.contents is not None]
         return np.concatenate(known, self.axis) if len(known) == len(parts) else None
 
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return len(operands)
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        return b.emit_all(self.replace(axis=perm.index(self.axis)), *operands)
+
 
 @define_op("split")
 class Split(Op):
@@ -184,6 +217,12 @@ class Split(Op):
             total = dims.total(length for length in lengths if length is not None)
             checks.same_size(total, x.shape[self.axis], "the sum of the sizes and the axis")
         return [TensorType(x.dtype, with_size(x.shape, self.axis, length)) for length in lengths]
+
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return 1
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        return b.emit_all(self.replace(axis=perm.index(self.axis)), *operands)
 
 
 @define_op("pad")
@@ -205,6 +244,22 @@ class Pad(Op):
         shape = [None if None in pair else size + sum(pair) for size, pair in zip(x.shape, amounts, strict=True)]
         _check_natural(tuple(shape), "a padded size")
         return TensorType(x.dtype, shape)
+
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return 0 if operands[1].const is None else 1
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        return _emit_with_amounts_permuted(self, b, operands, perm)
+
+    @staticmethod
+    def may_crop(pads: Value) -> bool:
+        """Whether an amount is not proved to be 0 or more."""
+        clamp = pads.producer(Max)
+        if clamp and (floor := clamp.operands[1].const) is not None and (floor >= 0).all():
+            return False
+        return pads.contents is None or not all(
+            size is not None and dims.at_most(0, size) for size in pads.contents.flat
+        )
 
 
 @define_op("range")

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Literal, TypeAlias, TypeVar
 
@@ -15,7 +16,7 @@ from irc.ir.checks import FLOAT, REAL, common_dtype, require, same_size
 from irc.ir.dims import Dim
 from irc.ir.errors import InferenceError
 from irc.ir.graph import Value
-from irc.ir.op import Op, define_op
+from irc.ir.op import Op, StaticShape, define_op
 from irc.ir.ops.linear import Activation
 from irc.ir.records import base_record
 from irc.ir.types import DType, Shape, TensorType
@@ -77,6 +78,10 @@ class Windowed(Spatial):
     dilations: tuple[int, ...] = attrs.Factory(lambda self: (1,) * len(self.strides), takes_self=True)
     pads: Pads | SamePadding = attrs.Factory(lambda self: ((0, 0),) * len(self.strides), takes_self=True)
 
+    @property
+    def is_padded(self) -> bool:
+        return isinstance(self.pads, str) or any(map(any, self.pads))
+
     def check_window(self, sizes: Shape, window: Shape) -> None:
         lengths = {len(window), len(self.strides), len(self.dilations)}
         if not isinstance(self.pads, str):
@@ -122,6 +127,10 @@ class Convolution(Windowed):
         require(divides, f"{self.groups} groups do not divide the channels of weights {weights.type}")
         return common_dtype(x, weights, bias or x, kinds=REAL)
 
+    def flops(self, result: StaticShape, x: StaticShape, weights: StaticShape, *others: StaticShape) -> int:
+        filter_shape = weights[:-1] if self.layout == "channels_last" else weights[1:]
+        return 2 * math.prod(result) * math.prod(filter_shape)
+
 
 @define_op("conv")
 class Conv(Convolution):
@@ -139,6 +148,9 @@ class Conv(Convolution):
         if bias is not None:
             checks.check_shape(bias, (outputs,), "the bias")
         return TensorType(dtype, self.pack(batch, self.output_sizes(sizes, window), outputs))
+
+    def is_depthwise(self, weights: Value) -> bool:
+        return self.groups > 1 and self.unpack_weights(weights)[1] == 1
 
 
 @define_op("conv_transpose")
@@ -174,6 +186,9 @@ class ConvTranspose(Convolution):
         require(all(dims.at_most(0, size) is not False for size in result), "pads exceed the result")
         return TensorType(dtype, self.pack(batch, result, group_outputs * self.groups))
 
+    def flops(self, result: StaticShape, x: StaticShape, weights: StaticShape, *others: StaticShape) -> int:
+        return super().flops(x, result, weights)  # those of the convolution whose adjoint it is
+
 
 @base_record(kw_only=True)
 class Pool(Windowed):
@@ -203,6 +218,9 @@ class Pool(Windowed):
         require(not self.short_axes(sizes), f"a window of {list(self.window)} does not fit {x.type}")
         shape = self.pack(batch, self.output_sizes(sizes, self.window, self.ceil_mode), channels)
         return TensorType(common_dtype(x, kinds=REAL), shape)
+
+    def flops(self, result: StaticShape, x: StaticShape) -> int:
+        return math.prod(result) * math.prod(self.window)
 
 
 @define_op("max_pool")

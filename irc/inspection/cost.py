@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import attrs
 
 from irc.inspection.sizes import implied_sizes
-from irc.ir import Block, Dim, Module, Node, Op, TensorType, Trait, Value, dims, ops
+from irc.ir import Block, Dim, Module, Node, Op, TensorType, Value, dims, ops
 
 
 @attrs.frozen
@@ -45,48 +45,23 @@ class _Meter:
         self.is_lower_bound |= not isinstance(size, int)
         return max(size, 0) if isinstance(size, int) else 1
 
+    def shape(self, value: Value) -> tuple[int, ...]:
+        """A sequence counts as empty."""
+        return tuple(map(self.size, value.shape)) if isinstance(value.type, TensorType) else (0,)
+
     def elements(self, value: Value) -> int:
-        return math.prod(map(self.size, value.shape)) if isinstance(value.type, TensorType) else 0
+        return math.prod(self.shape(value))
 
     def block_flops(self, block: Block) -> int:
         return sum(map(self.flops, block))
 
     def flops(self, node: Node[Op]) -> int:
-        op, operands = node.op, node.operands
-        if isinstance(op, ops.If):
+        if isinstance(node.op, ops.If):
             return max(map(self.block_flops, node.regions))
-        if isinstance(op, ops.While):
+        if node.regions:
             self.is_lower_bound = True
             return sum(map(self.block_flops, node.regions))
-        if multiply_adds := self.multiply_adds(node):
-            return 2 * multiply_adds
-        if isinstance(op, ops.MaxPool | ops.AvgPool):
-            return self.elements(node.results[0]) * math.prod(op.window)
-        if Trait.ELEMENTWISE in op.traits:
-            return self.elements(node.results[0])
-        scans = op.name.startswith(("reduce_", "arg", "cum")) or op.name.endswith(("softmax", "_norm"))
-        return self.elements(operands[0]) if scans else 0
-
-    def multiply_adds(self, node: Node[Op]) -> int:
-        op, operands = node.op, node.operands
-        if isinstance(op, ops.Conv | ops.ConvInteger | ops.ConvTranspose):
-            window, group_channels, _ = op.unpack_weights(operands[1])
-            sweep = operands[0] if isinstance(op, ops.ConvTranspose) else node.results[0]
-            return self.elements(sweep) * math.prod(map(self.size, (*window, group_channels)))
-        if isinstance(op, ops.MatMul | ops.MatMulInteger | ops.Dense):
-            return self.elements(node.results[0]) * self.size(operands[0].shape[-1])
-        if isinstance(op, ops.Rnn | ops.Gru | ops.Lstm):
-            steps = math.prod(map(self.size, operands[0].shape[:2]))
-            return steps * (self.elements(operands[1]) + self.elements(operands[2]))
-        if isinstance(op, ops.Attention):
-            query, key, value = operands[:3]
-            scores = math.prod(map(self.size, (*node.results[0].shape[:-1], key.shape[-2])))
-            return scores * self.size(query.shape[-1] + value.shape[-1])
-        if isinstance(op, ops.Einsum):
-            labels = op.equation.partition("->")[0].replace(",", "")
-            extents = zip(labels, (self.size(size) for operand in operands for size in operand.shape), strict=True)
-            return math.prod(dict(sorted(extents)).values())  # the largest of a label's sizes, as 1 broadcasts
-        return 0
+        return node.op.flops(*map(self.shape, (node.results[0], *node.operands))) if node.results else 0
 
     def peak_bytes(self, block: Block) -> int:
         """The most that inputs and results take at once, if each is freed after its last use and none is shared."""

@@ -9,7 +9,6 @@ import numpy as np
 
 from irc.ir import Builder, DType, Node, Op, Value, ops
 from irc.transforms.decompositions.indexing import extent
-from irc.transforms.decompositions.shape import may_crop
 from irc.transforms.rewrite import RuleFunction
 
 
@@ -54,7 +53,7 @@ def transpose(node: Node[ops.Transpose], b: Builder) -> Value:
 def pad(node: Node[ops.Pad], b: Builder) -> Value | None:
     """pad(x) = reshape(pad(x as [before, axis, after])), axis by axis"""
     x, pads, *fill = node.operands
-    if node.op.mode != "constant" or may_crop(pads):
+    if node.op.mode != "constant" or node.op.may_crop(pads):
         return None
     for axis in range(x.rank):
         if pads.contents is not None and pads.contents[axis].tolist() == [0, 0]:

@@ -6,7 +6,7 @@ import itertools
 
 import numpy as np
 
-from irc.ir import Builder, DType, Node, Value, dims, ops
+from irc.ir import Builder, DType, Node, Value, ops
 from irc.transforms.decompositions.registry import decomposition
 
 
@@ -53,7 +53,7 @@ def split(node: Node[ops.Split], b: Builder) -> list[Value]:
 def crop_first(node: Node[ops.Pad], b: Builder) -> Value | None:
     """pad(x, p) = pad(slice(x), max(p, 0)), where an amount may be negative"""
     x, pads, *fill = node.operands
-    if not may_crop(pads):
+    if not node.op.may_crop(pads):
         return None
     amounts = b.cast(pads, DType.INT64)
     crops = b.emit(ops.Max(), b.emit(ops.Neg(), amounts), 0)
@@ -65,19 +65,11 @@ def crop_first(node: Node[ops.Pad], b: Builder) -> Value | None:
     return b.emit(node.op, cropped, b.emit(ops.Max(), b.add(amounts, b.emit(ops.Min(), left, 0)), 0), *fill)
 
 
-def may_crop(pads: Value) -> bool:
-    """Whether an amount of a `pad` is not proved to be 0 or more."""
-    clamp = pads.producer(ops.Max)
-    if clamp and (floor := clamp.operands[1].const) is not None and (floor >= 0).all():
-        return False
-    return pads.contents is None or not all(size is not None and dims.at_most(0, size) for size in pads.contents.flat)
-
-
 @decomposition(ops.Pad)
 def pad_by_gather(node: Node[ops.Pad], b: Builder) -> Value | None:
     """pad(x) = gather(x, the position that each result element copies), axis by axis"""
     x, pads = node.operands[:2]
-    if node.op.mode == "constant" or may_crop(pads):
+    if node.op.mode == "constant" or node.op.may_crop(pads):
         return None
     for axis in range(x.rank):
         if pads.contents is None or pads.contents[axis].tolist() != [0, 0]:
@@ -96,11 +88,3 @@ def _fold_into(b: Builder, positions: Value, size: Value, mode: str) -> Value:
     period = twice if mode == "symmetric" else b.emit(ops.Max(), b.sub(twice, 2), 1)
     phase = b.emit(ops.Mod(), positions, period)
     return b.emit(ops.Min(), phase, b.sub(b.sub(twice, 1 if mode == "symmetric" else 2), phase))
-
-
-def whole_factors(node: Node[ops.Resize]) -> list[int] | None:
-    """The whole number by which each resized axis grows, if there is one."""
-    before, after = node.operands[0].shape, node.result.shape
-    pairs = [(after[axis] // before[axis] if before[axis] != 0 else 0, axis) for axis in node.op.axes]
-    factors = [n for n, axis in pairs if isinstance(n, int) and n and n * before[axis] == after[axis]]
-    return factors if len(factors) == len(pairs) else None

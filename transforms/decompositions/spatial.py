@@ -25,10 +25,6 @@ def reaches(node: Node[ops.Conv | ops.ConvTranspose | ops.Pool]) -> list[int] | 
     return spans if len(spans) == len(window) else None
 
 
-def is_padded(op: ops.Windowed) -> bool:
-    return isinstance(op.pads, str) or any(map(any, op.pads))
-
-
 def _without_pads(op: ops.Windowed, **changes: Any) -> Op:
     return op.replace(pads=((0, 0),) * len(op.strides), **changes)
 
@@ -109,7 +105,7 @@ def _losing_value(x: Value) -> float:
 def pad_explicitly(node: Node[ops.Conv | ops.Pool], b: Builder) -> Value | None:
     """window(x, pads=p) = window(pad(x, p)). An average that ignores `p` is divided by that of a padded mask."""
     op, (x, *rest) = node.op, node.operands
-    if not is_padded(op) or (isinstance(op, ops.Pool) and op.ceil_mode) or (spans := reaches(node)) is None:
+    if not op.is_padded or (isinstance(op, ops.Pool) and op.ceil_mode) or (spans := reaches(node)) is None:
         return None
     amounts, fill = _amounts(b, op, x, spans), _losing_value(x) if isinstance(op, ops.MaxPool) else 0
     result = b.emit(_without_pads(op), _padded(b, op, x, amounts, fill), *rest)
@@ -124,7 +120,7 @@ def pad_explicitly(node: Node[ops.Conv | ops.Pool], b: Builder) -> Value | None:
 def pool_by_slices(node: Node[ops.Pool], b: Builder) -> Value | None:
     """pool(x) = the maximum or mean of strided slices, axis by axis"""
     op, (x,) = node.op, node.operands
-    if is_padded(op) or op.ceil_mode or (spans := reaches(node)) is None:
+    if op.is_padded or op.ceil_mode or (spans := reaches(node)) is None:
         return None
     combine = functools.partial(b.emit, ops.Max() if isinstance(op, ops.MaxPool) else ops.Add())
     x = b.cast(x, DType.FLOAT32) if x.dtype == DType.FLOAT16 else x
@@ -137,7 +133,7 @@ def pool_by_slices(node: Node[ops.Pool], b: Builder) -> Value | None:
 def conv_by_planes(node: Node[ops.Conv], b: Builder) -> Value | None:
     """conv_3d(x, w) = sum(conv_2d(x[:, i], w[i])), with depth folded into the batch"""
     op, (x, weights, *bias) = node.op, node.operands
-    if x.rank <= 4 or is_padded(op) or op.activation != "none" or (spans := reaches(node)) is None:
+    if x.rank <= 4 or op.is_padded or op.activation != "none" or (spans := reaches(node)) is None:
         return None
     depth = op.spatial_axes(x.rank)[0]
     depth_second = ops.Transpose((0, depth, *(axis for axis in range(1, x.rank) if axis != depth)))
@@ -173,7 +169,7 @@ def split_groups(node: Node[ops.Conv], b: Builder) -> Value | None:
 def crop_transposed(node: Node[ops.ConvTranspose], b: Builder) -> Value | None:
     """conv_transpose(x, pads=p) = slice(conv_transpose(x)). It helps only targets that have the unpadded op."""
     op = node.op
-    if isinstance(op.pads, str) or not is_padded(op):
+    if isinstance(op.pads, str) or not op.is_padded:
         return None
     ends = [after - extra for (_, after), extra in zip(op.pads, op.output_padding, strict=True)]
     full = b.emit(_without_pads(op, output_padding=[max(-end, 0) for end in ends]), *node.operands)

@@ -11,9 +11,10 @@ from collections import Counter
 import attrs
 
 from irc.ir import Block, Builder, Module, Node, Op, Value, ops
+from irc.ir.op import Perm
 from irc.transforms.base import Analyses, Pass, define_pass
 from irc.transforms.edit import erase_dead, replace_node
-from irc.transforms.permute import Perm, compose, data_operands, emit_permuted, keeps_axes, keeps_order, transposed
+from irc.transforms.permute import compose, data_operands, emit_permuted, keeps_order, transposed
 
 # A transpose that moves only axes of size 1 copies nothing, but is still a node.
 _COPY_COST, _VIEW_COST = 100, 1
@@ -62,12 +63,12 @@ def _islands(block: Block) -> list[_Island]:
             island_of[seed], pending = island, [seed]
             while pending:
                 node = pending.pop()
-                for value in (*data_operands(node), *(node.results if keeps_axes(node) else ())):
+                for value in (*data_operands(node), *(node.results if node.op.permutes_results() else ())):
                     if value.rank < rank or value.const is not None or value in crossed:
                         continue
                     crossed.add(value)
                     readers = [user for user, index in value.uses if user in ranks and index < len(data_operands(user))]
-                    for other in (*readers, *([value.node] if value.node and keeps_axes(value.node) else [])):
+                    for other in (*readers, *([value.node] if value.node and value.node.op.permutes_results() else [])):
                         if ranks.get(other) == rank and other not in island_of:
                             island_of[other] = island
                             pending.append(other)
@@ -82,7 +83,7 @@ class _Island:
     """In execution order."""
 
     def holds(self, value: Value) -> bool:
-        return value.node in self.nodes and value.node is not None and keeps_axes(value.node)
+        return value.node in self.nodes and value.node is not None and value.node.op.permutes_results()
 
     def inputs(self) -> list[Value]:
         return [x for x in dict.fromkeys(x for node in self.nodes for x in data_operands(node)) if not self.holds(x)]
@@ -93,7 +94,9 @@ class _Island:
     def best_order(self) -> Perm | None:
         """The permutation that saves the most, if any does."""
         inputs = self.inputs()
-        outputs = [(x, self.outside_readers(x)) for node in self.nodes if keeps_axes(node) for x in node.results]
+        outputs = [
+            (x, self.outside_readers(x)) for node in self.nodes if node.op.permutes_results() for x in node.results
+        ]
         entering = [node.op.inverse for x in inputs if (node := x.producer(ops.Transpose)) and x.rank == self.rank]
         leaving = [user.op.perm for _, users in outputs for user in users if isinstance(user.op, ops.Transpose)]
 
@@ -137,7 +140,7 @@ class _Island:
                 results = emit_permuted(b, node, [entered[x] for x in data_operands(node)], perm)
                 for old, new in zip(node.results, results, strict=True):
                     new.name = old.name
-                if keeps_axes(node):
+                if node.op.permutes_results():
                     results = [b.transpose(result, back) for result in results]
                     restored += results
             for old, new in zip(node.results, results, strict=True):

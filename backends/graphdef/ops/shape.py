@@ -10,7 +10,6 @@ from irc.backends.objections import rank_above
 from irc.backends.queries import is_worth_expanding, static_sizes
 from irc.ir import DType, Node, dims, ops
 from irc.ir.constant import compact
-from irc.transforms.decompositions.shape import may_crop
 
 
 @EMITTERS.register(ops.Constant)
@@ -82,7 +81,7 @@ def split(g: Graph, node: Node[ops.Split]) -> list[Tensor]:
 
 def _unusual_padding(node: Node[ops.Pad]) -> str | None:
     (x, pads), mode = node.operands[:2], node.op.mode
-    if may_crop(pads) or mode in ("edge", "wrap"):
+    if node.op.may_crop(pads) or mode in ("edge", "wrap"):
         return ""
     if mode == "constant":
         return rank_above(6)(node)

@@ -11,7 +11,6 @@ from irc.backends.emitters import dtypes
 from irc.backends.graphdef.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.graphdef.signatures import FLOATS, REALS
 from irc.backends.objections import adaptive_threshold
-from irc.backends.queries import is_depthwise, may_tie
 from irc.ir import DType, Node, Op, ops
 from irc.ir.ops.spatial import resolve_same_padding
 from irc.transforms.decompositions.long_sums import has_long_window
@@ -44,7 +43,9 @@ def _unusual_conv(node: Node[ops.Conv]) -> str | None:
     if rank == 3:
         return "" if op.groups > 1 or is_dilated or not _padding(node) else None
     # TensorFlow's own fusions break a grouped Conv2D, and its depthwise kernel ignores dilations.
-    is_plain = op.groups == 1 or (is_depthwise(node) and op.strides[0] == op.strides[1] and not is_dilated)
+    is_plain = op.groups == 1 or (
+        node.op.is_depthwise(node.operands[1]) and op.strides[0] == op.strides[1] and not is_dilated
+    )
     return None if is_plain else ""
 
 
@@ -121,7 +122,11 @@ def _unusual_resize(node: Node[ops.Resize]) -> str | None:
         return ""
     if op.mode == "nearest":
         has_kernel = x.dtype in REALS - dtypes("uint32 uint64")
-        return "" if not has_kernel or (op.convention == "onnx" and may_tie(node)) else None
+        return (
+            ""
+            if not has_kernel or (op.convention == "onnx" and node.op.may_tie(node.operands[0], node.result))
+            else None
+        )
     return None if x.dtype == DType.FLOAT32 and (op.mode == "linear" or op.convention == "tensorflow") else ""
 
 

@@ -11,10 +11,9 @@ import numpy as np
 from irc.backends.mace.graph import EMITTERS, Argument, Graph, Tensor, shape_of
 from irc.backends.mace.ops.elementwise import ELTWISE, activation_arguments, lifted
 from irc.backends.mace.ops.shape import repeated
-from irc.backends.queries import is_depthwise
 from irc.ir import Array, Node, Op, Value, ops
 from irc.transforms.decompositions.long_sums import has_long_window
-from irc.transforms.decompositions.spatial import is_padded, reaches
+from irc.transforms.decompositions.spatial import reaches
 
 _AVERAGE, _MAXIMUM = 1, 2
 _ROUND_MODES: tuple[Callable[[float], int], ...] = (math.floor, math.ceil)
@@ -23,7 +22,7 @@ _FUSED: dict[str, Op] = {"relu": ops.Relu(), "relu6": ops.Clip(0, 6)}
 
 def is_grouped(node: Node[ops.Conv]) -> bool:
     """Neither plain nor depthwise."""
-    return node.op.groups > 1 and not is_depthwise(node)
+    return node.op.groups > 1 and not node.op.is_depthwise(node.operands[1])
 
 
 def strides_while_dilating(op: ops.Windowed) -> bool:
@@ -115,7 +114,7 @@ def _unfit_pool(node: Node[ops.Pool]) -> str | None:
         return "its window is too large to add up"
     # The kernel takes any lone window of the image's size to cover the image, whatever the padding.
     seems_global = op.window == node.operands[0].shape[2:] and node.result.shape[2:] == (1, 1)
-    if is_padded(op) and (seems_global or (isinstance(op, ops.AvgPool) and op.count_pads)):
+    if op.is_padded and (seems_global or (isinstance(op, ops.AvgPool) and op.count_pads)):
         return "no such padding"
     return "no dilations" if max(op.dilations) > 1 else _unfit_window(node)
 

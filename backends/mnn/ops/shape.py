@@ -10,7 +10,6 @@ from irc.backends.objections import batch_axes, scalar_operand
 from irc.formats import mnn
 from irc.ir import Node, Op, Value, ops
 from irc.transforms.decompositions.indexing import scatters_rows
-from irc.transforms.decompositions.shape import may_crop
 
 _COMBINERS = {"add": "ADD", "mul": "MUL"}
 
@@ -60,7 +59,7 @@ def concat(g: Graph, node: Node[ops.Concat]) -> Tensor:
 
 
 @EMITTERS.register(
-    ops.Pad, unless=lambda node: "" if node.op.mode != "constant" or may_crop(node.operands[1]) else None
+    ops.Pad, unless=lambda node: "" if node.op.mode != "constant" or node.op.may_crop(node.operands[1]) else None
 )
 def pad(g: Graph, node: Node[ops.Pad]) -> Operand:
     x, pads, *fill = node.operands

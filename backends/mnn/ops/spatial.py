@@ -11,7 +11,6 @@ import numpy as np
 from irc.backends.emitters import dtypes
 from irc.backends.mnn.net import EMITTERS, Graph, Operand, Tensor
 from irc.backends.mnn.tensors import FLOATS, convolution_weights, fits_in_convolution
-from irc.backends.queries import has_exact_positions
 from irc.backends.weights import Weights
 from irc.formats import mnn
 from irc.ir import Node, Op, Value, ops
@@ -150,7 +149,7 @@ def _unfit_resize(node: Node[ops.Resize]) -> str | None:
         return ""
     if op.mode == "linear":
         return None
-    return None if op.mode == "nearest" and has_exact_positions(node) else ""
+    return None if op.mode == "nearest" and node.op.has_exact_positions(node.operands[0], node.result) else ""
 
 
 @EMITTERS.register(ops.Resize, dtypes=FLOATS, unless=_unfit_resize)

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.onnx.kernels import BYTES, SINGLE
-from irc.backends.queries import may_tie
 from irc.ir import DType, Node, ops
-from irc.transforms.decompositions.shape import whole_factors
 
 
 def _unusual(node: Node[ops.Resize]) -> str | None:
@@ -17,7 +15,7 @@ def _unusual(node: Node[ops.Resize]) -> str | None:
     if op.coordinates == "crop" or (len(node.operands) > 2 and not op.sized_by_scales):
         return ""
     if op.mode == "nearest":
-        return "" if op.convention == "tensorflow" and may_tie(node) else None
+        return "" if op.convention == "tensorflow" and node.op.may_tie(node.operands[0], node.result) else None
     if not x.dtype.is_float or (op.mode == "cubic" and op.convention == "tensorflow"):
         return ""
     # The runtime interpolates the axes of an image or a volume, and no others.
@@ -40,7 +38,7 @@ def resize(g: Graph, node: Node[ops.Resize]) -> Tensor:
     (x, sizes, *given), op = node.operands, node.op
     if not op.axes:
         return g.tensor(x)
-    factors = whole_factors(node)
+    factors = node.op.whole_factors(node.operands[0], node.result)
     if given or factors:
         listed = g.tensor(given[0]) if given else g.const(factors or [], DType.FLOAT32)
         inputs = [_on_all_axes(g, listed, op.axes, [g.const([1], DType.FLOAT32)] * x.rank), None]

@@ -15,7 +15,6 @@ from irc.backends.queries import broadcast_shape, is_worth_expanding
 from irc.formats.onnx import DTYPE_CODES
 from irc.ir import Dim, DType, Node, Value, dims, ops
 from irc.ir.constant import compact
-from irc.transforms.decompositions.shape import may_crop
 
 
 @EMITTERS.register(ops.Constant)
@@ -110,7 +109,7 @@ def _unusual_padding(node: Node[ops.Pad]) -> str | None:
     x, pads = node.operands[:2]
     if node.op.mode == "constant":
         return None
-    if node.op.mode in ("symmetric", "wrap") or may_crop(pads) or pads.contents is None:
+    if node.op.mode in ("symmetric", "wrap") or node.op.may_crop(pads) or pads.contents is None:
         return ""
     # The runtime reflects only once, and fails on a dynamic axis that turns out too short.
     again = (max(pair) and dims.at_most(size, max(pair)) for size, pair in zip(x.shape, _numbers(pads), strict=False))

@@ -11,7 +11,6 @@ from irc.backends.program.steps import Map, Reduction
 from irc.backends.program.strided import StridedBuilder, broadcast_shape
 from irc.backends.program.views import View
 from irc.ir import Dim, Node, Op, dims, ops
-from irc.transforms.decompositions.spatial import is_padded
 
 
 def matrix_operands(p: StridedBuilder, a: View, b: View) -> tuple[View, View]:
@@ -56,7 +55,7 @@ def _windows(p: StridedBuilder, op: ops.Windowed, x: View, window: Sequence[Dim]
 def _is_plain(node: Node[ops.Conv | ops.Pool]) -> bool:
     op = node.op
     has_extras = op.ceil_mode if isinstance(op, ops.Pool) else op.activation != "none"
-    return op.layout == "channels_last" and not is_padded(op) and not has_extras
+    return op.layout == "channels_last" and not op.is_padded and not has_extras
 
 
 @MAPS.register(ops.Conv, when=_is_plain)

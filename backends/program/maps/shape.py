@@ -9,7 +9,6 @@ from irc.backends.program.scalars import Count, Element, Number, Position, Scala
 from irc.backends.program.strided import StridedBuilder, broadcast_shape
 from irc.backends.program.views import View
 from irc.ir import Dim, DType, Node, Op, Value, dims, ops
-from irc.transforms.decompositions.shape import may_crop
 
 
 @MAPS.register(ops.Identity)
@@ -121,7 +120,7 @@ def split(p: StridedBuilder, node: Node[ops.Split]) -> list[View]:
     return parts
 
 
-@MAPS.register(ops.Pad, when=lambda node: node.op.mode == "constant" and not may_crop(node.operands[1]))
+@MAPS.register(ops.Pad, when=lambda node: node.op.mode == "constant" and not node.op.may_crop(node.operands[1]))
 def pad(p: StridedBuilder, node: Node[ops.Pad]) -> View:
     x, amounts = p[node.operands[0]], sizes_from(p, node.operands[1])
     pairs = list(zip(amounts[::2], amounts[1::2], strict=True))

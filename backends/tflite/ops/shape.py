@@ -9,7 +9,6 @@ from irc.backends.tflite.model import EMITTERS, Subgraph, int32
 from irc.backends.tflite.ops.kernels import DELEGATED_RANK, MOVABLE, NUMBERS, NUMBERS_AND_BOOL
 from irc.formats import tflite
 from irc.ir import DType, Node, Op, TensorType, Value, ops
-from irc.transforms.decompositions.shape import may_crop
 
 _OPTIONS_RANK = 8
 """The most sizes that the options of a reshape hold."""
@@ -93,7 +92,7 @@ def split(g: Subgraph, node: Node[ops.Split]) -> list[Value]:
 
 def _unpaddable(node: Node[ops.Pad]) -> str | None:
     x, pads, *_ = node.operands
-    if may_crop(pads) or not x.rank:
+    if node.op.may_crop(pads) or not x.rank:
         return ""
     if node.op.mode == "constant":
         return rank_above(5)(node)

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from irc.backends.emitters import dtypes
-from irc.backends.queries import has_exact_positions, is_depthwise
 from irc.backends.tflite.model import EMITTERS, Operand, Subgraph, int32
 from irc.backends.tflite.ops.kernels import FLOAT, NUMBERS
 from irc.formats import tflite
 from irc.ir import DType, Node, TensorType, Value, dims, ops
 from irc.ir.ops.spatial import resolve_same_padding
 from irc.transforms.decompositions.long_sums import has_long_window
-from irc.transforms.decompositions.spatial import is_padded, reaches
+from irc.transforms.decompositions.spatial import reaches
 
 Window = Node[ops.Conv | ops.ConvTranspose | ops.Pool]
 
@@ -26,7 +25,7 @@ def _padding(node: Window) -> str | None:
         return None
     if isinstance(op.pads, str):
         return "SAME"
-    if isinstance(op, ops.Conv | ops.Pool) and not is_padded(op) and not getattr(op, "ceil_mode", False):
+    if isinstance(op, ops.Conv | ops.Pool) and not op.is_padded and not getattr(op, "ceil_mode", False):
         return "VALID"
     # A transposed convolution pads as the one that leads from its result back to its input.
     sides = [node.operands[0].shape[1:3], node.result.shape[1:3]]
@@ -67,7 +66,7 @@ def conv(g: Subgraph, node: Node[ops.Conv]) -> Value:
     op, (x, weights, *_) = node.op, node.operands
     options = _window_options(g, node)
     options.update(dilation_h_factor=op.dilations[0], dilation_w_factor=op.dilations[1])
-    if is_depthwise(node):
+    if node.op.is_depthwise(node.operands[1]):
         options["depth_multiplier"] = weights.shape[3] // op.groups
         return g.op("DEPTHWISE_CONV_2D", x, g.transposed(weights, (2, 0, 1, 3)), _bias(node), **options)
     return g.op("CONV_2D", x, g.transposed(weights, (3, 0, 1, 2)), _bias(node), **options)
@@ -101,7 +100,7 @@ def _unfit_pool(node: Node[ops.Pool]) -> str | None:
         return ""
     if max(op.dilations) > 1:
         return "no dilations"
-    counts_pads = isinstance(op, ops.AvgPool) and op.count_pads and is_padded(op)
+    counts_pads = isinstance(op, ops.AvgPool) and op.count_pads and op.is_padded
     return _unfit_window(node) or ("padding never counts" if counts_pads else None)
 
 
@@ -117,7 +116,7 @@ def _unfit_resize(node: Node[ops.Resize]) -> str | None:
         return ""
     if op.mode == "linear":
         return None if x.dtype.is_float else ""
-    return None if has_exact_positions(node) or op.convention == "tensorflow" else ""
+    return None if node.op.has_exact_positions(node.operands[0], node.result) or op.convention == "tensorflow" else ""
 
 
 @EMITTERS.register(ops.Resize, dtypes=FLOAT, unless=_unfit_resize)

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -20,6 +21,22 @@ def test_exponentials_fuse():
 
 def test_an_exponential_that_is_needed_anyway_stays():
     check_unchanged(FuseExponentials, PRODUCT.replace("return %z", "return %z, %a"))
+
+
+CENTRED = """graph(%x: float32[2, 3, 5]) {
+    %a = transpose(%x, perm=[1, 2, 0])  %c = centre(%a, axis=1)  %y = transpose(%c, perm=[2, 0, 1])  return %y
+}"""
+
+
+def test_transposes_cancel_across_the_custom_op():
+    check_pass("cancel-transposes", CENTRED, "graph(%x: float32[2, 3, 5]) { %y = centre(%x, axis=2) return %y }")
+
+
+def test_inspect_counts_the_custom_op(tmp_path):
+    (tmp_path / "centred.ir").write_text(CENTRED)
+    command = [sys.executable, "-m", "irc", "inspect", "centred.ir", "--target", "onnx", "--json"]
+    found = json.loads(subprocess.run(command, cwd=tmp_path, check=True, capture_output=True).stdout)
+    assert found["cost"]["flops"] == 60
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 import pytest
 
 from irc.testing import check_pass, check_unchanged
-from irc.transforms.decompositions.spatial import is_padded
 from tests.transforms.decompositions.cases import cases_of, decomposed
 
 MOVES = ("depth_to_space", "space_to_depth", "space_to_batch", "batch_to_space")
@@ -9,7 +8,7 @@ MOVES = ("depth_to_space", "space_to_depth", "space_to_batch", "batch_to_space")
 
 @pytest.mark.parametrize("case", cases_of("conv", every=3))
 def test_convolution_ends_plain(case):
-    assert {(node.result.rank, node.op.groups, is_padded(node.op)) for node in decomposed(case)} == {(4, 1, False)}
+    assert {(node.result.rank, node.op.groups, node.op.is_padded) for node in decomposed(case)} == {(4, 1, False)}
 
 
 @pytest.mark.parametrize("case", cases_of("conv_transpose", "max_pool", "avg_pool", *MOVES, every=3))
