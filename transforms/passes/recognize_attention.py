@@ -88,11 +88,25 @@ def _without_mask(b: Builder, logits: Value, value: Value) -> tuple[Value, list[
     return logits, []
 
 
+def _without_nan_guard(weights: Value) -> Node[ops.Softmax] | None:
+    """The softmax `p` behind `where(is_nan(p), 0, p)`, as PyTorch exports it. Its rows are NaN wholly or not at all."""
+    choice = weights.private_producer(ops.Where)
+    if not choice:
+        return None
+    condition, fill, guarded = choice.operands
+    test = condition.private_producer(ops.IsNan)
+    if not test or test.operands[0] is not guarded or uniform_value(fill) != 0 or not broadcasts_into(fill, guarded):
+        return None
+    is_private = len(guarded.uses) == 2 and guarded.node is not None and guarded.node.block is choice.block
+    return guarded.producer(ops.Softmax) if is_private else None
+
+
 @RecognizeAttention.rule(ops.MatMul)
 def attention(node: Node[ops.MatMul], b: Builder) -> Value | None:
     """softmax(scale * q @ k + mask) @ v = attention(q, transpose(k), v, mask)"""
     weights, value = node.operands
-    softmax = weights.private_producer(ops.Softmax)
+    guarded = _without_nan_guard(weights)
+    softmax = guarded or weights.private_producer(ops.Softmax)
     if not softmax or softmax.op.axis != weights.rank - 1:
         return None
     scores, mask = _without_mask(b, softmax.operands[0], value)
@@ -102,4 +116,5 @@ def attention(node: Node[ops.MatMul], b: Builder) -> Value | None:
     (left, left_scale), (right, right_scale) = map(_unscaled, product.operands)
     right = transposed(b, right, matrix_transpose(right.rank))
     query, key = (right, left) if keys_first else (left, right)
-    return b.emit(ops.Attention(scale * left_scale * right_scale), query, key, value, *mask)
+    op = ops.Attention(scale * left_scale * right_scale, zero_nan_rows=guarded is not None)
+    return b.emit(op, query, key, value, *mask)

@@ -5,9 +5,15 @@ QKV = "%q: float32[2, n, 4], %k: float32[2, m, 4], %v: float32[2, m, 3], %mask: 
 SCORES = "%t = transpose(%k, perm=[0, 2, 1])  %s = matmul(%q, %t)"
 PROJECTIONS = "%q = dense(%x, w'4, 2')  %k = dense(%x, w'4, 2')  %v = dense(%x, w'4, 3')"
 REST = "%p = softmax(%l, axis=2)  %y = matmul(%p, %v)"
+GUARD = "%p = softmax(%s, axis=2)  %n = is_nan(%p)  %g = where(%n, f'{}', %p)  %y = matmul(%g, %v)"
 
 
 @rewrites(
+    guarded_against_nan=(
+        QKV,
+        f"{SCORES}  {GUARD.format(0)}",
+        "%y = attention(%q, %k, %v, scale=1, zero_nan_rows=true)",
+    ),
     scaled_and_masked=(
         QKV,
         f"{SCORES}  %d = div(%s, f'2')  %l = add(%mask, %d)  {REST}",
@@ -33,6 +39,8 @@ def test_rewrites(before, after):
 
 
 @near_misses(
+    nan_replaced_by_another_number=(QKV, f"{SCORES}  {GUARD.format(1)}"),
+    unguarded_weights_are_an_output=(QKV, f"{SCORES}  {GUARD.format(0)}", "%y, %p"),
     softmax_over_the_queries=(QKV, f"{SCORES}  %p = softmax(%s, axis=1)  %y = matmul(%p, %v)"),
     weights_are_an_output=(QKV, f"{SCORES}  %l = div(%s, f'2')  {REST}", "%y, %p"),
     mask_that_widens_the_scores=(
