@@ -61,6 +61,7 @@ _BUILT_IN = {
     "onnx": ("irc.frontends.onnx", ".onnx"),
     "caffe": ("irc.frontends.caffe", ".prototxt .caffemodel"),
     "tflite": ("irc.frontends.tflite", ".tflite"),
+    "pytorch": ("irc.frontends.pytorch", ".pt2"),
     "ir": ("irc.frontends.ir_text", ".ir"),
 }
 MODEL_SUFFIXES = frozenset(suffix for _, suffixes in _BUILT_IN.values() for suffix in suffixes.split())

@@ -10,15 +10,13 @@ from irc.frontends.candidate import Candidate
 from irc.ir import ModelError
 from irc.ir.errors import suggest
 
-_PYTORCH = "a PyTorch or pickle file, which irc never runs; export the model to ONNX, as with `torch.onnx.export`"
 _ARCHIVE = "an archive; unpack it and name the model inside"
 # What people bring by mistake, told by its first bytes.
 _FOREIGN = {
     rb"version https://git-lfs": "a Git LFS pointer, not the model itself; fetch that with `git lfs pull`",
     rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|\?xml)": "a web page, not a model; download the raw file",
-    rb"PK.{0,200}data\.pkl|\x80[\x02-\x05]": _PYTORCH,
     rb"PK|\x1f\x8b|BZh|\xfd7zXZ|7z\xbc\xaf|Rar!|\x28\xb5\x2f\xfd|.{257}ustar": _ARCHIVE,
-    rb"GGUF|\x93NUMPY|.{4}\0{4}\{": "a file of arrays that describes no graph; export the whole model to ONNX",
+    rb"GGUF|\x93NUMPY": "a file of arrays that describes no graph; export the whole model to ONNX",
     rb"\xff\xfe|\xfe\xff": "text in UTF-16; save it as UTF-8",
     rb'\s*\{\s*"': "JSON; save the model with its weights as ONNX, a SavedModel or a Keras file",
 }

@@ -1,0 +1,1 @@
+"""PyTorch's PT2 archive, as `torch.export.save` writes it."""

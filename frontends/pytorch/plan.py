@@ -1,0 +1,120 @@
+"""Works out which tensors of a graph share memory, and which nodes its outputs need.
+
+By default an exported graph is not functional: `x[0] = 1` is a `select`, then a `copy_` whose result nobody reads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+import attrs
+
+from irc.formats.pytorch.program import Graph, Node, Variable
+from irc.frontends.pytorch.lowering import ASSERTIONS, VIEWS, functional_op
+from irc.ir import ModelError
+
+BIND = "python::bind"
+"""Not PyTorch's: gives a second name to an argument or result of an inlined graph."""
+
+_WRAPPERS = ("higher_order::wrap_with_set_grad_enabled", "higher_order::wrap_with_autocast")
+# These give their argument itself where they can, and otherwise a copy.
+_COPY_AT_NEED = {"reshape", "reshape_as", "flatten", "ravel", "contiguous", "to", "type_as"}
+DROPOUTS = {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}
+
+
+@attrs.frozen
+class View:
+    """A variable is result `index` of `node`, and shares the memory of `parent`."""
+
+    parent: Variable
+    node: Node
+    index: int
+
+
+class Plan:
+    """The nodes of a graph, with wrapped graphs inlined. Variables in `cuts` are given from outside."""
+
+    def __init__(self, graph: Graph, cuts: Collection[Variable] = ()) -> None:
+        self.nodes = list(_inlined(graph))
+        self.cuts = cuts
+        self.views: dict[Variable, View] = {}
+        self._same: dict[Variable, Variable] = {}
+        self._roots: dict[Variable, Variable] = {}
+        for node in self.nodes:
+            self._note_sharing(node)
+
+    def _note_sharing(self, node: Node) -> None:
+        written = written_by(node)
+        first = node.arguments[0][1] if node.arguments else None
+        for index, result in enumerate(node.results):
+            if result is None or result in self.cuts or not isinstance(first, Variable) or first.is_scalar:
+                continue
+            if (written and index == 0) or node.op == BIND:
+                self._same[result] = self.identity(first)
+            elif _is_view(node, first, result):
+                self.views[result] = View(self.identity(first), node, index)
+                self._roots[result] = self.root(first)
+
+    def identity(self, variable: Variable) -> Variable:
+        """The first name of the same tensor. The result of `x.add_(1)` is `x`."""
+        return self._same.get(variable, variable)
+
+    def root(self, variable: Variable) -> Variable:
+        """The tensor that owns the memory."""
+        return self._roots.get(self.identity(variable), self.identity(variable))
+
+    def written_roots(self, nodes: Iterable[Node]) -> set[Variable]:
+        return {self.root(variable) for node in nodes if (variable := written_by(node))}
+
+    def needed(self, outputs: Iterable[Any], with_assertions: bool = True) -> tuple[list[Node], set[Variable]]:
+        """The nodes that the outputs depend on, directly or through memory, and all the variables that they read."""
+        read = {output for output in outputs if isinstance(output, Variable)}
+        roots = set(map(self.root, read))
+        nodes = []
+        for node in reversed(self.nodes):
+            written = written_by(node)
+            is_read = any(result in read and result not in self.cuts for result in node.results)
+            if is_read or (written and self.root(written) in roots) or (with_assertions and node.op in ASSERTIONS):
+                nodes.append(node)
+                read.update(node.items(Variable))
+                roots.update(map(self.root, node.items(Variable)))
+        return nodes[::-1], read
+
+
+def written_by(node: Node) -> Variable | None:
+    """The tensor whose elements an in-place op changes. `unsqueeze_` and its like change only a shape."""
+    op = functional_op(node.op)
+    first = node.arguments[0][1] if node.arguments else None
+    return first if op != node.op and (op not in VIEWS or op in DROPOUTS) and isinstance(first, Variable) else None
+
+
+def _inlined(graph: Graph) -> Iterator[Node]:
+    """`torch.no_grad` and `torch.autocast` wrap a graph. What they do shows in its declared types."""
+    for node in graph.nodes:
+        if node.op not in _WRAPPERS:
+            yield node
+            continue
+        body = next(node.items(Graph), None)
+        arguments = [argument for _, argument in node.arguments]
+        operands = arguments[arguments.index(body) + 1 :] if body in arguments else []
+        if body is None or len(operands) != len(body.inputs) or len(node.results) > len(body.outputs):
+            raise ModelError(f"node {node.name!r} ({node.label}) does not fit the graph that it wraps")
+        yield from _bindings(node, operands, body.inputs)
+        yield from _inlined(body)
+        yield from _bindings(node, body.outputs, node.results)
+
+
+def _bindings(node: Node, values: Sequence[Any], names: Sequence[Any]) -> Iterator[Node]:
+    for value, name in zip(values, names, strict=False):
+        if isinstance(name, Variable):
+            yield Node(node.name, BIND, "", [("self", value)], [name])
+
+
+def _is_view(node: Node, source: Variable, result: Variable) -> bool:
+    op, arguments = functional_op(node.op), dict(node.arguments)
+    if op in DROPOUTS:
+        return not arguments.get("train") or arguments.get("p") == 0
+    if op in _COPY_AT_NEED:
+        return not arguments.get("copy") and source.dtype == result.dtype and source.runs == result.runs
+    return op in VIEWS
