@@ -91,7 +91,7 @@ class Backend:
         return [SetLayout(self.layout)] if self.layout else []
 
     def finishing(self) -> list[Step]:
-        """The last passes. After legalisation only those may run that bring in no new kind of op."""
+        """The passes that make the module legal. Their declarations order them, as they do those of `preparation`."""
         legalize = Legalize(refusal=self.refusal, extra_rules=tuple(self.decompositions))
         fusion = [FuseActivations()] if self.fuses_activations and self.level else []
         layout = [SetLayout(self.layout)] if self.layout else []

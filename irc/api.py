@@ -22,11 +22,12 @@ from irc.ir.constant import Constant, compact
 from irc.ir.errors import look_up
 from irc.plugins import load_plugins
 from irc.report import Report, describe_ports
-from irc.transforms import Fixpoint, PassManager, default_pipeline, parse_passes
+from irc.transforms import PassManager, default_pipeline, parse_passes
 from irc.transforms.manager import Observer
 from irc.transforms.passes.compress import Compress
 from irc.transforms.passes.obfuscate import Obfuscate
 from irc.transforms.pipeline import Step, without
+from irc.transforms.schedule import schedule
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Passes: TypeAlias = str | Sequence[str | Step]
@@ -108,7 +109,7 @@ def compile(
     load_plugins(plugins)
     load_options = {key: options.pop(key) for key in load_keywords() & options.keys()}
     backend = find_backend(target, level=level, **options)
-    steps = plan(backend, level, passes, disable) + _compression(backend, compress)
+    steps = plan(backend, level, passes, disable, compress)
     sources = [Path(path) for path in (model, load_options.get("weights")) if isinstance(path, str | os.PathLike)]
     if name_map is not None and not obfuscate:
         raise OptionError("--name-map needs --obfuscate")
@@ -147,16 +148,18 @@ def compile(
 
 
 def plan(
-    backend: Backend | None, level: int = 2, passes: Passes | None = None, disable: Collection[str] = ()
+    backend: Backend | None,
+    level: int = 2,
+    passes: Passes | None = None,
+    disable: Collection[str] = (),
+    compress: str | None = None,
 ) -> list[Step]:
     """The whole pipeline: the optimiser, then what the target needs."""
     steps = default_pipeline(level) if passes is None else []
     for item in [passes] if isinstance(passes, str) else passes or ():
         steps += parse_passes(item, level) if isinstance(item, str) else [item]
     if backend:
-        tidy = [step for step in steps if isinstance(step, Fixpoint) and step.name == "simplify"][:1]
-        preparation = backend.preparation()
-        steps += [*preparation, *(tidy if preparation else []), *backend.finishing()]
+        steps = schedule(steps, backend.preparation(), [*backend.finishing(), *_compression(backend, compress)])
     return without(steps, _names(disable) or ())
 
 

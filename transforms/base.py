@@ -105,9 +105,15 @@ PASSES: dict[str, type[Pass]] = {}
 PROPERTIES: dict[str, Property] = {}
 ANALYSES: dict[str, Analysis[Any]] = {}
 
+TARGET_PROPERTIES = ("layout", "legal", "compressed")
+"""Properties whose providers the target configures, in the order in which they come to hold.
+
+One holds when its provider would change nothing, and so always where a pipeline has none.
+"""
+
 
 def _register(table: dict[str, T], name: str, entry: T) -> T:
-    if name in table:
+    if name in table or (table is PROPERTIES and name in TARGET_PROPERTIES):
         raise PassError(f"the name {name!r} is already taken")
     table[name] = entry
     return entry

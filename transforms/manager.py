@@ -12,7 +12,7 @@ import attrs
 
 from irc.ir import Error, InferenceError, Module, PassError, VerificationError, verify
 from irc.ir.errors import CompileWarning
-from irc.transforms.base import PROPERTIES, Analyses, Pass
+from irc.transforms.base import PROPERTIES, TARGET_PROPERTIES, Analyses, Pass, Property
 from irc.transforms.pipeline import Fixpoint, Step, providers
 
 
@@ -42,6 +42,8 @@ class PassManager:
     check_each: bool = False
     _analyses: Analyses = attrs.field(init=False)
     _known: set[str] = attrs.field(factory=set, init=False)
+    _target_providers: dict[str, Pass] = attrs.field(factory=dict, init=False)
+    """For each of the target's properties, the pass that last established it."""
 
     def __attrs_post_init__(self) -> None:
         self._analyses = Analyses(self.module)
@@ -73,10 +75,11 @@ class PassManager:
 
     def _run_with_providers(self, pass_: Pass) -> bool:
         changed = False
-        needed = providers(pass_)
+        needed = [*self._needed_of_target(pass_), *providers(pass_)]
+        requires = {required.name for required, _ in needed}.intersection(pass_.requires)
         # A later provider may undo an earlier one's work, so go round until all hold at once.
         for _ in range(len(needed) + 1):
-            if self._known.issuperset(pass_.requires):
+            if self._known.issuperset(requires):
                 return self._run_pass(pass_) or changed
             for required, provider in needed:
                 if required.name not in self._known and not required.holds(self.module):
@@ -85,6 +88,21 @@ class PassManager:
                         raise PassError(f"pass {provider.name!r} did not establish {required.name!r}")
                 self._known.add(required.name)
         raise PassError(f"pass {pass_.name!r} requires {pass_.requires}, whose providers undo each other")
+
+    def _needed_of_target(self, pass_: Pass) -> list[tuple[Property, Pass]]:
+        provided = self._target_providers.items()
+        return [(self._property(name), provider) for name, provider in provided if name in pass_.requires]
+
+    def _property(self, name: str) -> Property:
+        if name not in TARGET_PROPERTIES:
+            return PROPERTIES[name]
+        provider = self._target_providers[name]
+
+        def leaves_nothing_to_do(module: Module) -> bool:
+            copy = module.clone()
+            return not provider.run(copy, Analyses(copy))
+
+        return Property(name, leaves_nothing_to_do, provider.name)
 
     def _run_pass(self, pass_: Pass) -> bool:
         start = time.perf_counter()
@@ -101,19 +119,22 @@ class PassManager:
             self._analyses.keep_only(pass_.preserves)
             self._known.intersection_update(pass_.preserves)
         self._known.update(pass_.establishes)
+        self._target_providers |= {name: pass_ for name in pass_.establishes if name in TARGET_PROPERTIES}
         if self.check_each or pass_.plugins():
-            self._check(pass_)
+            self._check(pass_, changed)
         for observer in self.observers:
             observer(PassRun(pass_, self.module, changed, seconds))
         return changed
 
-    def _check(self, pass_: Pass) -> None:
+    def _check(self, pass_: Pass, changed: bool) -> None:
         try:
             verify(self.module)
         except VerificationError as error:
             raise PassError(f"{_title(pass_)} left invalid IR: {error}") from error
         for name in sorted(self._known):
-            if not PROPERTIES[name].holds(self.module):
+            if name in TARGET_PROPERTIES and (not changed or name in pass_.establishes):
+                continue  # checking runs the provider on a copy, which here could find nothing
+            if not self._property(name).holds(self.module):
                 raise PassError(f"{_title(pass_)} declares that {name!r} holds after it, but it does not")
 
 

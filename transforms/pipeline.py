@@ -14,7 +14,7 @@ import attrs
 
 from irc.ir import OptionError, PassError
 from irc.ir.errors import look_up, suggest
-from irc.transforms.base import ANALYSES, PASSES, PROPERTIES, Pass, Property
+from irc.transforms.base import ANALYSES, PASSES, PROPERTIES, TARGET_PROPERTIES, Pass, Property
 
 
 @attrs.frozen
@@ -27,6 +27,10 @@ class Fixpoint:
 
 
 Step: TypeAlias = Pass | Fixpoint
+
+
+def members(step: Step) -> tuple[Pass, ...]:
+    return step.passes if isinstance(step, Fixpoint) else (step,)
 
 
 def default_pipeline(level: int = 2) -> list[Step]:
@@ -48,14 +52,15 @@ def order(passes: Sequence[Pass]) -> list[Step]:
     edges += [(p.name, later) for p in passes for later in p.before]
     edges = [(a, b) for a, b in edges if a in unit_of and b in unit_of]
     steps: list[Step] = []
-    for unit in _sort(units, [(unit_of[a], unit_of[b]) for a, b in edges if unit_of[a] != unit_of[b]]):
+    for unit in sort_names(units, [(unit_of[a], unit_of[b]) for a, b in edges if unit_of[a] != unit_of[b]]):
         members = {pass_.name: pass_ for pass_ in units[unit]}
-        ordered = tuple(members[name] for name in _sort(members, [e for e in edges if set(e) <= set(members)]))
+        ordered = tuple(members[name] for name in sort_names(members, [e for e in edges if set(e) <= set(members)]))
         steps += [Fixpoint(unit, ordered)] if ordered[0].group else ordered
     return steps
 
 
-def _sort(names: Iterable[str], edges: Iterable[tuple[str, str]]) -> Iterator[str]:
+def sort_names(names: Iterable[str], edges: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """Each edge's first name comes before its second. Otherwise the given order stays."""
     rank = {name: index for index, name in enumerate(names)}
     sorter: graphlib.TopologicalSorter[str] = graphlib.TopologicalSorter(dict.fromkeys(rank, ()))
     for earlier, later in edges:
@@ -76,8 +81,9 @@ def _sort(names: Iterable[str], edges: Iterable[tuple[str, str]]) -> Iterator[st
 def check_declarations(cls: type[Pass]) -> None:
     """Every name that a pass declares must exist."""
     steps = {*PASSES, *(other.group for other in PASSES.values() if other.group)}
-    vocabulary: dict[str, Collection[str]] = {"requires": PROPERTIES, "establishes": PROPERTIES}
-    vocabulary |= {"preserves": {*PROPERTIES, *ANALYSES}, "after": steps, "before": steps}
+    properties = {*PROPERTIES, *TARGET_PROPERTIES}
+    vocabulary: dict[str, Collection[str]] = {"requires": properties, "establishes": properties}
+    vocabulary |= {"preserves": {*properties, *ANALYSES}, "after": steps, "before": steps}
     for declaration, known in vocabulary.items():
         if isinstance(names := getattr(cls, declaration), str):
             raise PassError(f"pass {cls.name!r}: {declaration} must be a tuple of names, as in ({names!r},)")
@@ -92,7 +98,7 @@ def providers(pass_: Pass, chain: tuple[str, ...] = ()) -> list[tuple[Property, 
         raise PassError(f"passes require each other in a cycle: {' -> '.join((*chain, pass_.name))}")
     check_declarations(type(pass_))
     needed = []
-    for required in (PROPERTIES[name] for name in pass_.requires):
+    for required in (PROPERTIES[name] for name in pass_.requires if name in PROPERTIES):
         if required.provider not in PASSES:
             raise PassError(f"property {required.name!r} names the unknown provider {required.provider!r}")
         provider = _instantiate(PASSES[required.provider], {})
@@ -117,17 +123,22 @@ def describe(steps: Sequence[Step]) -> str:
     """The pipeline as `--print-pipeline` shows it."""
     lines = []
     known: set[str] = set()
-    for step in steps:
+    for index, step in enumerate(steps):
         indent = ""
+        if isinstance(step, Fixpoint) and step in steps[:index]:
+            lines.append(f"{step.name}, as above")
+            known = set()
+            continue
         if isinstance(step, Fixpoint):
             lines.append(f"{step.name}, repeated until nothing changes:")
             indent, known = "  ", set()
-        for pass_ in step.passes if isinstance(step, Fixpoint) else [step]:
+        for pass_ in members(step):
             for required, provider in providers(pass_):
                 if required.name not in known:
                     lines.append(f"{indent}{provider}  (unless {required.name} holds)")
                     known = known.intersection(provider.preserves) | {required.name}
-            lines.append(f"{indent}{pass_}")
+            provided = [name for name in pass_.establishes if name in TARGET_PROPERTIES]
+            lines.append(f"{indent}{pass_}" + (f"  (provides {', '.join(provided)})" if provided else ""))
             known = known.intersection(pass_.preserves).union(pass_.establishes)
     return "\n".join(lines)
 

@@ -16,8 +16,6 @@ from irc.backends.mace.sizes import FixSizes
 from irc.backends.runtime import Runtime
 from irc.ir import DType, Gap, Module, Node, Op, Value, ops
 from irc.transforms import Pass
-from irc.transforms.passes.fold_constants import FoldConstants
-from irc.transforms.passes.infer_types import InferTypes
 from irc.transforms.passes.sink_transposes import SinkTransposes
 
 
@@ -49,7 +47,7 @@ class Mace(Backend):
         return next(filter(None, map(_unstorable, (*data, *node.results))), None) or EMITTERS.refusal(node)
 
     def preparation(self) -> list[Pass]:
-        return [FixSizes(), InferTypes(), FoldConstants(dequantize=True), *super().preparation(), SinkTransposes()]
+        return [FixSizes(), *super().preparation(), SinkTransposes()]
 
     def gaps(self, module: Module) -> list[Gap]:
         ports = [("input", name, value) for name, value in module.inputs.items()]

@@ -9,15 +9,21 @@ import attrs
 from irc.ir import Dim, Gap, Module, UnsupportedError, dims, types
 from irc.ir.errors import CompileWarning
 from irc.transforms.base import Analyses, Pass
+from irc.transforms.passes.fold_constants import FoldConstants
+from irc.transforms.passes.infer_types import InferTypes
 
 
 @attrs.frozen
 class FixSizes(Pass):
-    """Gives a dynamic batch the size 1, and refuses inputs with other dynamic sizes."""
+    """Gives a dynamic batch the size 1, and refuses inputs with other dynamic sizes.
+
+    It then folds what has become constant, dequantised weights included.
+    """
 
     name = "fix-sizes"
     automatic = False
     preserves = ("pruned",)
+    before = ("layout",)
 
     def run(self, module: Module, analyses: Analyses) -> bool:
         shapes = {name: x.type.shape or () for name, x in module.inputs.items() if x.static_shape is None}
@@ -32,4 +38,6 @@ class FixSizes(Pass):
         for name in shapes:
             message = f"MACE needs static shapes, so {name!r} gets a batch of 1; --input-shape chooses another"
             warnings.warn(message, CompileWarning, stacklevel=1)
-        return bool(shapes)
+        inferred = InferTypes().run(module, analyses)
+        folded = FoldConstants(dequantize=True).run(module, analyses)
+        return bool(shapes) or inferred or folded

@@ -21,8 +21,6 @@ from irc.backends.weights import Weights
 from irc.formats import flatbuffer
 from irc.ir import Array, DType, Gap, Module, Node, Op, Value, ops
 from irc.transforms import Pass
-from irc.transforms.passes.fold_constants import FoldConstants
-from irc.transforms.passes.prune import Prune
 from irc.transforms.passes.sink_transposes import SinkTransposes
 from irc.transforms.pipeline import Step
 
@@ -65,8 +63,7 @@ class Mnn(Backend):
         return [*super().preparation(), SinkTransposes()]
 
     def finishing(self) -> list[Step]:
-        # Before decompositions, which would hide that a value is an index or a size.
-        return [Prune(), FoldConstants(), NarrowIntegers(), *super().finishing()]
+        return [NarrowIntegers(), *super().finishing()]
 
     def gaps(self, module: Module) -> list[Gap]:
         reasons = {name: _unfit_input(x, module.defaults.get(name)) for name, x in module.inputs.items()}

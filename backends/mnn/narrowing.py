@@ -14,6 +14,7 @@ from irc.backends.mnn.ops.shape import counts_from_zero
 from irc.backends.mnn.tensors import INT32, overflows, value_ranges
 from irc.ir import Block, Builder, DType, Gap, Module, Node, Op, TensorType, UnsupportedError, Value, ops
 from irc.transforms.base import Analyses, Pass
+from irc.transforms.passes.fold_constants import FoldConstants
 from irc.transforms.ranges import Interval, copied_operands
 
 _PERIOD = 2.0**32
@@ -35,15 +36,19 @@ class NarrowIntegers(Pass):
 
     name = "narrow-integers"
     automatic = False
+    requires = ("pruned",)
+    after = ("sink-transposes", "simplify")
+    before = ("fuse-activations", "lower")  # decompositions would hide that a value is an index or a size
 
     def run(self, module: Module, analyses: Analyses) -> bool:
+        folded = FoldConstants().run(module, analyses)  # arithmetic on constants needs no narrowing
         narrower = _Narrower(module)
         narrower.visit(module.body)
         if narrower.gaps:
             raise UnsupportedError("the mnn target", narrower.gaps.values(), _REMEDY)
         if narrower.wide:
             module.body.erase_dead_nodes()  # estimates that nothing came to read
-        return bool(narrower.wide)
+        return folded or bool(narrower.wide)
 
 
 @attrs.frozen

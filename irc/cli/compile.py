@@ -69,7 +69,7 @@ def command(
         raise click.UsageError("--input, --seed, --rtol and --atol need --verify; to cut the graph, use --inputs")
     fields = options.keys() & attrs.fields_dict(backend_class(target)).keys()
     backend = find_backend(target, **{key: options[key] for key in fields})
-    steps = api.plan(backend, options["level"], options["passes"], options["disable"])
+    steps = api.plan(backend, options["level"], options["passes"], options["disable"], options["compress"])
     with traced(steps, print_pipeline, print_after, time_passes) as observers, progress(not print_after) as show:
         show(f"reading {model.name}")
         observers.append(lambda run: show(f"compiling, after {run.pass_.name}"))

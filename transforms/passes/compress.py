@@ -17,12 +17,14 @@ class Compress(Pass):
     """Stores float32 weights as float16, or as int8 with a scale per output channel.
 
     Only the weights of layers and lookup tables change, and only from `min_elements` up: biases and other small
-    tensors cost little and matter more. It must run last, since folding would expand float16 weights again.
+    tensors cost little and matter more.
     """
 
     numerics = Numerics.LOSSY
     automatic = False
-    preserves = ("pruned",)
+    establishes = ("compressed",)
+    preserves = ("pruned", "layout", "legal")
+    after = ("lower", "cse", "simplify")  # folding would expand float16 weights again
 
     to: Literal["float16", "int8"] = "float16"
     min_elements: int = 1024

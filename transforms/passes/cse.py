@@ -15,7 +15,7 @@ class Cse(Pass):
 
     group = "simplify"
     after = ("fold-constants",)
-    preserves = ("pruned",)
+    preserves = ("pruned", "layout", "legal", "compressed")
 
     def run(self, module: Module, analyses: Analyses) -> bool:
         return _merge(module.body, {})

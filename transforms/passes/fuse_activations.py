@@ -14,6 +14,9 @@ class FuseActivations(RewritePass):
 
     automatic = False
     requires = ("pruned",)
+    preserves = ("pruned", "layout")
+    after = ("layout", "simplify")
+    before = ("lower",)  # the target may refuse the fused op
 
 
 @FuseActivations.rule(ops.Relu, ops.Clip)

@@ -18,7 +18,9 @@ class SetLayout(Pass):
 
     automatic = False
     requires = ("pruned",)
+    establishes = ("layout",)
     preserves = ("pruned",)
+    before = ("simplify",)
 
     to: ops.Layout = "channels_last"
 

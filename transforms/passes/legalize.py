@@ -25,7 +25,10 @@ class Legalize(Pass):
 
     numerics = Numerics.REASSOCIATING
     automatic = False
+    group = "lower"
+    establishes = ("legal",)
     preserves = ("pruned",)
+    after = ("layout", "simplify")  # which would recognise what it decomposes, and undo it
 
     only: str = ""
     refusal: Callable[[Node[Op]], str | None] = attrs.field(default=_refuse_all, repr=False)

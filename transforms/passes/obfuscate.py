@@ -30,7 +30,7 @@ class Obfuscate(Pass):
     """
 
     automatic = False
-    preserves = ("pruned", "live-nodes")
+    preserves = ("pruned", "live-nodes", "layout", "legal", "compressed")
 
     name_map: dict[str, list[str]] = attrs.field(factory=dict, repr=False, eq=False)
     """Receives, for each new name, the source nodes and the tensor name that it stands for."""

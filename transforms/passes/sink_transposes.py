@@ -17,6 +17,8 @@ class SinkTransposes(RewritePass):
 
     automatic = False
     requires = ("pruned",)
+    after = ("layout",)
+    before = ("simplify", "fuse-activations", "lower")
 
 
 @SinkTransposes.rule(ops.Unary, ops.Binary)

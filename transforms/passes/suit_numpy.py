@@ -18,6 +18,8 @@ class SuitNumpy(RewritePass):
 
     numerics = Numerics.REASSOCIATING
     automatic = False
+    after = ("layout",)
+    before = ("simplify", "fuse-activations", "lower")
 
 
 SuitNumpy.rule(ops.BatchNorm)(batch_norm)
