@@ -23,7 +23,7 @@ def outline(path: Path, options: LoadOptions) -> Outline:
         vertices += [_vertex(model, operator) for operator in subgraph.operators]
     inputs = [_endpoint(name, tensor) for name, tensor in signature.inputs.items()]
     for port, tensor in zip(inputs, signature.inputs.values(), strict=True):
-        vertices.append(Vertex(tensor.name, "", writes=[tensor.name], details=[str(port)]))
+        vertices.append(Vertex(tensor.name, "", writes=[tensor.name], details=[str(port), *_scales([tensor])]))
     outputs = [_endpoint(name, tensor) for name, tensor in signature.outputs.items()]
     aliases = {name: tensor.name for name, tensor in (signature.inputs | signature.outputs).items()}
     return Outline(vertices, inputs, outputs, aliases)

@@ -138,6 +138,7 @@ class Program:
         self, subgraph: Subgraph, arguments: Sequence[Item], state: dict[Variable, Value]
     ) -> tuple[list[Item], dict[Variable, Value]]:
         """The results and the state after code that may not run. The program's own state stays."""
+        self._spend(len(state))
         outer, self.state = self.state, dict(state)
         try:
             results = self.call(subgraph, arguments)

@@ -29,7 +29,7 @@ def has_elements(tensor: Tensor) -> bool:
 
 def stored_array(tensor: Tensor) -> Array:
     """A view of the file where the elements are plain."""
-    _check_shape(tensor, is_bounded=bool(tensor.data.size) and not tensor.sparsity)
+    _check_shape(tensor, is_bounded=0 not in tensor.shape and bool(tensor.data.size) and not tensor.sparsity)
     if tensor.sparsity:
         return _densify(tensor, tensor.sparsity)
     return _flat(tensor, math.prod(tensor.shape)).reshape(tensor.shape)

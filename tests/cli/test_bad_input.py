@@ -43,6 +43,7 @@ FOREIGN = {
     "zip with a config": (zipped("config.json", "model.onnx"), "an archive; unpack"),
     "gzip": (gzip.compress(b"model"), "an archive; unpack"),
     "tar": (tarfile.TarInfo("model.pb").tobuf(), "an archive; unpack"),
+    "cut tflite": (b"\x1c\0\0\0TFL3" + bytes(40), "damaged or cut TFLite file"),
     "pytorch": (zipped("archive/data.pkl", "archive/version"), "(?s)PyTorch.*torch.export.export"),
     "old pytorch": (pickle.dumps(0x1950A86A20F9469CFC6C, 2), "(?s)PyTorch.*torch.export.export"),
     "safetensors": (b"\x10" + bytes(7) + b'{"w":{}}        ', "describes no graph"),

@@ -7,6 +7,8 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from irc.formats import tflite
 from irc.frontends.compositions import affine
 from irc.frontends.lowering import Unsupported
@@ -87,19 +89,21 @@ def conv_transpose(
 
 @lowering("Convolution2DTransposeBias")
 def mediapipe_conv_transpose(b: Builder, node: SourceNode, x: Value, filters: Value, bias: Value) -> Value:
-    """MediaPipe's own. Its options are a C struct, and SAME crops what a convolution of `x` itself would pad."""
+    """MediaPipe's own. Its options are a C struct, and its output has the declared size, unless the input's changed."""
     options = node.operator.custom_options
     checks.require(len(options) >= 12, "its custom options are damaged")
     padding, stride_w, stride_h = struct.unpack_from("<3i", options)
     checks.require(padding in _KERNEL_PADDINGS and min(stride_w, stride_h) >= 1, "its custom options are damaged")
     checks.check_rank(x, 4, "the input")
     weights, op = transpose_weights(b, filters, (1, 2, 0, 3)), ops.ConvTranspose(strides=(stride_h, stride_w))
-    if _KERNEL_PADDINGS[padding] == "SAME":
-        pads = ops.resolve_same_padding("same_upper", x.shape[1:3], weights.shape[:2], op.strides, op.dilations)
-        if isinstance(pads, str):
-            raise Unsupported("SAME padding of a dynamic size")
-        op = op.replace(pads=pads)
-    return b.emit(op, x, weights, bias)
+    is_same, source, outputs = _KERNEL_PADDINGS[padding] == "SAME", node.operator.inputs[0], node.operator.outputs
+    if source and source.shape[1:3] == x.shape[1:3] and outputs and len(outputs[0].shape) == 4:
+        sizes = b.sizes(outputs[0].shape[1:3])
+    elif is_same:
+        sizes = b.mul(b.slice(b.shape(x), 0, 1, 3), np.array(op.strides, np.int64))
+    else:
+        return b.emit(op, x, weights, bias)
+    return b.add(conv_transpose_to(b, op, x, weights, sizes, None if is_same else ((0, 0), (0, 0))), bias)
 
 
 @lowering("MAX_POOL_2D", "AVERAGE_POOL_2D", "L2_POOL_2D")

@@ -107,6 +107,9 @@ def slice_(b: Builder, node: SourceNode, x: Value, begin: Value, size: Value) ->
 @on_codes("STRIDED_SLICE")
 def strided_slice(b: Builder, node: SourceNode, x: Value, begin: Value, end: Value, strides: Value) -> Value:
     """With `offset`, `end` holds the lengths."""
+    if masked := node["begin_mask"] & node["shrink_axis_mask"]:  # in TensorFlow, an index ignores the mask
+        entries = range(len(checks.sizes_in(begin, "begin")))
+        begin = b.mul(begin, b.const([1 - (masked >> entry & 1) for entry in entries], begin.dtype))
     if not node["offset"]:
         return take_strided(b, x, begin, end, strides, node.__getitem__)
     if any(node[f"{mask}_mask"] for mask in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")):

@@ -108,6 +108,7 @@ def shapes():
     masks = {"beginMask": 2, "endMask": 5, "ellipsisMask": 2, "newAxisMask": 2, "shrinkAxisMask": 1}
     for mask in ({}, *({name: bits} for name, bits in masks.items())):
         yield op("STRIDED_SLICE", X, const([1, 0, 1]), const([2, 2, 9]), const([1, 1, 2]), **mask)
+    yield op("STRIDED_SLICE", X, const([1, 2]), const([2, 3]), const([1, 1]), beginMask=2, shrinkAxisMask=3)
     yield op("STRIDED_SLICE", X, fed([1, -2, 1]), const([1, 2, 2]), const([1, 1, 1]), offset=True)
     yield op("STRIDED_SLICE", X, fed([-1, 2, 9]), fed([0, -9, 0]), const([-1, -2, -1]), endMask=1)
     yield from (op("REVERSE_V2", X, const(axes)) for axes in ([-1], [0, 1]))
@@ -264,7 +265,7 @@ MEDIAPIPE = [
         to=out(shape=(2, *sizes, 5)),
         custom=struct.pack("<3i", padding, 2, 2),
     )
-    for padding, size, sizes in ((2, 3, (15, 13)), (2, 2, (14, 12)))
+    for padding, size, sizes in ((2, 3, (15, 13)), (1, 2, (14, 12)), (1, 3, (14, 12)), (1, 4, (13, 11)))
 ]
 
 

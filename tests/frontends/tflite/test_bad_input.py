@@ -117,6 +117,7 @@ def dense():
         ("tensor", {"shape": [30, 4]}, "needs 480 bytes, and its buffer has 48"),
         ("tensor", {"shape": [-3, -4]}, "negative size"),
         ("tensor", {"shape": [1] * 33}, "33 axes"),
+        ("tensor", {"shape": [0, *[2**31 - 1] * 3]}, "over 2 GiB"),
         ("buffer", {"offset": 2**40, "size": 48}, "runs past the end"),
     ],
 )

@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 
 from irc.frontends import LoadOptions, Source, Tap
-from irc.frontends.tflite import LOWERINGS, oracle
+from irc.frontends.tflite import LOWERINGS, load, oracle
 from irc.ir import ops
+from irc.runtime import run
 from tests.cli.conftest import irc_command  # noqa: F401
-from tests.frontends.tflite.cases import X, fusing, lstm_weights
+from tests.frontends.tflite.cases import X, custom, fusing, lstm_weights
 from tests.frontends.tflite.files import Graph, Op, assert_same, build, data, op, out, save, variable
 from tests.frontends.tflite.test_programs import ROW, accumulator, signed
 from tests.frontends.tflite.test_quantization import integer_cases
+from tests.test_docs import blocks
 
 
 @pytest.fixture
@@ -76,3 +78,11 @@ def test_run_takes_a_file_with_no_signature_or_several(irc, model, names):
     np.savez("in.npz", **{fed: ROW.array}, **({"left": np.zeros((1, 3), np.float32)} if fed == "right" else {}))
     irc("run", str(save(Path(), model)), "--input", "in.npz", "-o", "out.npz")
     np.testing.assert_array_equal(np.load("out.npz")[result], -ROW.array if fed == "x0" else [ROW.array**2])
+
+
+def test_the_manual_adds_a_custom_operator(irc, monkeypatch):
+    (source,) = blocks("tflite.md", "python")
+    monkeypatch.setitem(LOWERINGS, "Gain", None)  # so that it is removed afterwards
+    exec(source, {})
+    module = load(save(Path(), op("Gain", ROW, **custom(factor=2.5))), LoadOptions())
+    assert_same(run(module, {"x0": ROW.array})["y0"], ROW.array * 2.5)
