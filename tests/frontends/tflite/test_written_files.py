@@ -5,8 +5,10 @@ import pytest
 import irc
 from irc.runtime import run
 from tests.backends.conformance import check_case, check_compression, parameters, refused_names
+from tests.backends.edge_cases import EDGE_CASES
 
 REFUSED = refused_names("tflite/refused.txt")
+QUICK_AND_SLOW = [item for item in parameters(every=4) if item.id not in REFUSED]
 
 
 def read_back(report):
@@ -16,7 +18,7 @@ def read_back(report):
     return lambda feeds: list(run(module, feeds).values())
 
 
-@pytest.mark.parametrize("case", [item for item in parameters(every=4) if item.id not in REFUSED])
+@pytest.mark.parametrize("case", [*QUICK_AND_SLOW, *(pytest.param(case, id=case.name) for case in EDGE_CASES)])
 def test_a_case_reads_back(case, tmp_path):
     check_case(case, "tflite", read_back, tmp_path / "m.tflite", ())
 
