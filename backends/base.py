@@ -16,6 +16,7 @@ from irc.ir.errors import look_up
 from irc.ir.records import base_record
 from irc.transforms import Fixpoint, Pass, Rule
 from irc.transforms.passes.cse import Cse
+from irc.transforms.passes.drop_origins import DropOrigins
 from irc.transforms.passes.fold_constants import FoldConstants
 from irc.transforms.passes.fuse_activations import FuseActivations
 from irc.transforms.passes.layout import SetLayout
@@ -61,7 +62,6 @@ class Backend:
 
     runtime: ClassVar[Runtime | None] = None
     """How `verify` and `run` execute its results."""
-    keeps_foreign_ops: ClassVar[bool] = False
 
     level: int = attrs.field(default=2, kw_only=True)
     """The `-O` level."""
@@ -86,6 +86,10 @@ class Backend:
         """Whether `irc run` should hand this path to the target's runtime, rather than compile it as a source."""
         return False
 
+    def origin_passes(self) -> list[Pass]:
+        """Passes that choose between each lowered source op and its `origin`, once the optimiser has run."""
+        return [DropOrigins()]
+
     def preparation(self) -> list[Pass]:
         """Passes that move the module toward the target's habits. The optimiser tidies up after them."""
         return [SetLayout(self.layout)] if self.layout else []
@@ -103,11 +107,7 @@ class Backend:
 
     def gaps(self, module: Module) -> list[Gap]:
         """Every node that the target cannot express, and weights that it has no room for."""
-        nodes = [
-            Gap(node.op.op if isinstance(node.op, ops.Opaque) else node.op.name, _source(node), reason)
-            for node in module.walk()
-            if (reason := self.refusal(node)) is not None
-        ]
+        nodes = [_gap(node, reason) for node in module.walk() if (reason := self.refusal(node)) is not None]
         return nodes + self._size_gaps(module) + self._axis_gaps(module)
 
     def stored_bytes(self, node: Node[ops.Constant]) -> int:
@@ -150,6 +150,12 @@ def option(default: Any, help: str, metavar: str | None = None, **details: Any) 
 def feeds_text(inputs: Sequence[str]) -> str:
     """A Python dictionary to fill in, for `usage`."""
     return "{" + ", ".join(f"{name!r}: ..." for name in inputs) + "}"
+
+
+def _gap(node: Node[Op], reason: str) -> Gap:
+    if isinstance(node.op, ops.Opaque):
+        return Gap(node.op.op, _source(node), node.op.reason or reason)
+    return Gap(node.op.name, _source(node), reason)
 
 
 def _source(node: Node[Op]) -> str:

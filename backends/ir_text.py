@@ -11,6 +11,7 @@ from irc.backends.runtime import Runtime, Session
 from irc.ir import Module, Op, read, write
 from irc.ir.op import registered_ops
 from irc.runtime import run
+from irc.transforms import Pass
 from irc.transforms.pipeline import Step
 
 
@@ -25,10 +26,12 @@ class IrText(Backend):
 
     suffix = ".ir"
     runtime = Runtime("irc's interpreter", _Interpreted)
-    keeps_foreign_ops = True
 
     def written_ops(self) -> Collection[type[Op]]:
         return registered_ops().values()
+
+    def origin_passes(self) -> list[Pass]:
+        return []
 
     def finishing(self) -> list[Step]:
         return []

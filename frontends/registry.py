@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import pkgutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from irc.frontends.base import Frontend, find_frontend, frontends
 from irc.frontends.detect import detect_frontend
 from irc.frontends.options import LoadOptions
 from irc.frontends.outline import Outline
-from irc.ir import ModelError, Module, OptionError, ops, verify
+from irc.ir import ModelError, Module, OptionError, verify
 
 
 @contextlib.contextmanager
@@ -53,11 +52,3 @@ def load_object(model: object, options: LoadOptions) -> Module:
 def read_outline(path: Path, format: str, options: LoadOptions) -> Outline:
     with reading(path):
         return find_frontend(format).outline(path, options)
-
-
-def expand_foreign_ops(module: Module) -> Module:
-    """Lower the opaque ops that a frontend understands, but keeps whole for the sake of its own format."""
-    if not any(isinstance(node.op, ops.Opaque) for node in module.walk()):
-        return module
-    expand: Callable[[Module], Module] = pkgutil.resolve_name("irc.frontends.onnx.contrib:expand_contrib")
-    return expand(module)

@@ -15,11 +15,13 @@ from irc.backends.defaults import check_replaceable, defaults_path
 from irc.destinations import Destinations, default_destination
 from irc.formats.wire import files_read
 from irc.frontends.base import own_flags
+from irc.frontends.migration import migrate
 from irc.frontends.options import LoadOptions, ShapeSpec
-from irc.frontends.registry import expand_foreign_ops, load_model, load_object
+from irc.frontends.registry import load_model, load_object
 from irc.ir import Module, OptionError, verify
 from irc.ir.constant import Constant, compact
 from irc.ir.errors import look_up
+from irc.ir.origins import lowered_nodes
 from irc.plugins import load_plugins
 from irc.report import Report, describe_ports
 from irc.transforms import PassManager, default_pipeline, parse_passes
@@ -84,7 +86,7 @@ def optimize(
 ) -> Module:
     """An optimised copy of the module. `passes` replaces the default pipeline of the `-O` level."""
     load_plugins(plugins)
-    return _transform(module.clone(), plan(None, level, passes, disable), observers)
+    return _transform(migrate(module.clone()), plan(None, level, passes, disable), observers)
 
 
 def compile(
@@ -119,11 +121,9 @@ def compile(
     if isinstance(model, Module) and any(load_options.values()):
         raise OptionError("options about the source belong to irc.load when compiling a module")
     with files_read() as read:  # such as a caffemodel, variables or external data
-        module = model.clone() if isinstance(model, Module) else load(model, **load_options)
+        module = migrate(model.clone()) if isinstance(model, Module) else load(model, **load_options)
     destinations.check(read)
 
-    if not backend.keeps_foreign_ops:
-        module = expand_foreign_ops(module)
     ops_before, bytes_before = module.source_node_count or module.count_ops(), _weight_bytes(module)
     _transform(module, steps, observers)
     backend.check_legal(module)
@@ -159,7 +159,8 @@ def plan(
     for item in [passes] if isinstance(passes, str) else passes or ():
         steps += parse_passes(item, level) if isinstance(item, str) else [item]
     if backend:
-        steps = schedule(steps, backend.preparation(), [*backend.finishing(), *_compression(backend, compress)])
+        finishing = [*backend.finishing(), *_compression(backend, compress)]
+        steps = schedule(steps, backend.preparation(), finishing, entry=backend.origin_passes())
     return without(steps, _names(disable) or ())
 
 
@@ -183,4 +184,6 @@ def _names(names: Collection[str] | None) -> list[str] | None:
 
 
 def _weight_bytes(module: Module) -> int:
-    return sum(compact(node.op.value).nbytes for node in module.walk() if isinstance(node.op, Constant))
+    lowered = lowered_nodes(module)  # their weights are counted in the source's form
+    stored = (node.op for node in module.walk() if node not in lowered)
+    return sum(compact(op.value).nbytes for op in stored if isinstance(op, Constant))

@@ -12,7 +12,8 @@ import attrs
 
 from irc.ir import Error, InferenceError, Module, PassError, VerificationError, verify
 from irc.ir.errors import CompileWarning
-from irc.transforms.base import PROPERTIES, TARGET_PROPERTIES, Analyses, Pass, Property
+from irc.ir.origins import Seals, find_origins
+from irc.transforms.base import PROPERTIES, TARGET_PROPERTIES, Analyses, Numerics, Pass, Property, outside_irc
 from irc.transforms.pipeline import Fixpoint, Step, providers
 
 
@@ -44,18 +45,34 @@ class PassManager:
     _known: set[str] = attrs.field(factory=set, init=False)
     _target_providers: dict[str, Pass] = attrs.field(factory=dict, init=False)
     """For each of the target's properties, the pass that last established it."""
+    _settled: Fixpoint | None = attrs.field(default=None, init=False)
+    """A group that has found nothing to do in the module as it now is."""
+    _seals: Seals | None = attrs.field(default=None, init=False)
+    """None if the module has no `origin` nodes."""
 
     def __attrs_post_init__(self) -> None:
         self._analyses = Analyses(self.module)
 
     def run(self, steps: Sequence[Step]) -> bool:
         """Tell whether the module changed."""
-        changed = False
+        self._settled = None
+        self._seals = Seals(self.module) if find_origins(self.module) else None
+        changed = self._drop_broken_origins()
         for step in steps:
             changed |= self._run_fixpoint(step) if isinstance(step, Fixpoint) else self._run_with_providers(step)
+        if self._seals:
+            self._seals.seal()
         return changed
 
+    def _drop_broken_origins(self) -> bool:
+        dropped = bool(self._seals and self._seals.drop_broken())
+        if dropped:
+            self._analyses.keep_only(())
+        return dropped
+
     def _run_fixpoint(self, group: Fixpoint) -> bool:
+        if group == self._settled:
+            return False
         count = len(group.passes)
         changers: list[str] = []
         quiet = 0
@@ -71,6 +88,8 @@ class PassManager:
             culprits = ", ".join(dict.fromkeys(changers[-count:]))
             message = f"group {group.name!r} still changed after {group.max_rounds} rounds, through {culprits}"
             warnings.warn(message, CompileWarning, stacklevel=1)
+        else:
+            self._settled = group
         return bool(changers)
 
     def _run_with_providers(self, pass_: Pass) -> bool:
@@ -105,6 +124,10 @@ class PassManager:
         return Property(name, leaves_nothing_to_do, provider.name)
 
     def _run_pass(self, pass_: Pass) -> bool:
+        # A plugin's pass may be there to change what a model computes, whatever its `numerics` say.
+        may_change_meaning = pass_.numerics == Numerics.LOSSY or outside_irc([type(pass_)])
+        if self._seals and may_change_meaning:
+            self._seals.seal()
         start = time.perf_counter()
         try:
             changed = pass_.run(self.module, self._analyses)
@@ -116,12 +139,15 @@ class PassManager:
         if not isinstance(changed, bool):
             raise PassError(f"{_title(pass_)} must return whether it changed the module, not {changed!r}")
         if changed:
+            self._settled = None
             self._analyses.keep_only(pass_.preserves)
             self._known.intersection_update(pass_.preserves)
         self._known.update(pass_.establishes)
         self._target_providers |= {name: pass_ for name in pass_.establishes if name in TARGET_PROPERTIES}
         if self.check_each or pass_.plugins():
             self._check(pass_, changed)
+        if changed and may_change_meaning:
+            self._drop_broken_origins()
         for observer in self.observers:
             observer(PassRun(pass_, self.module, changed, seconds))
         return changed

@@ -8,12 +8,14 @@ from irc.transforms.base import TARGET_PROPERTIES, Pass
 from irc.transforms.pipeline import Fixpoint, Step, check_declarations, members, sort_names
 
 
-def schedule(optimiser: Sequence[Step], preparation: Sequence[Step], finishing: Sequence[Step]) -> list[Step]:
-    """The whole pipeline. The optimiser's `simplify` group runs again, to tidy up after the preparation."""
+def schedule(
+    optimiser: Sequence[Step], preparation: Sequence[Step], finishing: Sequence[Step], entry: Sequence[Step] = ()
+) -> list[Step]:
+    """The whole pipeline. The optimiser's `simplify` group runs again, to tidy up after `entry` and the preparation."""
     early, waiting = _split(optimiser, [*preparation, *finishing])
     tidy = [step for step in early if isinstance(step, Fixpoint) and step.name == "simplify"][:1]
     late = _ordered([*preparation, *waiting, *(tidy if preparation else []), *finishing])
-    return [*early, *_with_providers(late)]
+    return [*early, *entry, *(tidy if entry else []), *_with_providers(late)]
 
 
 def _split(optimiser: Sequence[Step], target: Sequence[Step]) -> tuple[list[Step], list[Step]]:

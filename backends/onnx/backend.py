@@ -11,10 +11,11 @@ from irc.backends.onnx.graph import EMITTERS
 from irc.backends.onnx.kernels import OLDEST_OPSET, needed_opset, storage_opset
 from irc.backends.onnx.model import save
 from irc.backends.onnx.ops.signal import DFT_OPSET, to_dft
+from irc.backends.onnx.origins import RestoreOrigins
 from irc.backends.runtime import Runtime
 from irc.formats.onnx import NEWEST_OPSET
 from irc.ir import Gap, Module, Node, Op, OptionError, ops
-from irc.transforms import Rule
+from irc.transforms import Pass, Rule
 from irc.transforms.decompositions.reduction import last_running_total
 
 DEFAULT_OPSET = 17
@@ -31,7 +32,6 @@ class Onnx(Backend):
     mark = b"\x12\x03irc"  # the producer_name
     layout = "channels_first"
     runtime = Runtime("ONNX Runtime", "irc.backends.onnx.session:OnnxSession", extra="verify")
-    keeps_foreign_ops = True
 
     opset: int | None = option(None, "The opset of the onnx target.", "N")
 
@@ -56,6 +56,9 @@ class Onnx(Backend):
             return reason
         needed, available = needed_opset(node), self.opset or max(DEFAULT_OPSET, storage_opset(node))
         return f"it needs --opset {needed}" if needed > available else None
+
+    def origin_passes(self) -> list[Pass]:
+        return [RestoreOrigins()]
 
     def gaps(self, module: Module) -> list[Gap]:
         return super().gaps(module) if self.opset else Onnx(opset=NEWEST_OPSET).gaps(module)

@@ -1,4 +1,4 @@
-"""Keeps nodes of foreign domains as opaque ops, which the ONNX target writes back untouched."""
+"""Nodes of foreign domains: lowered where irc can, and in either case kept for the ONNX target to write back."""
 
 from __future__ import annotations
 
@@ -26,10 +26,28 @@ _KEEP_TYPE = {
 }  # fmt: skip
 
 
-def opaque_op(
+def lower_foreign(
     b: Builder, file: ModelFile, plan: Plan, step: Step, inputs: Sequence[Value | None], attributes: Mapping[str, Proto]
-) -> ops.Opaque:
-    """The node, self-contained, with one result for each output that has a name."""
+) -> list[Value]:
+    """One result for each output that has a name."""
+    payload, operands, reason = _payload(file, step, inputs, attributes), list(filter(None, inputs)), ""
+    if step.op in CONTRIB:
+        try:
+            return lower_contrib(b, step.op, payload, operands)
+        except Unsupported as error:
+            reason = str(error)
+    types = []
+    for name in filter(None, step.node.output):
+        type_ = declared_type(plan.declared.get(name)) or _implied_type(name, plan, step, inputs)
+        if type_ is None and name in plan.wanted:
+            need = "to pass through to --target onnx, its outputs need a declared dtype and rank"
+            raise Unsupported(f"{reason}; {need}" if reason else need)
+        types.append(type_ or TensorType(DType.FLOAT32, [None]))
+    return b.emit_all(ops.Opaque("onnx", step.op, tuple(types), payload, reason), *operands)
+
+
+def _payload(file: ModelFile, step: Step, inputs: Sequence[Value | None], attributes: Mapping[str, Proto]) -> bytes:
+    """The node, self-contained."""
     node = SCHEMA["NodeProto"].FromString(step.node.SerializeToString())
     node.input[:] = [name if value else "" for name, value in zip(step.node.input, inputs, strict=True)]
     del node.attribute[:]
@@ -37,24 +55,8 @@ def opaque_op(
         node.attribute.append(attribute)
         node.attribute[-1].name = name
         file.embed(node.attribute[-1].t)
-    payload, names = node.SerializeToString(), list(filter(None, node.output))
-    lowered = dict(zip(names, _lowered_types(b, step.op, payload, inputs), strict=False))
-    types = []
-    for name in names:
-        type_ = lowered.get(name) or declared_type(plan.declared.get(name)) or _implied_type(name, plan, step, inputs)
-        if type_ is None and name in plan.wanted:
-            raise Unsupported("to pass through to --target onnx, its outputs need a declared dtype and rank")
-        types.append(type_ or TensorType(DType.FLOAT32, [None]))
-    return ops.Opaque("onnx", step.op, tuple(types), payload)
-
-
-def _lowered_types(b: Builder, op: str, payload: bytes, inputs: Sequence[Value | None]) -> list[Type | None]:
-    """The dtypes and static sizes that the op's lowering gives, if it has one. The nodes that it adds stay unread."""
-    try:
-        results = lower_contrib(b, op, payload, list(filter(None, inputs))) if op in CONTRIB else []
-    except Unsupported:
-        return []
-    return [TensorType(x.dtype, [n if isinstance(n, int) else None for n in x.shape]) if x else None for x in results]
+    payload: bytes = node.SerializeToString()
+    return payload
 
 
 def _implied_type(name: str, plan: Plan, step: Step, inputs: Sequence[Value | None]) -> Type | None:

@@ -15,7 +15,7 @@ from irc.formats.onnx.tensors import UnknownDTypeError
 from irc.frontends.lowering import Unsupported, lowering_node
 from irc.frontends.onnx import functions
 from irc.frontends.onnx.declarations import declared_rank
-from irc.frontends.onnx.foreign import opaque_op
+from irc.frontends.onnx.foreign import lower_foreign
 from irc.frontends.onnx.forks import resolve_fork
 from irc.frontends.onnx.graph import Plan, Step, plan_function, plan_graph
 from irc.frontends.onnx.lowering import KEEPS_STORAGE, LOWERINGS, Fork, SourceNode, Subgraph, plain_attribute
@@ -154,7 +154,7 @@ class Importer:
         if step.op not in LOWERINGS and not has_body:
             if not step.domain:
                 raise Unsupported("")
-            return self._pass_through(step, plan, frame, inputs, attributes)
+            return self._lower_foreign(step, plan, frame, inputs, attributes)
         if self._blocked in inputs:
             for subgraph in step.subgraphs.values():  # to report their gaps too
                 with contextlib.suppress(Blocked):
@@ -209,7 +209,7 @@ class Importer:
             raise InferenceError(f"its subgraph takes {len(plan.inputs)} inputs, but is given {len(arguments)}")
         return self.lower(plan, frame, dict(zip(plan.inputs, arguments, strict=True)))
 
-    def _pass_through(
+    def _lower_foreign(
         self, step: Step, plan: Plan, frame: Frame, inputs: Sequence[Value | None], attributes: Mapping[str, Proto]
     ) -> list[Value | None]:
         if step.subgraphs:
@@ -217,8 +217,7 @@ class Importer:
         if self._blocked in inputs:
             raise Unsupported("it is of a foreign domain")
         self.foreign_opsets[step.domain] = frame.opsets.get(step.domain, 1)
-        opaque = opaque_op(self.b, self.file, plan, step, inputs, attributes)
-        results = iter(self.b.emit_all(opaque, *filter(None, inputs)))
+        results = iter(lower_foreign(self.b, self.file, plan, step, inputs, attributes))
         return [next(results) if name else None for name in step.outputs]
 
 

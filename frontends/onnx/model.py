@@ -12,7 +12,6 @@ import irc.frontends.onnx.ops  # noqa: F401  (registers the lowerings)
 from irc.formats.onnx import NEWEST_OPSET, ModelInfo
 from irc.formats.onnx.tensors import UnknownDTypeError
 from irc.frontends.onnx import declarations, inputs
-from irc.frontends.onnx.contrib import CONTRIB
 from irc.frontends.onnx.functions import opsets_of
 from irc.frontends.onnx.graph import Plan, all_nodes, initializers_of, plan_graph, produced
 from irc.frontends.onnx.importer import Blocked, Frame, Importer
@@ -32,6 +31,7 @@ from irc.ir import (
     dims,
     ops,
 )
+from irc.ir.origins import Seals
 from irc.runtime.folding import FoldingBuilder
 
 
@@ -72,6 +72,7 @@ class _Loader:
                 self.module.add_output(name, value)
         self._report_gaps()
         self.module.body.erase_dead_nodes()
+        Seals(self.module).seal()
         self.module.metadata.update(self._info(plan).to_metadata())
         return self.module
 
@@ -141,9 +142,9 @@ class _Loader:
     def _report_gaps(self) -> None:
         if self.importer.gaps:
             foreign = [
-                Gap(node.op.op, node.sources[-1], "it can only pass through to --target onnx")
+                Gap(node.op.op, node.sources[-1], node.op.reason or "it can only pass through to --target onnx")
                 for node in self.module.walk()
-                if isinstance(node.op, ops.Opaque) and node.op.op not in CONTRIB
+                if isinstance(node.op, ops.Opaque)
             ]
             remedy = "Cut the graph around these with --inputs and --outputs, or lower them in a --plugin."
             raise UnsupportedError("the ONNX frontend", [*self.importer.gaps, *foreign], remedy)

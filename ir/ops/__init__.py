@@ -40,7 +40,7 @@ from irc.ir.ops.arithmetic import (
 )
 from irc.ir.ops.attention import Attention
 from irc.ir.ops.bits import BitCast
-from irc.ir.ops.control import Guard, If, Opaque, Random, While
+from irc.ir.ops.control import Guard, If, Opaque, Origin, Random, While
 from irc.ir.ops.detection import CropAndResize, Cropping, NonMaxSuppression, RoiAlign, RoiPool, SoftNonMaxSuppression
 from irc.ir.ops.elementwise import Binary, Cast, Unary, Where
 from irc.ir.ops.indexing import END, Gather, GatherElements, GatherND, NonZero, ScatterElements, ScatterND, Slice, TopK
@@ -254,6 +254,7 @@ __all__ = [
     "NotEqual",
     "Opaque",
     "Or",
+    "Origin",
     "PRelu",
     "Pad",
     "Pads",

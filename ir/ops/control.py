@@ -86,6 +86,7 @@ class Opaque(Op):
     """A source op that irc does not know, with its declared result types.
 
     `payload` is the frontend's own encoding of the node. Only a backend of the same `format` can write it back.
+    `reason` says why it was not lowered, where irc knows other forms of the op.
     """
 
     traits = Trait.EFFECT
@@ -93,6 +94,26 @@ class Opaque(Op):
     op: str
     types: tuple[Type, ...]
     payload: bytes = b""
+    reason: str = ""
 
     def infer(self, *operands: Value) -> Sequence[Type]:
         return self.types
+
+
+@define_op("origin")
+class Origin(Op):
+    """Its first `count` operands, unchanged. They are the lowering of a source op, whose operands are the others.
+
+    A backend of the same `format` may write the `payload` back in their place, as it would that of an `opaque`.
+    `digest` tells whether they are still what they were.
+    """
+
+    format: str
+    op: str
+    count: int
+    payload: bytes = b""
+    digest: int = 0
+
+    def infer(self, *operands: Value) -> list[Type]:
+        require(0 < self.count <= len(operands), f"cannot give {self.count} of {len(operands)} operands")
+        return [TensorType(x.dtype, x.shape) for x in operands[: self.count]]

@@ -16,12 +16,13 @@ from irc.frontends.base import own_flags
 from irc.frontends.module_outline import endpoints, outline_of
 from irc.frontends.options import LoadOptions
 from irc.frontends.outline import Endpoint, Outline
-from irc.frontends.registry import expand_foreign_ops, frontend_for, read_outline
+from irc.frontends.registry import frontend_for, read_outline
 from irc.inspection.advice import attempt
 from irc.inspection.command import compile_command
 from irc.inspection.cost import Cost, estimate
 from irc.ir import Error, Gap, Module, Node, Op, UnsupportedError, ops
 from irc.ir.errors import CompileWarning
+from irc.ir.origins import drop_origins
 from irc.transforms import PassManager, PassRun
 
 Progress = Callable[[str], None]
@@ -114,14 +115,15 @@ def examine(
     if module is None:
         return found
     progress("optimising")
-    expanded = expand_foreign_ops(module)
-    recorder = _Recorder(expanded.clone())
+    lowered = module.clone()
+    has_origins = drop_origins(lowered)
+    recorder = _Recorder(lowered)
     PassManager(recorder.module, [recorder]).run(api.plan(None))
     lacks = {}
     for target in targets or target_names():
         progress(f"trying the {target} target")
         lacks[target] = _gaps(recorder.module, target)
-        if lacks[target] and expanded is not module and not _gaps(module, target):
+        if lacks[target] and has_origins and not _gaps(module, target):
             lacks[target] = []  # it writes the foreign ops back as they were
     cost = estimate(recorder.module)
     return attrs.evolve(

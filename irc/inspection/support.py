@@ -42,4 +42,8 @@ def target_support(target: str) -> dict[str, Support]:
             return Support.DIRECT
         return Support.DECOMPOSED if issubclass(op, roots) else Support.NONE
 
-    return {name: support(op) for name, op in sorted(registered_ops().items()) if op not in (ops.Constant, ops.Opaque)}
+    return {
+        name: support(op)
+        for name, op in sorted(registered_ops().items())
+        if op not in (ops.Constant, ops.Opaque, ops.Origin)
+    }

@@ -15,7 +15,7 @@ from irc import api, runtime
 from irc.backends.base import find_backend
 from irc.backends.runtime import Runtime
 from irc.frontends.oracle import Feeds, Oracle, Source, Tap
-from irc.frontends.registry import expand_foreign_ops, frontend_for
+from irc.frontends.registry import frontend_for
 from irc.inspection.findings import Progress, container_options
 from irc.ir import Module, ops
 from irc.ir.errors import UnavailableError
@@ -67,7 +67,7 @@ class Trial(contextlib.ExitStack):
         return self.oracle is not None and self.oracle.knows_inner_names
 
     def load(self, **overrides: Any) -> Module:
-        return expand_foreign_ops(api.load(self.path, **self.load_options | overrides))
+        return api.load(self.path, **self.load_options | overrides)
 
     def ask_oracle(self, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
         if not self.oracle:

@@ -18,6 +18,11 @@ def guard(x: Any, condition: Array, *, message: str) -> Any:
     return x
 
 
+@kernel(ops.Origin)
+def origin(*operands: Array, count: int, **source: Any) -> tuple[Array, ...]:
+    return operands[:count]
+
+
 @kernel(ops.Random)
 def random(sizes: Array, *, distribution: str, dtype: str) -> Array:
     generator, extent = np.random.default_rng(), sizes.tolist()

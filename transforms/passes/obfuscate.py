@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 import attrs
 
 from irc.ir import Dim, Gap, Module, UnsupportedError, dims, ops, types
+from irc.ir.origins import drop_origins
 from irc.transforms.base import Analyses, Pass, define_pass
 
 # These describe the signature, or are needed to load the file at all.
@@ -30,12 +31,13 @@ class Obfuscate(Pass):
     """
 
     automatic = False
-    preserves = ("pruned", "live-nodes", "layout", "legal", "compressed")
+    preserves = ("pruned", "layout", "legal", "compressed")
 
     name_map: dict[str, list[str]] = attrs.field(factory=dict, repr=False, eq=False)
     """Receives, for each new name, the source nodes and the tensor name that it stands for."""
 
     def run(self, module: Module, analyses: Analyses) -> bool:
+        drop_origins(module)  # they hold source nodes, names and all
         nodes = list(module.walk())
         if gaps := [Gap(n.op.op, "".join(n.sources[-1:])) for n in nodes if isinstance(n.op, ops.Opaque)]:
             raise UnsupportedError("obfuscation", gaps, "irc cannot tell which text in a foreign op is a name.")

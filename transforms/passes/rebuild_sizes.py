@@ -14,6 +14,7 @@ from typing import Any
 import attrs
 
 from irc.ir import Block, Builder, Dim, DType, Module, Node, Op, TensorType, Value, dims, ops
+from irc.ir.origins import lowered_nodes
 from irc.transforms.base import Analyses, Pass, define_pass
 from irc.transforms.edit import erase_dead
 
@@ -38,7 +39,7 @@ class RebuildSizes(Pass):
         arithmetic = {node for node in module.walk() if _computes_sizes(node)}
         if not arithmetic:
             return False
-        rebuilder = _Rebuilder(Builder(module), arithmetic)
+        rebuilder = _Rebuilder(Builder(module), arithmetic, lowered_nodes(module))
         rebuilder.visit(module.body)
         old = [user.operands[index] for user, index in rebuilder.operands]
         new = list(rebuilder.operands.values())
@@ -80,6 +81,8 @@ class _OutOfReachError(Exception):
 class _Rebuilder:
     b: Builder
     arithmetic: set[Node[Op]]
+    lowered: set[Node[Op]]
+    """These go where a source op is written back, so nothing else may come to depend on them."""
     operands: dict[Use, Value] = attrs.Factory(dict)
     """For each use of a size outside the arithmetic, the value to read instead."""
     created: list[Value] = attrs.Factory(list)
@@ -94,7 +97,7 @@ class _Rebuilder:
         for node in block:
             for region in node.regions:
                 self.visit(region)
-            if isinstance(node.op, ops.Shape):
+            if isinstance(node.op, ops.Shape) and node.operands[0].node not in self.lowered:
                 self.offer(node.operands[0])
             if node in self.arithmetic:
                 with self.b.before(node), self.b.from_source(*node.sources):

@@ -1,7 +1,7 @@
 """Lowerings of the `com.microsoft` ops that ONNX Runtime's optimiser and quantiser leave in models."""
 
 from irc.frontends.onnx.contrib import decoder, fused, quantized, recurrent, transformer  # noqa: F401  (they fill the table)
-from irc.frontends.onnx.contrib.expansion import expand_contrib, lower_contrib
+from irc.frontends.onnx.contrib.nodes import lower_contrib, lower_stored_nodes
 from irc.frontends.onnx.contrib.table import CONTRIB
 
-__all__ = ["CONTRIB", "expand_contrib", "lower_contrib"]
+__all__ = ["CONTRIB", "lower_contrib", "lower_stored_nodes"]

@@ -11,7 +11,7 @@ from irc.frontends.onnx.lowering import LOWERINGS, Lowering, SourceNode
 from irc.ir import Builder, Value
 
 CONTRIB: Lowerings[Lowering] = Lowerings()
-"""Apart from `LOWERINGS`, since the ONNX target must get these nodes untouched."""
+"""Apart from `LOWERINGS`, since their results get an `origin`, and a node that they refuse still passes through."""
 
 _OPSET = 23
 

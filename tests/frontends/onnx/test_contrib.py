@@ -1,11 +1,15 @@
-"""ONNX Runtime's own ops: lowered for the other targets, and untouched in ONNX."""
+"""ONNX Runtime's own ops: lowered at import, and written back to ONNX."""
+
+import functools
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
 import irc
-from irc.ir import UnsupportedError
+from irc.ir import UnsupportedError, ops
+from irc.transforms import Pass, Rule, apply_rules
 from tests.frontends.onnx.models import assert_same, floats, onnx_runtime, save
 
 
@@ -151,13 +155,72 @@ def test_values_match_onnx_runtime(tmp_path, op, inputs, options):
     assert_same(package.run(feeds), onnx_runtime(path, feeds))
 
 
-def test_the_onnx_target_gets_the_node_untouched(tmp_path):
-    path = save(tmp_path, model_of("QuickGelu", [X], alpha=1.5))
-    written = onnx.load(irc.compile(path, "onnx", tmp_path / "out.onnx").out)
-    assert [node.op_type for node in written.graph.node] == ["QuickGelu"]
+def written_ops(model, folder, **options):
+    written = onnx.load(irc.compile(model, "onnx", folder / "out.onnx", **options).out)
+    return [node.op_type for node in written.graph.node]
+
+
+@pytest.mark.parametrize(("op", "inputs", "options"), [case for case in CASES if "domain" not in case.values[2]])
+def test_the_onnx_target_writes_the_node_back_even_from_optimised_text(tmp_path, op, inputs, options):
+    path, feeds = save(tmp_path, model_of(op, inputs, **options)), {"x0": inputs[0]}
+    stored = irc.compile(path, "ir", tmp_path / "model.ir").out
+    assert "opaque(" not in stored.read_text()
+    assert written_ops(stored, tmp_path) == [op]
+    assert_same(onnx_runtime(tmp_path / "out.onnx", feeds), onnx_runtime(path, feeds))
+
+
+def test_a_pass_sees_the_same_under_optimize_and_compile(tmp_path):
+    path = save(tmp_path, model_of("BiasGelu", [X, ROW]))
+
+    def seen_by(step):
+        texts = []
+        step(observers=[lambda run: texts.append(str(run.module))])
+        return texts
+
+    optimising = seen_by(functools.partial(irc.optimize, irc.load(path)))
+    assert "gelu(" in optimising[0]
+    for target in ("onnx", "numpy"):
+        assert seen_by(functools.partial(irc.compile, path, target, tmp_path / target))[: len(optimising)] == optimising
+
+
+class GeluToRelu(Pass):
+    name = "gelu-to-relu"
+
+    def run(self, module, analyses):
+        return apply_rules(module, [Rule((ops.Gelu,), lambda node, b: b.emit(ops.Relu(), *node.operands))])
+
+
+@pytest.mark.parametrize("editor", ["pass", "text", "api"])
+def test_only_an_edited_lowering_loses_its_origin(tmp_path, editor):
+    model = model_of("Gelu", [X], outputs=["a"])
+    model.graph.node.append(onnx.helper.make_node("QuickGelu", ["a"], ["y"], domain="com.microsoft"))
+    model.graph.output[0].name = "y"
+    module = irc.load(save(tmp_path, model))
+    if editor == "text":
+        (tmp_path / "edited.ir").write_text(str(module).replace("= gelu(", "= relu("))
+        module = tmp_path / "edited.ir"
+    elif editor == "api":
+        next(node for node in module.walk() if isinstance(node.op, ops.Gelu)).op = ops.Relu()
+    passes = ["default", GeluToRelu()] if editor == "pass" else None
+    assert written_ops(module, tmp_path, passes=passes) == ["Relu", "QuickGelu"]
+
+
+def test_new_input_sizes_keep_the_origins_of_stored_text(tmp_path):
+    stored = irc.compile(save(tmp_path, model_of("Attention", [X, *QKV], num_heads=2)), "ir", tmp_path / "m.ir").out
+    assert written_ops(stored, tmp_path, input_shapes={"x0": X.shape}) == ["Attention"]
+
+
+@pytest.mark.parametrize("open_", [lambda path: path, irc.ir.read], ids=["path", "module"])
+def test_the_opaque_nodes_of_the_first_release_compile(tmp_path, open_):
+    stored, x = Path(__file__).with_name("opaque_v1.ir"), floats(2, 3, 8)
+    expected = onnx_runtime(save(tmp_path, model_of("QuickGelu", [x], alpha=1.5)), {"x0": x})
+    package = irc.load_package(irc.compile(open_(stored), "numpy", tmp_path / "package").out)
+    assert_same(package.run({"x0": x}), expected)
+    assert written_ops(open_(stored), tmp_path) == ["QuickGelu"]
 
 
 def test_an_unknown_attribute_is_refused_rather_than_ignored(tmp_path):
     path = save(tmp_path, model_of("Attention", [X, *QKV], num_heads=2, do_rotary=1))
     with pytest.raises(UnsupportedError, match=r"com\.microsoft\.Attention .* 'do_rotary'"):
         irc.compile(path, "numpy", tmp_path / "package")
+    assert written_ops(path, tmp_path) == ["Attention"]
