@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from irc.frontends.sizes import positions, size_of
 from irc.frontends.slicing import frames
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.sizes import positions, size_of
 
 _MAX_WINDOW = 2**24
 _MAX_BANDS = 2**12

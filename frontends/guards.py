@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from irc.frontends.sizes import as_indices
 from irc.ir import Builder, Value, dims, ops
+from irc.ir.sizes import as_indices
 from irc.runtime.folding import known_array
 
 _POSITIONS = (ops.ArgMax, ops.ArgMin, ops.NonZero, ops.NonMaxSuppression, ops.Shape)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from irc.frontends.compositions import filled
 from irc.frontends.guards import checked_indices
-from irc.frontends.sizes import as_indices, as_size, count_above, sizes_of
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import filled
+from irc.ir.sizes import as_indices, as_size, count_above, sizes_of
 
 SEGMENT_REDUCTIONS = {
     "Sum": ops.ScatterND("add"),

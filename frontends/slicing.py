@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from irc.frontends.lowering import static_ints
-from irc.frontends.sizes import as_size, elements, positions, size_of
 from irc.ir import Builder, DType, Value, checks, dims, ops
+from irc.ir.sizes import as_size, elements, positions, size_of
 
 _INT32_MAX = 2**31 - 1
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from irc.frontends.compositions import clamp, filled
-from irc.frontends.sizes import as_size, positions, size_of, sizes_of
 from irc.ir import Array, Builder, DType, Value, checks, ops
+from irc.ir.compositions import clamp, filled
+from irc.ir.sizes import as_size, positions, size_of, sizes_of
 
 # Keys this close together are found by one gather, through an index of at most this many int32 slots per key.
 _SLOTS_PER_KEY = 8

@@ -5,6 +5,7 @@ from __future__ import annotations
 from irc.backends.mnn.net import EMITTERS
 from irc.backends.mnn.ops.shape import counts_from_zero
 from irc.ir import Builder, DType, Node, Op, TensorType, Value, ops
+from irc.ir.sizes import size_of
 from irc.transforms import Rule
 from irc.transforms.decompositions import indexing, long_sums, spatial
 from irc.transforms.decompositions.reduction import reduces_nothing
@@ -41,7 +42,7 @@ def integer_mean(node: Node[ops.ReduceMean], b: Builder) -> Value | None:
     op, (x,) = node.op, node.operands
     if not x.dtype.is_integer or reduces_nothing(node) is not None:
         return None
-    x, count = b.cast(x, DType.INT32), b.cast(indexing.extent(b, x, *op.axes), DType.INT32)
+    x, count = b.cast(x, DType.INT32), b.cast(size_of(b, x, *op.axes), DType.INT32)
     total, remainders = ops.ReduceSum(op.axes, keepdims=True), b.emit(ops.Mod(), x, count)
     # The sum of many remainders would overflow, but not that of their distances from a rough mean.
     rough = b.cast(b.emit(op.replace(keepdims=True), b.cast(remainders, DType.FLOAT32)), DType.INT32)

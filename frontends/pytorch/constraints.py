@@ -16,8 +16,8 @@ from irc.formats.pytorch.program import Formula, Program, Size, Variable
 from irc.frontends.lowering import Unsupported
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.ops.scalars import python_operation
-from irc.frontends.sizes import as_size
 from irc.ir import DType, InferenceError, Value
+from irc.ir.sizes import as_size
 
 MAX_TEXT = 2**14
 _SYMBOL = re.compile(r"Symbol\('(\w+)'[\w, =]*\)", re.ASCII)

@@ -25,8 +25,8 @@ from irc.frontends.pytorch.lowering import (
     working_dtype,
 )
 from irc.frontends.pytorch.plan import BIND, Plan, View, written_by
-from irc.frontends.sizes import element_count, positions
 from irc.ir import DType, Gap, InferenceError, ModelError, Value, ops
+from irc.ir.sizes import element_count, positions
 from irc.runtime.folding import known_array
 
 MAX_VIEW_DEPTH = 256

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from irc.frontends.compositions import aligned
-from irc.frontends.sizes import sizes_of
 from irc.frontends.tflite.model import BlockQuantization, Quantization, Tensor
 from irc.frontends.tflite.tensors import dtype_of, stored_array
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import aligned
+from irc.ir.sizes import sizes_of
 
 _WIDE = (DType.INT32, DType.INT64)
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from irc.ir import Builder, Node, Value, ops
+from irc.ir.compositions import transpose_matrices
 from irc.transforms.decompositions.registry import decomposition
-from irc.transforms.permute import matrix_transpose
 
 
 @decomposition(ops.Attention)
@@ -13,7 +13,7 @@ def attention(node: Node[ops.Attention], b: Builder) -> Value:
     query, key, value, *mask = node.operands
     if node.op.scale != 1:
         query = b.mul(query, node.op.scale)
-    scores = b.emit(ops.MatMul(), query, b.transpose(key, matrix_transpose(key.rank)))
+    scores = b.emit(ops.MatMul(), query, transpose_matrices(b, key))
     if mask:
         scores = b.add(scores, mask[0])
     weights = b.emit(ops.Softmax(scores.rank - 1), scores)

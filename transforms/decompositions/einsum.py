@@ -5,7 +5,7 @@ from __future__ import annotations
 import attrs
 
 from irc.ir import Builder, Node, Value, ops
-from irc.transforms.decompositions.indexing import extent
+from irc.ir.sizes import size_of
 from irc.transforms.decompositions.registry import decomposition
 
 
@@ -30,8 +30,8 @@ def _diagonal(b: Builder, term: _Term) -> _Term:
         pair = [term.labels.index(repeated), term.labels.rindex(repeated)]
         others = [axis for axis in range(len(term.labels)) if axis not in pair]
         x = term.value
-        flat = b.reshape(b.transpose(x, others + pair), [*(b.size(x, axis) for axis in others), extent(b, x, *pair)])
-        size = extent(b, x, pair[0])
+        flat = b.reshape(b.transpose(x, others + pair), [*(b.size(x, axis) for axis in others), size_of(b, x, *pair)])
+        size = size_of(b, x, pair[0])
         diagonal = b.emit(ops.Gather(len(others)), flat, b.mul(b.emit(ops.Range(), 0, size, 1), b.add(size, 1)))
         term = _Term(diagonal, "".join(term.labels[axis] for axis in others) + repeated)
     return term
@@ -48,7 +48,7 @@ def _matrices(b: Builder, term: _Term, batch: str, rows: str, columns: str) -> V
     if len(rows) == len(columns) == 1:
         return ordered
     sizes = [b.size(x, axis) for axis in term.axes(batch)]
-    return b.reshape(ordered, [*sizes, extent(b, x, *term.axes(rows)), extent(b, x, *term.axes(columns))])
+    return b.reshape(ordered, [*sizes, size_of(b, x, *term.axes(rows)), size_of(b, x, *term.axes(columns))])
 
 
 def _stretched(b: Builder, term: _Term, other: _Term, labels: str) -> _Term:

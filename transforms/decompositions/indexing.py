@@ -2,54 +2,29 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from irc.ir import Builder, DType, Node, Value, ops
+from irc.ir.compositions import merge_axes
+from irc.ir.sizes import from_start, positions, size_of
 from irc.transforms.decompositions.registry import decomposition
-
-
-def extent(b: Builder, x: Value, *axes: int) -> Value:
-    """The product of some sizes of `x`, as an int64 scalar."""
-    sizes = [b.size(x, axis) for axis in axes] or [1]
-    return functools.reduce(b.mul, [b.const(size, DType.INT64) if isinstance(size, int) else size for size in sizes])
-
-
-def flipped(b: Builder, x: Value, axes: Iterable[int]) -> Value:
-    axes = tuple(axes)
-    return b.emit(ops.Slice(axes, (-1,) * len(axes)), x, b.sizes([-1] * len(axes)), b.sizes([-ops.END] * len(axes)))
-
-
-def from_start(b: Builder, indices: Value, size: Value) -> Value:
-    indices = b.cast(indices, DType.INT64)
-    return b.where(b.emit(ops.Less(), indices, 0), b.add(indices, size), indices)
-
-
-def _counting(b: Builder, x: Value, axis: int, rank: int) -> Value:
-    """The positions along one axis of `x`, on that axis of a tensor of the given rank."""
-    return b.unsqueeze(b.emit(ops.Range(), 0, extent(b, x, axis), 1), [other for other in range(rank) if other != axis])
-
-
-def _as_rows(b: Builder, x: Value, count: int) -> Value:
-    """`x` with its first `count` axes as one."""
-    if count == 1:
-        return x
-    return b.reshape(x, [extent(b, x, *range(count)), *(b.size(x, axis) for axis in range(count, x.rank))])
 
 
 def _row_numbers(b: Builder, x: Value, coordinates: Sequence[Value]) -> Value:
     """Where coordinates on the leading axes of `x` lie once those axes are one."""
     number = coordinates[0]
     for axis, coordinate in enumerate(coordinates[1:], 1):
-        number = b.add(b.mul(number, extent(b, x, axis)), coordinate)
+        number = b.add(b.mul(number, size_of(b, x, axis)), coordinate)
     return number
 
 
 def _element_numbers(b: Builder, x: Value, indices: Value, axis: int) -> Value:
-    given = from_start(b, indices, extent(b, x, axis))
-    return _row_numbers(b, x, [given if a == axis else _counting(b, indices, a, x.rank) for a in range(x.rank)])
+    given = from_start(b, indices, size_of(b, x, axis))
+    return _row_numbers(
+        b, x, [given if a == axis else positions(b, b.size(indices, a), a, x.rank) for a in range(x.rank)]
+    )
 
 
 def _addressed_rows(b: Builder, x: Value, indices: Value, batch_dims: int = 0) -> tuple[Value, Value] | None:
@@ -57,18 +32,18 @@ def _addressed_rows(b: Builder, x: Value, indices: Value, batch_dims: int = 0) -
     last, depth = indices.rank - 1, indices.shape[-1]
     if not isinstance(depth, int) or not depth:
         return None
-    coordinates = [_counting(b, indices, axis, last) for axis in range(batch_dims)]
+    coordinates = [positions(b, b.size(indices, axis), axis, last) for axis in range(batch_dims)]
     for slot in range(depth):
         column = b.emit(ops.Gather(last), indices, np.int64(slot))
-        coordinates.append(from_start(b, column, extent(b, x, batch_dims + slot)))
-    return _as_rows(b, x, len(coordinates)), _row_numbers(b, x, coordinates)
+        coordinates.append(from_start(b, column, size_of(b, x, batch_dims + slot)))
+    return merge_axes(b, x, 0, len(coordinates)), _row_numbers(b, x, coordinates)
 
 
 @decomposition(ops.GatherElements)
 def gather_elements(node: Node[ops.GatherElements], b: Builder) -> Value:
     """gather_elements(x, i) = gather(flatten(x), the flat position of each element)"""
     x, indices = node.operands
-    return b.emit(ops.Gather(), _as_rows(b, x, x.rank), _element_numbers(b, x, indices, node.op.axis))
+    return b.emit(ops.Gather(), merge_axes(b, x, 0, x.rank), _element_numbers(b, x, indices, node.op.axis))
 
 
 @decomposition(ops.GatherND)
@@ -85,9 +60,9 @@ def batched_gather(node: Node[ops.Gather], b: Builder) -> Value | None:
     op, (x, indices) = node.op, node.operands
     if not op.batch_dims:
         return None
-    given = b.unsqueeze(from_start(b, indices, extent(b, x, op.axis)), range(op.batch_dims, op.axis))
-    coordinates = [*(_counting(b, x, axis, given.rank) for axis in range(op.axis)), given]
-    return b.emit(ops.Gather(), _as_rows(b, x, op.axis + 1), _row_numbers(b, x, coordinates))
+    given = b.unsqueeze(from_start(b, indices, size_of(b, x, op.axis)), range(op.batch_dims, op.axis))
+    coordinates = [*(positions(b, b.size(x, axis), axis, given.rank) for axis in range(op.axis)), given]
+    return b.emit(ops.Gather(), merge_axes(b, x, 0, op.axis + 1), _row_numbers(b, x, coordinates))
 
 
 def scatters_rows(node: Node[ops.ScatterND]) -> bool:
@@ -97,8 +72,8 @@ def scatters_rows(node: Node[ops.ScatterND]) -> bool:
 
 def _scatter_rows(b: Builder, node: Node[ops.ScatterND | ops.ScatterElements], rows: Value, numbers: Value) -> Value:
     x, _, updates = node.operands
-    listed = b.unsqueeze(_as_rows(b, numbers, numbers.rank), [1])
-    result = b.emit(ops.ScatterND(node.op.reduction), rows, listed, _as_rows(b, updates, numbers.rank))
+    listed = b.unsqueeze(merge_axes(b, numbers, 0, numbers.rank), [1])
+    result = b.emit(ops.ScatterND(node.op.reduction), rows, listed, merge_axes(b, updates, 0, numbers.rank))
     return result if rows is x else b.reshape(result, b.shape(x))
 
 
@@ -106,7 +81,7 @@ def _scatter_rows(b: Builder, node: Node[ops.ScatterND | ops.ScatterElements], r
 def scatter_elements(node: Node[ops.ScatterElements], b: Builder) -> Value:
     """scatter_elements(x, i, u) = reshape(scatter_nd(flatten(x), flat positions, flatten(u)))"""
     x, indices, _ = node.operands
-    return _scatter_rows(b, node, _as_rows(b, x, x.rank), _element_numbers(b, x, indices, node.op.axis))
+    return _scatter_rows(b, node, merge_axes(b, x, 0, x.rank), _element_numbers(b, x, indices, node.op.axis))
 
 
 @decomposition(ops.ScatterND)
@@ -146,7 +121,7 @@ def slice_by_gather(node: Node[ops.Slice], b: Builder) -> Value:
     """slice(x, start, stop, step) = gather(x, range(start, stop, step)), for targets whose own slice falls short"""
     x, *bounds = node.operands
     for slot, (axis, step) in enumerate(zip(node.op.axes, node.op.steps, strict=True)):
-        start, stop = (_clamped_bound(b, bound, slot, extent(b, x, axis), step) for bound in bounds)
+        start, stop = (_clamped_bound(b, bound, slot, size_of(b, x, axis), step) for bound in bounds)
         stop = b.emit(ops.Max() if step > 0 else ops.Min(), start, stop)
         x = b.emit(ops.Gather(axis), x, b.emit(ops.Range(), start, stop, step))
     return x

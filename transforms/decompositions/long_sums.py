@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from irc.ir import Builder, DType, Node, Op, Value, dims, ops
+from irc.ir.sizes import sizes_of
 from irc.transforms.decompositions.registry import decomposition
 
 MOST_TERMS = 4096
@@ -67,7 +68,7 @@ def sum_in_stages(node: Node[ops.Reduce], b: Builder) -> Value | None:
 def _block_sums(b: Builder, x: Value, axis: int, size: int) -> Value:
     block = min(math.isqrt(size), MOST_TERMS)
     padded = b.pad(x, [(0, -size % block if other == axis else 0) for other in range(x.rank)])
-    sizes = [b.size(x, other) for other in range(x.rank)]
+    sizes = sizes_of(b, x)
     sizes[axis : axis + 1] = [math.ceil(size / block), block]
     return b.emit(ops.ReduceSum((axis + 1,)), b.reshape(padded, sizes))
 

@@ -8,7 +8,7 @@ import itertools
 import numpy as np
 
 from irc.ir import Builder, DType, Node, Op, Value, ops
-from irc.transforms.decompositions.indexing import extent
+from irc.ir.sizes import size_of
 from irc.transforms.rewrite import RuleFunction
 
 
@@ -23,7 +23,7 @@ def above_rank(limit: int, function: RuleFunction) -> RuleFunction:
 
 def _around(b: Builder, x: Value, axis: int) -> Value:
     """`x` as [before, axis, after]."""
-    return b.reshape(x, [extent(b, x, *range(axis)), b.size(x, axis), extent(b, x, *range(axis + 1, x.rank))])
+    return b.reshape(x, [size_of(b, x, *range(axis)), b.size(x, axis), size_of(b, x, *range(axis + 1, x.rank))])
 
 
 def _restored(b: Builder, rows: Value, like: Value, axis: int) -> Value:
@@ -46,7 +46,7 @@ def transpose(node: Node[ops.Transpose], b: Builder) -> Value:
         moved.insert(moved.index(perm[0]) + 1, perm[1])
         return b.transpose(b.transpose(x, moved), map(moved.index, perm))
     sources = sorted(runs)
-    merged = b.reshape(x, [extent(b, x, *run) for run in sources])
+    merged = b.reshape(x, [size_of(b, x, *run) for run in sources])
     return b.reshape(b.transpose(merged, map(sources.index, runs)), [b.size(x, axis) for axis in perm])
 
 
@@ -71,7 +71,7 @@ def matmul(node: Node[ops.MatMul], b: Builder) -> Value:
     x, y = node.operands
     batches = [b.slice(b.shape(operand), 0, 0, -2) for operand in (y, x)]
     x, y = (b.expand(z, b.concat([batch, b.sizes([1, 1])], 0)) for z, batch in zip((x, y), batches, strict=True))
-    count, batch = extent(b, x, *range(x.rank - 2)), [b.size(x, axis) for axis in range(x.rank - 2)]
+    count, batch = size_of(b, x, *range(x.rank - 2)), [b.size(x, axis) for axis in range(x.rank - 2)]
     product = b.emit(node.op, *(b.reshape(z, [count, b.size(z, -2), b.size(z, -1)]) for z in (x, y)))
     return b.reshape(product, [*batch, b.size(x, -2), b.size(y, -1)])
 
@@ -86,7 +86,7 @@ def reduce(node: Node[ops.Reduce], b: Builder) -> Value:
     """reduce(x) = reshape(reduce(x as [kept, reduced]))"""
     op, (x,) = node.op, node.operands
     kept = [axis for axis in range(x.rank) if axis not in op.axes]
-    rows = b.reshape(b.transpose(x, [*kept, *op.axes]), [extent(b, x, *kept), extent(b, x, *op.axes)])
+    rows = b.reshape(b.transpose(x, [*kept, *op.axes]), [size_of(b, x, *kept), size_of(b, x, *op.axes)])
     result = b.reshape(b.emit(type(op)((1,)), rows), [b.size(x, axis) for axis in kept])
     return b.unsqueeze(result, op.axes if op.keepdims else ())
 
@@ -99,7 +99,7 @@ def along_last_axis(node: Node[ops.AlongAxis | ops.Dense], b: Builder) -> Value 
         if op.axis != last:
             return None
         op = op.replace(axis=1)
-    rows = b.reshape(x, [extent(b, x, *range(last)), b.size(x, last)])
+    rows = b.reshape(x, [size_of(b, x, *range(last)), b.size(x, last)])
     return _restored(b, b.emit(op, rows, *others), x, last)
 
 
@@ -110,7 +110,7 @@ def expand(node: Node[ops.Expand], b: Builder) -> Value:
     for slot, axis in enumerate(range(x.rank - count, x.rank)):
         if x.shape[axis] == node.result.shape[axis]:
             continue
-        wanted, size = b.cast(b.emit(ops.Gather(), sizes, np.int64(slot)), DType.INT64), extent(b, x, axis)
+        wanted, size = b.cast(b.emit(ops.Gather(), sizes, np.int64(slot)), DType.INT64), size_of(b, x, axis)
         positions = b.emit(ops.Range(), 0, b.where(b.emit(ops.Equal(), wanted, 1), size, wanted), 1)
         x = b.emit(ops.Gather(axis), x, b.emit(ops.Min(), positions, b.sub(size, 1)))
     return x

@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-from irc.ir import Builder, DType, Node, Value, ops
+from irc.ir import Builder, Node, Value, ops
+from irc.ir.compositions import widened
 from irc.transforms.decompositions.registry import decomposition
-
-
-def _widened(b: Builder, x: Value) -> Value:
-    """Squares and sums overflow in float16."""
-    return b.cast(x, DType.FLOAT32) if x.dtype == DType.FLOAT16 else x
 
 
 @decomposition(ops.BatchNorm)
 def batch_norm(node: Node[ops.BatchNorm], b: Builder) -> Value:
     """batch_norm(x) = x * s + (bias - mean * s), with s = scale / sqrt(variance + epsilon)"""
-    x, scale, bias, mean, variance = (_widened(b, value) for value in node.operands)
+    x, scale, bias, mean, variance = (widened(b, value) for value in node.operands)
     factor = b.div(scale, b.emit(ops.Sqrt(), b.add(variance, node.op.epsilon)))
     trailing = range(1, x.rank - node.op.axis)
     result = b.add(b.mul(x, b.unsqueeze(factor, trailing)), b.unsqueeze(b.sub(bias, b.mul(mean, factor)), trailing))
@@ -24,7 +20,7 @@ def batch_norm(node: Node[ops.BatchNorm], b: Builder) -> Value:
 @decomposition(ops.LayerNorm, ops.RmsNorm)
 def norm(node: Node[ops.Norm], b: Builder) -> Value:
     """rms_norm(x) = x / sqrt(mean(x * x) + epsilon) * scale + bias, and layer_norm(x) = rms_norm(x - mean(x))."""
-    x, *parameters = (_widened(b, value) for value in node.operands)
+    x, *parameters = (widened(b, value) for value in node.operands)
     mean = ops.ReduceMean(node.op.axes, keepdims=True)
     if isinstance(node.op, ops.LayerNorm):
         x = b.sub(x, b.emit(mean, x))

@@ -7,6 +7,8 @@ import functools
 import numpy as np
 
 from irc.ir import Builder, DType, Node, Value, dims, ops
+from irc.ir.compositions import aligned
+from irc.ir.sizes import positions
 from irc.runtime.reference.quantization import EXACT_IN_FLOAT32
 from irc.transforms.decompositions.registry import decomposition
 
@@ -17,9 +19,8 @@ _EXACT_TERMS = EXACT_IN_FLOAT32 // 255**2
 def _spread(b: Builder, op: ops.Quantization, parameter: Value, x: Value) -> Value:
     """A scale or zero point, made to broadcast against `x`."""
     if not op.block:
-        return b.unsqueeze(parameter, range(1, x.rank - op.axis)) if parameter.rank else parameter
-    positions = b.emit(ops.Range(), 0, b.emit(ops.Gather(), b.shape(x), op.axis), 1)
-    return b.emit(ops.Gather(op.axis), parameter, b.emit(ops.FloorDiv(), positions, op.block))
+        return aligned(b, parameter, op.axis, x.rank) if parameter.rank else parameter
+    return b.emit(ops.Gather(op.axis), parameter, b.emit(ops.FloorDiv(), positions(b, b.size(x, op.axis)), op.block))
 
 
 def _offset(zero_points: list[Value]) -> Value | None:

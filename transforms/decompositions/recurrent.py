@@ -6,9 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-import numpy as np
-
 from irc.ir import Builder, DType, Node, Op, Value, ops
+from irc.ir.compositions import pick
 from irc.ir.ops.recurrent import GateFunction
 from irc.transforms.decompositions.registry import decomposition
 
@@ -47,7 +46,7 @@ def _activate(b: Builder, function: GateFunction, x: Value, bound: float = math.
 
 
 def _rows(b: Builder, x: Value, count: int) -> list[Value]:
-    return [b.emit(ops.Gather(), x, np.int64(row)) for row in range(count)]
+    return [pick(b, x, 0, row) for row in range(count)]
 
 
 def _split(b: Builder, x: Value, sizes: Sequence[int | Value]) -> list[Value]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from irc.ir import Builder, DType, Node, Value, dims, ops
+from irc.ir.compositions import flipped
+from irc.ir.sizes import size_of
 from irc.runtime.interpreter import evaluate
-from irc.transforms.decompositions.indexing import extent, flipped
 from irc.transforms.decompositions.registry import decomposition
 
 
@@ -41,7 +42,7 @@ def mean(node: Node[ops.ReduceMean], b: Builder) -> Value:
     """reduce_mean(x) = reduce_sum(x) / count, summed in a dtype that holds the sum"""
     op, (x,) = node.op, node.operands
     x = b.cast(x, _sum_dtype(x, op.axes))
-    total, count = b.emit(ops.ReduceSum(op.axes, op.keepdims), x), b.cast(extent(b, x, *op.axes), x.dtype)
+    total, count = b.emit(ops.ReduceSum(op.axes, op.keepdims), x), b.cast(size_of(b, x, *op.axes), x.dtype)
     return b.cast(b.emit(ops.TruncDiv() if x.dtype.is_integer else ops.Div(), total, count), node.result.dtype)
 
 
@@ -50,8 +51,8 @@ def first_extreme(node: Node[ops.ArgReduce], b: Builder) -> Value | None:
     """argmax(x, last=true) = size - 1 - argmax(flip(x)), and argmax(x, keepdims=true) = unsqueeze(argmax(x))."""
     op, (x,) = node.op, node.operands
     if op.last:
-        from_end = b.emit(op.replace(last=False), flipped(b, x, [op.axis]))
-        return b.sub(b.sub(extent(b, x, op.axis), 1), from_end)
+        from_end = b.emit(op.replace(last=False), flipped(b, x, op.axis))
+        return b.sub(b.sub(size_of(b, x, op.axis), 1), from_end)
     return b.unsqueeze(b.emit(op.replace(keepdims=False), x), [op.axis]) if op.keepdims else None
 
 
@@ -91,7 +92,7 @@ def inclusive_forward_total(node: Node[ops.Cumulative], b: Builder) -> Value | N
     if op.exclusive:
         return b.emit(op.replace(exclusive=False), _delayed(b, op, x, 1))
     if op.reverse:
-        return flipped(b, b.emit(op.replace(reverse=False), flipped(b, x, [op.axis])), [op.axis])
+        return flipped(b, b.emit(op.replace(reverse=False), flipped(b, x, op.axis)), op.axis)
     return None
 
 
@@ -115,7 +116,7 @@ def product_in_a_loop(node: Node[ops.CumProd], b: Builder) -> Value | None:
         return None
     # Behind a row of ones, which is what a delay reads before the start.
     x = b.pad(x, [(int(axis == op.axis), 0) for axis in range(x.rank)], 1)
-    size = b.cast(extent(b, x, op.axis), DType.INT32)
+    size = b.cast(size_of(b, x, op.axis), DType.INT32)
     places = b.emit(ops.Range(), 0, size, 1)
 
     def double(distance: Value, totals: Value) -> list[Value]:

@@ -11,8 +11,9 @@ from typing import TypeAlias
 import numpy as np
 
 from irc.ir import Builder, DType, Node, Value, dims, ops
+from irc.ir.compositions import pick
 from irc.transforms.decompositions.registry import decomposition
-from irc.transforms.decompositions.taps import Pixels, filter_taps, in_layout, pick
+from irc.transforms.decompositions.taps import Pixels, filter_taps, in_layout
 
 _MOST_UNROLLED_SAMPLES = 2
 """Along one axis of a bin. R-CNNs take 2, and so need no loop."""

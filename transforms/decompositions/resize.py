@@ -8,20 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from irc.ir import Builder, DType, Node, Value, ops
+from irc.ir.compositions import pick
+from irc.ir.sizes import axis_size
 from irc.runtime.folding import known_array
 from irc.runtime.reference.sampling import TIE_SLACK
 from irc.transforms.decompositions.registry import decomposition
-from irc.transforms.decompositions.taps import (
-    Pixels,
-    Tap,
-    axis_size,
-    clamped_index,
-    counting,
-    filter_taps,
-    in_layout,
-    is_inside,
-    pick,
-)
+from irc.transforms.decompositions.taps import Pixels, Tap, clamped_index, counting, filter_taps, in_layout, is_inside
 
 
 def _span_positions(b: Builder, start: Value, stop: Value, last: Value, count: Value) -> Value:

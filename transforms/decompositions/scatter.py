@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from irc.ir import Builder, DType, Node, Op, Value, ops
-from irc.transforms.decompositions.indexing import extent, from_start, scatters_rows
+from irc.ir.sizes import from_start, size_of
+from irc.transforms.decompositions.indexing import scatters_rows
 from irc.transforms.decompositions.registry import decomposition
 
 _OF_NUMBERS: dict[str, Op] = {"add": ops.Add(), "mul": ops.Mul(), "min": ops.Min(), "max": ops.Max()}
@@ -25,10 +26,10 @@ def combine_then_write(node: Node[ops.ScatterND], b: Builder) -> Value | None:
         return None
     combine = (_OF_BOOLS if x.dtype == DType.BOOL else _OF_NUMBERS)[node.op.reduction]
     # A spare row takes the unfinished totals. A spare update for it keeps the loop free of empty tensors.
-    size = extent(b, x, 0)
+    size = size_of(b, x, 0)
     spare = b.cast(size, DType.INT32)
     rows = b.pad(b.cast(from_start(b, b.squeeze(indices, [1]), size), DType.INT32), [(0, 1)], spare)
-    count = extent(b, rows, 0)
+    count = size_of(b, rows, 0)
     rows, order = b.emit_all(ops.TopK(0), rows, count)
     places = b.emit(ops.Range(), 0, b.cast(count, DType.INT32), 1)
 

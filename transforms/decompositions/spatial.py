@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from irc.ir import Builder, DType, Node, Op, Value, ops
-from irc.transforms.decompositions.indexing import extent, flipped
+from irc.ir.compositions import flipped
+from irc.ir.sizes import size_of
 from irc.transforms.decompositions.registry import decomposition
 from irc.transforms.match import is_rectified
 
@@ -38,7 +39,7 @@ def _amounts(b: Builder, op: ops.Windowed, x: Value, spans: Sequence[int]) -> Am
         return op.pads
     amounts = []
     for axis, span, stride in zip(op.spatial_axes(x.rank), spans, op.strides, strict=True):
-        spare = b.emit(ops.Mod(), b.add(extent(b, x, axis), stride - 1), stride)
+        spare = b.emit(ops.Mod(), b.add(size_of(b, x, axis), stride - 1), stride)
         total = b.emit(ops.Max(), b.sub(span - 1, spare), 0)
         small, large = (b.emit(ops.FloorDiv(), amount, 2) for amount in (total, b.add(total, 1)))
         amounts.append((small, large) if op.pads == "same_upper" else (large, small))
@@ -139,7 +140,7 @@ def conv_by_planes(node: Node[ops.Conv], b: Builder) -> Value | None:
     depth_second = ops.Transpose((0, depth, *(axis for axis in range(1, x.rank) if axis != depth)))
     flat = op.replace(strides=op.strides[1:], dilations=op.dilations[1:], pads=op.pads[1:])
     planes = _taps(b, b.transpose(x, depth_second.perm), 1, spans[0], op.dilations[0], op.strides[0])
-    batch = [extent(b, planes[0], 0), extent(b, planes[0], 1)]
+    batch = [size_of(b, planes[0], 0), size_of(b, planes[0], 1)]
     terms = []
     for index, plane in enumerate(planes):
         stacked = b.reshape(plane, [b.mul(*batch), *(b.size(plane, axis) for axis in range(2, x.rank))])
@@ -180,8 +181,8 @@ def _with_gaps(b: Builder, x: Value, axis: int, stride: int) -> Value:
     """`stride - 1` zeros after each element along an axis."""
     if stride == 1:
         return x
-    rows = b.reshape(x, [extent(b, x, *range(axis + 1)), 1, extent(b, x, *range(axis + 1, x.rank))])
-    sizes = [b.mul(extent(b, x, axis), stride) if other == axis else b.size(x, other) for other in range(x.rank)]
+    rows = b.reshape(x, [size_of(b, x, *range(axis + 1)), 1, size_of(b, x, *range(axis + 1, x.rank))])
+    sizes = [b.mul(size_of(b, x, axis), stride) if other == axis else b.size(x, other) for other in range(x.rank)]
     return b.reshape(b.pad(rows, [(0, 0), (0, stride - 1), (0, 0)]), sizes)
 
 
@@ -191,11 +192,11 @@ def _adjoint_weights(b: Builder, op: ops.ConvTranspose, weights: Value, shape: S
         *window, outputs, inputs = shape
         grouped = b.reshape(weights, [*window, outputs, op.groups, inputs // op.groups])
         swapped = b.transpose(grouped, (*range(rank - 2), rank, rank - 1, rank - 2))
-        return flipped(b, b.reshape(swapped, [*window, inputs // op.groups, outputs * op.groups]), range(rank - 2))
+        return flipped(b, b.reshape(swapped, [*window, inputs // op.groups, outputs * op.groups]), *range(rank - 2))
     inputs, outputs, *window = shape
     grouped = b.reshape(weights, [op.groups, inputs // op.groups, outputs, *window])
     swapped = b.transpose(grouped, (0, 2, 1, *range(3, rank + 1)))
-    return flipped(b, b.reshape(swapped, [outputs * op.groups, inputs // op.groups, *window]), range(2, rank))
+    return flipped(b, b.reshape(swapped, [outputs * op.groups, inputs // op.groups, *window]), *range(2, rank))
 
 
 @decomposition(ops.ConvTranspose)
@@ -228,8 +229,8 @@ def _shuffled(b: Builder, x: Value, split: Sequence[int | Value], perm: Sequence
 def move_depth(node: Node[ops.DepthToSpace | ops.SpaceToDepth], b: Builder) -> Value:
     """depth_to_space(x) = reshape(transpose(reshape(x))), and likewise its inverse"""
     op, (x,), block = node.op, node.operands, node.op.block
-    batch, channels = extent(b, x, 0), extent(b, x, op.channel_axis(4))
-    sizes = [extent(b, x, axis) for axis in op.spatial_axes(4)]
+    batch, channels = size_of(b, x, 0), size_of(b, x, op.channel_axis(4))
+    sizes = [size_of(b, x, axis) for axis in op.spatial_axes(4)]
     if isinstance(op, ops.DepthToSpace):
         channels = b.emit(ops.FloorDiv(), channels, block**2)
         merged = op.pack(batch, [b.mul(size, block) for size in sizes], channels)
@@ -247,7 +248,7 @@ def move_depth(node: Node[ops.DepthToSpace | ops.SpaceToDepth], b: Builder) -> V
 def move_batch(node: Node[ops.SpaceToBatch | ops.BatchToSpace], b: Builder) -> Value:
     """space_to_batch(x) = reshape(transpose(reshape(x))), and likewise its inverse"""
     block, (x,) = node.op.block, node.operands
-    batch, *others = (extent(b, x, axis) for axis in range(x.rank))
+    batch, *others = (size_of(b, x, axis) for axis in range(x.rank))
     pairs, rest, end = list(zip(others, block, strict=False)), others[len(block) :], 2 * len(block) + 1
     phases_first = ops.Transpose((*range(2, end, 2), 0, *range(1, end, 2), *range(end, end + len(rest))))
     if isinstance(node.op, ops.BatchToSpace):

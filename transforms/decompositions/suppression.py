@@ -8,9 +8,10 @@ import attrs
 import numpy as np
 
 from irc.ir import Builder, DType, Node, Value, ops
-from irc.transforms.decompositions.indexing import extent
+from irc.ir.compositions import pick, widened
+from irc.ir.sizes import axis_size, size_of
 from irc.transforms.decompositions.registry import decomposition
-from irc.transforms.decompositions.taps import axis_size, counting, pick
+from irc.transforms.decompositions.taps import counting
 
 _NO_BOX = -1
 """Marks a slot for a pick that was never made."""
@@ -52,10 +53,6 @@ def _of_chosen(b: Builder, x: Value, chosen: Value) -> Value:
     return b.emit(ops.Gather(), b.reshape(x, [-1]), b.add(b.unsqueeze(starts, [1, 2]), chosen))
 
 
-def _widened(b: Builder, x: Value) -> Value:
-    return b.cast(x, DType.FLOAT32) if x.dtype == DType.FLOAT16 else x
-
-
 def _nonzero_positions(b: Builder, flags: Value) -> Value:
     return b.cast(b.reshape(b.emit(ops.NonZero(), flags), [-1]), DType.INT32)
 
@@ -65,8 +62,8 @@ def _candidates(b: Builder, boxes: Value, scores: Value, threshold: Value) -> tu
 
     A spare box that scores -inf comes last. It keeps the loop free of empty tensors, which runtimes handle badly.
     """
-    boxes = b.pad(_widened(b, boxes), [(0, 0), (0, 1), (0, 0)])
-    scores = b.pad(_widened(b, scores), [(0, 0), (0, 0), (0, 1)], -math.inf)
+    boxes = b.pad(widened(b, boxes), [(0, 0), (0, 1), (0, 0)])
+    scores = b.pad(widened(b, scores), [(0, 0), (0, 0), (0, 1)], -math.inf)
     passes = b.emit(ops.Greater(), scores, threshold)
     is_spare = b.emit(ops.Equal(), _positions(b, scores, 2), b.sub(axis_size(b, scores, 2, DType.INT32), 1))
     kept = _nonzero_positions(b, b.emit(ops.Or(), b.emit(ops.ReduceMax((0, 1)), passes), is_spare))
@@ -75,7 +72,7 @@ def _candidates(b: Builder, boxes: Value, scores: Value, threshold: Value) -> tu
 
 
 def _most_picks(b: Builder, limit: Value, scores: Value) -> Value:
-    most = b.emit(ops.Min(), b.cast(limit, DType.INT64), extent(b, scores, 2))
+    most = b.emit(ops.Min(), b.cast(limit, DType.INT64), size_of(b, scores, 2))
     return b.cast(b.emit(ops.Max(), most, 0), DType.INT32)
 
 
@@ -93,7 +90,7 @@ def _is_at(b: Builder, x: Value, position: Value) -> Value:
 def non_max_suppression(node: Node[ops.NonMaxSuppression], b: Builder) -> Value:
     """non_max_suppression = a loop in which every class picks its best box that overlaps no earlier pick too much"""
     boxes, scores, limit, iou_threshold, score_threshold = node.operands
-    kept, extents, scores = _candidates(b, boxes, scores, _widened(b, score_threshold))
+    kept, extents, scores = _candidates(b, boxes, scores, widened(b, score_threshold))
     most, classes = _most_picks(b, limit, scores), [b.size(scores, 0), b.size(scores, 1)]
 
     def goes_on(step: Value, found_any: Value, *_: Value) -> Value:
@@ -101,7 +98,7 @@ def non_max_suppression(node: Node[ops.NonMaxSuppression], b: Builder) -> Value:
 
     def pick_next(step: Value, _: Value, picks: Value, worst: Value, bound: Value) -> list[Value]:
         """`worst` is each box's largest overlap with a pick, and infinite for the picks themselves."""
-        best, found = _best(b, b.where(b.emit(ops.LessEqual(), worst, _widened(b, bound)), scores, -math.inf))
+        best, found = _best(b, b.where(b.emit(ops.LessEqual(), worst, widened(b, bound)), scores, -math.inf))
         picks = b.where(_is_at(b, picks, step), b.where(found, b.emit(ops.Gather(), kept, best), _NO_BOX), picks)
         worst = b.where(_is_at(b, worst, best), math.inf, b.emit(ops.Max(), worst, extents.overlaps(b, best)))
         if node.op.eta < 1:
@@ -130,7 +127,7 @@ def _rows(b: Builder, picks: Value) -> Value:
 def soft_non_max_suppression(node: Node[ops.SoftNonMaxSuppression], b: Builder) -> list[Value]:
     """soft_non_max_suppression = a loop that picks the best box, and lowers the scores of those that it overlaps"""
     boxes, scores, limit, *settings = node.operands
-    iou_threshold, score_threshold, sigma = (_widened(b, setting) for setting in settings)
+    iou_threshold, score_threshold, sigma = (widened(b, setting) for setting in settings)
     kept, extents, scores = _candidates(b, b.unsqueeze(boxes, [0]), b.unsqueeze(scores, [0, 1]), score_threshold)
     most, is_soft = _most_picks(b, limit, scores), b.emit(ops.Greater(), sigma, 0)
     rate = b.div(-0.5, b.where(is_soft, sigma, 1))
@@ -165,7 +162,7 @@ def suppress_separately(node: Node[ops.NonMaxSuppression], b: Builder) -> Value 
     axis = next((axis for axis in (0, 1) if scores.shape[axis] != 1), None)
     if axis is None or node.op.eta != 1:
         return None
-    count = extent(b, scores, axis)
+    count = size_of(b, scores, axis)
 
     def append(index: Value, rows: Value) -> list[Value]:
         position = b.unsqueeze(index, [0])

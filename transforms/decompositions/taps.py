@@ -9,22 +9,12 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import attrs
-import numpy as np
 
 from irc.ir import Builder, DType, Value, ops
-from irc.transforms.decompositions.indexing import extent
+from irc.ir.sizes import axis_size, size_of
 
 Tap: TypeAlias = tuple[Value, Value | None]
 """Whole-numbered float positions, and their weights unless those are all 1."""
-
-
-def axis_size(b: Builder, x: Value, axis: int, dtype: DType = DType.FLOAT32) -> Value:
-    size = b.size(x, axis)
-    return b.const(size, dtype) if isinstance(size, int) else b.cast(size, dtype)
-
-
-def pick(b: Builder, x: Value, axis: int, index: int) -> Value:
-    return b.emit(ops.Gather(axis), x, np.int64(index))
 
 
 def counting(b: Builder, count: Value, dtype: DType = DType.FLOAT32) -> Value:
@@ -73,7 +63,7 @@ class Pixels:
     @classmethod
     def of(cls, b: Builder, op: ops.Spatial, x: Value) -> Pixels:
         axes, channels = op.spatial_axes(x.rank), op.channel_axis(x.rank)
-        table = b.reshape(b.transpose(x, (0, *axes, channels)), [extent(b, x, 0, *axes), b.size(x, channels)])
+        table = b.reshape(b.transpose(x, (0, *axes, channels)), [size_of(b, x, 0, *axes), b.size(x, channels)])
         return cls(table, [axis_size(b, x, axis, DType.INT32) for axis in axes])
 
     def at(self, b: Builder, images: Value, positions: Sequence[Value]) -> Value:

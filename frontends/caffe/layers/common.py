@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from irc.frontends.compositions import merge_axes
 from irc.frontends.lowering import Unsupported
 from irc.ir import Builder, Value, ops
 from irc.ir.checks import require
+from irc.ir.compositions import merge_axes
 
 MAX_TABLE = 2**25
 """The most elements in a table of indices or boxes that is computed from a layer's parameters."""

@@ -9,11 +9,11 @@ import numpy as np
 
 from irc.frontends.caffe.layers.common import MAX_TABLE, image_sizes, label, require_batch, static_sizes
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
-from irc.frontends.compositions import filled, merge_axes
 from irc.frontends.lowering import Unsupported
-from irc.frontends.sizes import positions, product
 from irc.ir import Builder, DType, Value, ops
 from irc.ir.checks import check_shape, require
+from irc.ir.compositions import filled, merge_axes
+from irc.ir.sizes import positions, product
 
 
 @LOWERINGS.register("ROIPooling")

@@ -8,10 +8,10 @@ from typing import Any
 
 from irc.frontends.caffe.layers.common import label, require_channels
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
-from irc.frontends.compositions import affine, aligned
 from irc.frontends.lowering import Unsupported, normalise_axis
 from irc.ir import Builder, Dim, DType, Value, ops
 from irc.ir.checks import check_broadcasts_to, require
+from irc.ir.compositions import affine, aligned
 
 _PLAIN = {"AbsVal": ops.Abs(), "BNLL": ops.Softplus(), "Sigmoid": ops.Sigmoid(), "TanH": ops.Tanh()}
 _COMBINATIONS = {"PROD": ops.Mul(), "SUM": ops.Add(), "MAX": ops.Max()}

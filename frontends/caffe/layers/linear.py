@@ -9,11 +9,11 @@ import numpy as np
 
 from irc.frontends.caffe.layers.common import patches, per_axis, static_sizes
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
-from irc.frontends.compositions import merge_axes
 from irc.frontends.lowering import Unsupported, normalise_axis
-from irc.frontends.sizes import sizes_of
 from irc.ir import Array, Builder, Dim, DType, Value, dims, ops
 from irc.ir.checks import require
+from irc.ir.compositions import merge_axes
+from irc.ir.sizes import sizes_of
 
 _DEPTHWISE = ("ConvolutionDepthwise", "DepthwiseConvolution")
 

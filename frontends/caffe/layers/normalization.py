@@ -6,10 +6,10 @@ import numpy as np
 
 from irc.frontends.caffe.layers.common import label, require_channels, require_image
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
-from irc.frontends.compositions import affine, aligned
 from irc.frontends.lowering import normalise_axis
 from irc.ir import Builder, Value, ops
 from irc.ir.checks import require
+from irc.ir.compositions import affine, aligned
 
 
 @LOWERINGS.register("Softmax")

@@ -6,10 +6,10 @@ import numpy as np
 
 from irc.frontends.caffe.layers.common import image_sizes, label, patches, per_axis, require_image
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
-from irc.frontends.compositions import merge_axes
 from irc.frontends.lowering import Unsupported
 from irc.ir import Builder, DType, Value, dims, ops
 from irc.ir.checks import require
+from irc.ir.compositions import merge_axes
 
 _LOWEST = float(np.finfo(np.float32).min)
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from irc.frontends.caffe.layers.common import label, require_batch
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
-from irc.frontends.compositions import affine, flipped, merge_axes
 from irc.frontends.lowering import normalise_axis
 from irc.ir import Builder, DType, Value, ops
 from irc.ir.checks import require
+from irc.ir.compositions import affine, flipped, merge_axes
 
 
 @LOWERINGS.register("Reduction")

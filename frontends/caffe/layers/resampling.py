@@ -8,11 +8,11 @@ import numpy as np
 
 from irc.frontends.caffe.layers.common import require_image
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
-from irc.frontends.compositions import filled, merge_axes
 from irc.frontends.lowering import Unsupported, normalise_axis
-from irc.frontends.sizes import sizes_of
 from irc.ir import Builder, DType, Value, ops
 from irc.ir.checks import check_shape, require
+from irc.ir.compositions import filled, merge_axes
+from irc.ir.sizes import sizes_of
 
 
 def _extents(b: Builder, x: Value) -> Value:

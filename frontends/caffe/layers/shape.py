@@ -6,11 +6,11 @@ import itertools
 from typing import Any
 
 from irc.frontends.caffe.lowering import LOWERINGS, Layer
-from irc.frontends.compositions import merge_axes
 from irc.frontends.lowering import normalise_axis
-from irc.frontends.sizes import size_of, sizes_of
 from irc.ir import Builder, DType, Value, dims, ops
 from irc.ir.checks import require
+from irc.ir.compositions import merge_axes
+from irc.ir.sizes import size_of, sizes_of
 
 
 def _axis(p: Any, legacy_field: str, rank: int) -> int:

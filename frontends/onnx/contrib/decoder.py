@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from irc.frontends.compositions import stack
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.contrib.table import biased, contrib, require_defaults, standard
 from irc.frontends.onnx.contrib.transformer import mask_offsets
 from irc.frontends.onnx.lowering import SourceNode
 from irc.frontends.onnx.ops.attention import merge_heads, split_heads
 from irc.frontends.onnx.ops.common import scalar
-from irc.frontends.sizes import as_size, positions, size_of, sizes_of
 from irc.ir import Builder, DType, Value, ops
+from irc.ir.compositions import stack
+from irc.ir.sizes import as_size, positions, size_of, sizes_of
 
 
 def _static_size(x: Value, axis: int) -> int:

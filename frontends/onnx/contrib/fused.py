@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from irc.frontends.compositions import move_axis, transpose_matrices
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.contrib.table import biased, contrib, standard
 from irc.frontends.onnx.lowering import SourceNode
 from irc.ir import Builder, Value, ops
+from irc.ir.compositions import move_axis, transpose_matrices
 
 _ACTIVATION_PARAMETERS = {
     "Relu": (),

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from irc.frontends.compositions import filled, stack
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.contrib.quantized import dynamic_product
 from irc.frontends.onnx.contrib.table import contrib, require_defaults, standard
 from irc.frontends.onnx.lowering import SourceNode
 from irc.frontends.onnx.ops.recurrent import reversals_of
-from irc.frontends.sizes import size_of
 from irc.ir import Builder, DType, Value, ops
+from irc.ir.compositions import filled, stack
+from irc.ir.sizes import size_of
 
 
 @contrib("DynamicQuantizeLSTM", inputs=12, attributes=["direction", "hidden_size", "input_forget"])

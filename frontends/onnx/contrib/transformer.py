@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from irc.frontends.compositions import filled
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.contrib.table import biased, contrib, require_defaults, standard
 from irc.frontends.onnx.lowering import SourceNode
 from irc.frontends.onnx.ops.attention import merge_heads, split_heads
-from irc.frontends.sizes import positions
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import filled
+from irc.ir.sizes import positions
 
 _EPSILON = 1e-12
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import math
 
-from irc.frontends.compositions import fit_axis, merge_axes
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import stated_dtype
-from irc.frontends.sizes import positions, size_of
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.checks import require
+from irc.ir.compositions import fit_axis, merge_axes
+from irc.ir.sizes import positions, size_of
 
 
 def split_heads(b: Builder, x: Value, heads: int) -> Value:

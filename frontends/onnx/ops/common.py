@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable
 from irc.formats.onnx import dtype_of
 from irc.frontends.lowering import Unsupported, normalise_axis
 from irc.frontends.onnx.lowering import KEEPS_STORAGE, LOWERINGS, Lowering, SourceNode
-from irc.frontends.sizes import size_of
 from irc.ir import Builder, DType, Value
+from irc.ir.sizes import size_of
 
 
 def moves_data(*source_ops: str) -> Callable[[Lowering], Lowering]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from irc.frontends.compositions import filled, flipped, move_axis
 from irc.frontends.lowering import Unsupported, normalise_axis
 from irc.frontends.onnx.lowering import Fork, SourceNode
 from irc.frontends.onnx.ops.common import moves_data, scalar
-from irc.frontends.sizes import size_of, sizes_of
 from irc.ir import Builder, DType, InferenceError, ModelError, Node, Op, SequenceType, Value, checks, dims, ops
+from irc.ir.compositions import filled, flipped, move_axis
+from irc.ir.sizes import size_of, sizes_of
 from irc.runtime.folding import known_array
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from irc.frontends.lowering import Unsupported, static_array
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.windows import window_attributes
-from irc.frontends.sizes import size_of
 from irc.ir import Builder, Value, ops
+from irc.ir.sizes import size_of
 
 
 def _operands(node: SourceNode) -> list[Value]:

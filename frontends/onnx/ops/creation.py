@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from irc.frontends.compositions import affine, draw_classes, filled
 from irc.frontends.lowering import Unsupported, static_array
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import moves_data, scalar, size_vector, stated_dtype
-from irc.frontends.sizes import positions
 from irc.ir import Builder, DType, InferenceError, Value, checks, ops
+from irc.ir.compositions import affine, draw_classes, filled
+from irc.ir.sizes import positions
 
 _NUMBERS = {"value_float": "f4", "value_floats": "f4", "value_int": "i8", "value_ints": "i8"}
 

@@ -8,14 +8,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from irc.frontends.compositions import clamp, move_axis
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import at_least_float32
 from irc.frontends.onnx.ops.windows import window_attributes
-from irc.frontends.sizes import positions, size_of, sizes_of
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.checks import require
+from irc.ir.compositions import clamp, move_axis
+from irc.ir.sizes import positions, size_of, sizes_of
 
 
 def _window_points(b: Builder, op: ops.Conv, window: Sequence[int], offsets: Value) -> Value:

@@ -7,10 +7,10 @@ import math
 
 import numpy as np
 
-from irc.frontends.compositions import filled
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import at_least_float32, moves_data, scalar
 from irc.ir import Builder, DType, Op, Value, ops
+from irc.ir.compositions import filled
 
 _DIRECT: dict[str, Op] = {
     "Abs": ops.Abs(), "Neg": ops.Neg(), "Sign": ops.Sign(), "Reciprocal": ops.Reciprocal(), "Sqrt": ops.Sqrt(),

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any, get_args
 
-from irc.frontends.compositions import filled, reverse_rows
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import moves_data, natural_axes, scalar, size_vector
-from irc.frontends.sizes import as_size, positions, size_of
 from irc.ir import Builder, Dim, DType, Value, checks, ops
+from irc.ir.compositions import filled, reverse_rows
 from irc.ir.ops.indexing import Reduction
+from irc.ir.sizes import as_size, positions, size_of
 
 _FAR = (10**9, 2**31 - 1)
 """How Paddle and tf2onnx say "to the end". Taken literally, these would cloud a symbolic size."""

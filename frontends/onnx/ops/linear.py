@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from irc.frontends.compositions import affine, contract, transpose_matrices
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import at_least_float32
 from irc.ir import Builder, Value, checks, ops
+from irc.ir.compositions import affine, contract, transpose_matrices
 
 
 def as_matrices(b: Builder, x: Value, y: Value) -> tuple[Value, Value, list[int]]:

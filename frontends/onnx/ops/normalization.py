@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from irc.frontends.compositions import aligned, mean_and_variance
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import as_matrix, at_least_float32, moves_data, stated_dtype
-from irc.frontends.sizes import positions, size_of
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import aligned, mean_and_variance
+from irc.ir.sizes import positions, size_of
 
 
 def _epsilon(node: SourceNode) -> float:

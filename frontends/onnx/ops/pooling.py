@@ -7,13 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from irc.frontends.compositions import affine, clamp, filled
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import at_least_float32
 from irc.frontends.onnx.ops.windows import window_attributes
-from irc.frontends.sizes import positions, size_of
 from irc.ir import Builder, Value, dims, ops
+from irc.ir.compositions import affine, clamp, filled
+from irc.ir.sizes import positions, size_of
 
 PoolT = TypeVar("PoolT", bound=ops.Pool)
 

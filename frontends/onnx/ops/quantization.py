@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from irc.frontends.compositions import aligned
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import moves_data, stated_dtype
 from irc.frontends.onnx.ops.linear import as_matrices
 from irc.frontends.onnx.ops.windows import window_attributes
 from irc.ir import Builder, DType, Value, ops
+from irc.ir.compositions import aligned
 
 
 def _single(b: Builder, parameter: Value) -> Value:

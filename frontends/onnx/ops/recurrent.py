@@ -9,11 +9,11 @@ from typing import Any
 import attrs
 import numpy as np
 
-from irc.frontends.compositions import filled, stack
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.ir import Builder, Value, checks, ops
 from irc.ir.checks import require
+from irc.ir.compositions import filled, stack
 from irc.ir.ops.recurrent import GateFunction, GateName
 
 _DIRECTIONS = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}

@@ -12,10 +12,10 @@ import numpy as np
 from irc.frontends.lowering import Unsupported, static_array
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import natural_axes
-from irc.frontends.sizes import positions
 from irc.ir import Builder, Dim, DType, InferenceError, Value, checks, ops
 from irc.ir.checks import require
 from irc.ir.ops.sampling import Coordinates, Interpolation, Rounding
+from irc.ir.sizes import positions
 
 _OLD_MODES = {"bilinear": "linear", "bicubic": "cubic"}
 

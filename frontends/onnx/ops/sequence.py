@@ -5,8 +5,8 @@ from __future__ import annotations
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import SourceNode
 from irc.frontends.onnx.ops.common import moves_data, scalar, stated_dtype
-from irc.frontends.sizes import size_of, sizes_of
 from irc.ir import Builder, Dim, DType, Value, ops
+from irc.ir.sizes import size_of, sizes_of
 from irc.runtime.folding import known_array
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import Fork, SourceNode
 from irc.frontends.onnx.ops.common import as_matrix, moves_data, natural_axes, scalar, size_vector
-from irc.frontends.sizes import elements, size_of
 from irc.ir import Builder, Dim, DType, InferenceError, Value, checks, dims, ops
+from irc.ir.sizes import elements, size_of
 
 
 @moves_data("Identity")

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from irc.frontends.compositions import fit_axis, stack
 from irc.frontends.lowering import Unsupported, normalise_axis, static_array
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import stated_dtype
-from irc.frontends.sizes import as_size, positions, size_of
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.checks import require
+from irc.ir.compositions import fit_axis, stack
+from irc.ir.sizes import as_size, positions, size_of
 
 
 def _join_parts(b: Builder, x: Value) -> Value:

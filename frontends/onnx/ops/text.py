@@ -6,11 +6,11 @@ import functools
 
 import numpy as np
 
-from irc.frontends.compositions import filled
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
-from irc.frontends.sizes import size_of
 from irc.ir import Array, Builder, DType, Value, ops
+from irc.ir.compositions import filled
+from irc.ir.sizes import size_of
 
 _MAX_SKIP = 256
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 
-from irc.frontends.compositions import affine, aligned
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, SourceNode, as_value
 from irc.frontends.pytorch.ops.common import along
 from irc.frontends.pytorch.ops.elementwise import clamp
 from irc.ir import Value, ops
+from irc.ir.compositions import affine, aligned
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 # From here on, log(1 + exp(x)) is x in float32.

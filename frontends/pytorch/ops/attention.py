@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from irc.frontends.compositions import merge_axes
 from irc.frontends.lowering import Unsupported
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, as_value
 from irc.frontends.pytorch.ops.common import as_float
-from irc.frontends.sizes import positions
 from irc.ir import DType, Value, ops
+from irc.ir.compositions import merge_axes
+from irc.ir.sizes import positions
 
 
 def _share_heads(b: FormulaBuilder, x: Value, query: Value) -> Value:

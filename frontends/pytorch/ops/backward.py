@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from irc.frontends.compositions import aligned, merge_axes
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Size
 from irc.frontends.pytorch.ops.common import along, as_index, per_axis, swap_axes
@@ -13,8 +12,9 @@ from irc.frontends.pytorch.ops.convolution import Ints, convolution
 from irc.frontends.pytorch.ops.indexing import scatter_rows
 from irc.frontends.pytorch.ops.normalization import in_groups
 from irc.frontends.pytorch.ops.pooling import adaptive_windows, spread_over_planes
-from irc.frontends.sizes import positions, sizes_of
 from irc.ir import Value
+from irc.ir.compositions import aligned, merge_axes
+from irc.ir.sizes import positions, sizes_of
 
 Optional = Value | None
 

@@ -8,8 +8,8 @@ from typing import TypeVar
 from irc.frontends.lowering import Unsupported, normalise_axis
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import Size
-from irc.frontends.sizes import as_size
 from irc.ir import DType, Value, ops
+from irc.ir.sizes import as_size
 
 T = TypeVar("T")
 Dims = int | Sequence[int] | None

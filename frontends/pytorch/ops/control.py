@@ -8,8 +8,8 @@ from typing import TypeAlias
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, as_value
 from irc.frontends.pytorch.ops.common import iterate
-from irc.frontends.sizes import sizes_of
 from irc.ir import DType, Value, ops
+from irc.ir.sizes import sizes_of
 
 Subgraph: TypeAlias = Callable[..., list[Value]]
 Operands: TypeAlias = Sequence[Scalar]

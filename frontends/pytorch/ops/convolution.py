@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from irc.frontends.compositions import merge_axes
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Size, promoting
 from irc.frontends.pytorch.ops.common import batched, per_axis
 from irc.frontends.pytorch.ops.indexing import scatter_rows
-from irc.frontends.sizes import positions, product, sizes_of
 from irc.ir import Value, ops
+from irc.ir.compositions import merge_axes
+from irc.ir.sizes import positions, product, sizes_of
 
 Ints = Sequence[int]
 

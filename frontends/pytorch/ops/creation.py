@@ -9,8 +9,8 @@ from typing import Any
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, Size, SourceNode, as_value
 from irc.frontends.pytorch.ops.common import as_float
-from irc.frontends.sizes import as_size, positions
 from irc.ir import DType, Value, ops
+from irc.ir.sizes import as_size, positions
 
 # Each window is a sum of cosines with these weights.
 _WINDOWS = {"hann_window": (0.5, -0.5), "blackman_window": (0.42, -0.5, 0.08)}

@@ -5,14 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from irc.frontends.compositions import merge_axes
 from irc.frontends.lowering import normalise_axis
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Size, SourceNode, view
 from irc.frontends.pytorch.ops.indexing import scatter_rows
 from irc.frontends.pytorch.ops.shape import movedim, with_rank
-from irc.frontends.sizes import as_size, positions, sizes_of
 from irc.ir import Value, ops
+from irc.ir.compositions import merge_axes
+from irc.ir.sizes import as_size, positions, sizes_of
 
 
 def offsets(b: FormulaBuilder, rows: Size, columns: Size) -> Value:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from irc.frontends.compositions import affine, stack
 from irc.frontends.guards import divisor
 from irc.frontends.lowering import Unsupported
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, SourceNode, as_value, promoting, view
 from irc.frontends.pytorch.ops.common import where_nan
 from irc.ir import DType, Op, Value, ops
+from irc.ir.compositions import affine, stack
 
 _UNARY: dict[str, Op] = {
     "neg negative": ops.Neg(), "reciprocal": ops.Reciprocal(), "sqrt": ops.Sqrt(), "rsqrt": ops.Rsqrt(),

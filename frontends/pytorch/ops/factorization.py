@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from irc.frontends.compositions import transpose_matrices
 from irc.frontends.lowering import Unsupported
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, SourceNode
 from irc.frontends.pytorch.ops.common import as_index, checked, count_true, iterate, with_last_axis
 from irc.frontends.pytorch.ops.diagonals import eye, last_diagonal, tril, triu
 from irc.frontends.pytorch.ops.shape import movedim
-from irc.frontends.sizes import positions, product, sizes_of
 from irc.ir import Value, ops
+from irc.ir.compositions import transpose_matrices
+from irc.ir.sizes import positions, product, sizes_of
 
 
 def _row(b: FormulaBuilder, x: Value, index: Value) -> Value:

@@ -9,16 +9,16 @@ from collections.abc import Sequence
 import attrs
 import numpy as np
 
-from irc.frontends.compositions import clamp, fit_axis, merge_axes, move_axis, stack
 from irc.frontends.guards import natural
 from irc.frontends.lowering import Unsupported, normalise_axis
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, Size, SourceNode, as_value, view
 from irc.frontends.pytorch.ops.common import along, as_index, at_least_vector, count_true, static_size, with_last_axis
 from irc.frontends.pytorch.ops.shape import broadcast_together
-from irc.frontends.sizes import as_size, positions, sizes_of
 from irc.ir import DType, Value, ops
+from irc.ir.compositions import clamp, fit_axis, merge_axes, move_axis, stack
 from irc.ir.ops.indexing import Reduction
+from irc.ir.sizes import as_size, positions, sizes_of
 
 Indices = Sequence[Value | None]
 _MAX_COMBINATIONS = 2**20

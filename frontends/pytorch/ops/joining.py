@@ -5,14 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from irc.frontends import compositions
 from irc.frontends.lowering import normalise_axis, static_array
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Size, SourceNode, view
 from irc.frontends.pytorch.ops.common import at_least_vector
 from irc.frontends.pytorch.ops.shape import broadcast_together, with_rank
-from irc.frontends.sizes import sizes_of
-from irc.ir import Value, ops
+from irc.ir import Value, compositions, ops
+from irc.ir.sizes import sizes_of
 
 
 @LOWERINGS.register("cat", "concat", "concatenate")

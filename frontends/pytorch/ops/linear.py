@@ -6,15 +6,15 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from irc.frontends.compositions import contract
 from irc.frontends.lowering import normalise_axis
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, Size, SourceNode, promoting
 from irc.frontends.pytorch.ops.common import with_last_axis
 from irc.frontends.pytorch.ops.elementwise import conj, scaled
 from irc.frontends.pytorch.ops.shape import broadcast_together, roll
-from irc.frontends.sizes import positions, product, sizes_of
 from irc.ir import Value, ops
+from irc.ir.compositions import contract
+from irc.ir.sizes import positions, product, sizes_of
 
 
 @promoting("matmul", "linalg_matmul", "mm", "bmm", "mv", "dot")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 
-from irc.frontends.compositions import aligned
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Size, SourceNode, promoting
 from irc.frontends.pytorch.ops.activation import log_sigmoid
@@ -12,8 +11,9 @@ from irc.frontends.pytorch.ops.common import with_last_axis
 from irc.frontends.pytorch.ops.distances import pairwise_distance
 from irc.frontends.pytorch.ops.elementwise import xlogy
 from irc.frontends.pytorch.ops.indexing import checked_index
-from irc.frontends.sizes import positions
 from irc.ir import Value, ops
+from irc.ir.compositions import aligned
+from irc.ir.sizes import positions
 
 _NONE, _MEAN, _SUM = range(3)
 _LEAST_LOGARITHM = -100  # where binary cross-entropy clamps

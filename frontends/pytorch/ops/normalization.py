@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from irc.frontends.compositions import aligned, mean_and_variance
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Size, SourceNode
 from irc.frontends.pytorch.ops.common import as_float
 from irc.frontends.pytorch.ops.distances import magnitude
-from irc.frontends.sizes import size_of
 from irc.ir import Value, ops
+from irc.ir.compositions import aligned, mean_and_variance
+from irc.ir.sizes import size_of
 
 Optional = Value | None
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from irc.frontends.compositions import merge_axes, move_axis
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, Size, SourceNode
 from irc.frontends.pytorch.ops.common import along, as_index, count_true, with_last_axis
 from irc.frontends.pytorch.ops.elementwise import lerp
-from irc.frontends.sizes import as_size, sizes_of
 from irc.ir import DType, Value, ops
+from irc.ir.compositions import merge_axes, move_axis
+from irc.ir.sizes import as_size, sizes_of
 
 
 @LOWERINGS.register("topk")

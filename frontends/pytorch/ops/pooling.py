@@ -6,14 +6,14 @@ import functools
 import re
 from collections.abc import Sequence
 
-from irc.frontends.compositions import aligned, merge_axes
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Size, SourceNode
 from irc.frontends.pytorch.ops.common import as_index, batched, per_axis, position_of_extreme, with_last_axis
 from irc.frontends.pytorch.ops.convolution import Ints, window_settings
 from irc.frontends.pytorch.ops.indexing import checked_index
-from irc.frontends.sizes import positions, product, sizes_of
 from irc.ir import Value, ops
+from irc.ir.compositions import aligned, merge_axes
+from irc.ir.sizes import positions, product, sizes_of
 
 
 def in_all_ranks(*forms: str) -> list[str]:

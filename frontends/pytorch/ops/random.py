@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from irc.frontends.compositions import draw_classes
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, Size, SourceNode, as_value, reshaping
 from irc.frontends.pytorch.ops.common import batched
 from irc.frontends.pytorch.ops.shape import broadcast_together
-from irc.frontends.sizes import as_size, sizes_of
 from irc.ir import DType, Value, ops
 from irc.ir.builder import Sizes
+from irc.ir.compositions import draw_classes
+from irc.ir.sizes import as_size, sizes_of
 
 _SELU_FLOOR = -1.7580993408473766  # what SELU tends to, and alpha dropout drops to
 

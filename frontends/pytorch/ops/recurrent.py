@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from irc.frontends.compositions import stack
 from irc.frontends.lowering import Unsupported
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, SourceNode
 from irc.ir import Value, ops
+from irc.ir.compositions import stack
 
 _KINDS = ("lstm", "gru", "rnn_tanh", "rnn_relu")
 # Where PyTorch keeps each of the IR's gates. Its own orders are i, f, n, o and r, z, n.

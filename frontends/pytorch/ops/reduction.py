@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from irc.frontends.compositions import aligned
 from irc.frontends.lowering import Unsupported
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, Size, SourceNode, as_value, promoting
@@ -18,8 +17,9 @@ from irc.frontends.pytorch.ops.common import (
     where_nan,
 )
 from irc.frontends.pytorch.ops.elementwise import is_complex, logaddexp
-from irc.frontends.sizes import positions, size_of
 from irc.ir import DType, Value, ops
+from irc.ir.compositions import aligned
+from irc.ir.sizes import positions, size_of
 
 _MAX_DIFFERENCES = 1024  # each order is a few nodes
 _PLAIN = {"sum": ops.ReduceSum, "mean": ops.ReduceMean, "prod": ops.ReduceProd}

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from irc.frontends.compositions import stack
 from irc.frontends.lowering import Unsupported
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Size, SourceNode
 from irc.frontends.pytorch.ops.common import as_float, as_index, static_size
 from irc.frontends.pytorch.ops.pooling import in_all_ranks
 from irc.frontends.pytorch.ops.shape import broadcast_together
-from irc.frontends.sizes import as_size, positions
 from irc.ir import DType, Value, ops
+from irc.ir.compositions import stack
+from irc.ir.sizes import as_size, positions
 
 _FILTERED = ("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d", "upsample_bicubic2d")
 _ANTIALIASED = ("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa")

@@ -9,8 +9,8 @@ from irc.frontends.lowering import Unsupported, normalise_axis
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, Size, SourceNode
 from irc.frontends.pytorch.ops.elementwise import floor_divide, trunc
-from irc.frontends.sizes import product, size_of, sizes_of
 from irc.ir import DType, Op, Value, ops
+from irc.ir.sizes import product, size_of, sizes_of
 
 _DIRECT: dict[str, Op] = {
     "add": ops.Add(), "sub": ops.Sub(), "mul": ops.Mul(), "mod": ops.Mod(), "pow": ops.Pow(), "neg": ops.Neg(),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from irc.frontends.compositions import aligned
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, Size, SourceNode, as_value
 from irc.frontends.pytorch.ops.common import along, as_index, at_least_vector, checked
@@ -19,9 +18,10 @@ from irc.frontends.pytorch.ops.indexing import (
     scatter_rows,
 )
 from irc.frontends.pytorch.ops.shape import broadcast_together
-from irc.frontends.sizes import as_size, sizes_of
 from irc.ir import DType, Value, ops
+from irc.ir.compositions import aligned
 from irc.ir.ops.indexing import Reduction
+from irc.ir.sizes import as_size, sizes_of
 
 _REDUCTIONS: dict[str | None, Reduction] = {
     None: "none", "add": "add", "sum": "add", "mean": "add", "multiply": "mul", "prod": "mul",

@@ -6,15 +6,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from irc.frontends.compositions import fit_axis, flipped, merge_axes
 from irc.frontends.guards import natural
 from irc.frontends.lowering import Unsupported, normalise_axis
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, Size, SourceNode, as_value, reshaping, rounded, view
 from irc.frontends.pytorch.ops.common import Dims, along, axes_of, swap_axes
 from irc.frontends.pytorch.ops.elementwise import conj
-from irc.frontends.sizes import as_size, positions, product, sizes_of
 from irc.ir import DType, Value, ops
+from irc.ir.compositions import fit_axis, flipped, merge_axes
+from irc.ir.sizes import as_size, positions, product, sizes_of
 
 _PAD_MODES: dict[str, Any] = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 

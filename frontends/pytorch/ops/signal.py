@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from irc.frontends.compositions import fit_axis, merge_axes, transpose_matrices
 from irc.frontends.lowering import Unsupported
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Size, SourceNode
@@ -12,8 +11,9 @@ from irc.frontends.pytorch.ops.common import Dims, axes_of
 from irc.frontends.pytorch.ops.elementwise import conj, is_complex, view_as_real
 from irc.frontends.pytorch.ops.indexing import scatter_rows, unfold
 from irc.frontends.pytorch.ops.shape import pad, roll
-from irc.frontends.sizes import as_size, positions, product, sizes_of
 from irc.ir import DType, Value, ops
+from irc.ir.compositions import fit_axis, merge_axes, transpose_matrices
+from irc.ir.sizes import as_size, positions, product, sizes_of
 
 _KINDS = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
 

@@ -9,8 +9,8 @@ from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, SourceNode, promoting
 from irc.frontends.pytorch.ops.common import as_index, iterate, with_last_axis
 from irc.frontends.pytorch.ops.elementwise import trunc, xlogy
-from irc.frontends.sizes import positions
 from irc.ir import DType, Value
+from irc.ir.sizes import positions
 
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # those of even index, from 2
 _SHIFT = 10  # from here on, the asymptotic series of the gamma family are accurate to 1e-16

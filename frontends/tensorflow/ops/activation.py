@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from irc.frontends.compositions import clamp
 from irc.frontends.guards import checked_indices
-from irc.frontends.sizes import positions
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import clamp
+from irc.ir.sizes import positions
 
 _SELU_ALPHA = 1.6732632423543772
 _SELU_SCALE = 1.0507009873554805

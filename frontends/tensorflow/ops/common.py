@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from irc.frontends.compositions import aligned
 from irc.ir import Builder, Value, checks, ops
+from irc.ir.compositions import aligned
 
 
 def conjugate(b: Builder, x: Value) -> Value:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from irc.frontends.lowering import Unsupported
-from irc.frontends.sizes import size_of
 from irc.frontends.slicing import conv_transpose_to
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.frontends.tensorflow.ops import windows
 from irc.ir import Builder, Dim, Value, checks, ops
+from irc.ir.sizes import size_of
 
 INPUT_RANKS.update(
     Conv2D={0: 4, 1: 4},

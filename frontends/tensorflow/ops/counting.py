@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from irc.frontends.compositions import fit_axis
 from irc.frontends.guards import natural
-from irc.frontends.sizes import as_size, elements, positions, size_of
 from irc.frontends.tables import count_in_bins
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import fit_axis
+from irc.ir.sizes import as_size, elements, positions, size_of
 
 
 def _count(

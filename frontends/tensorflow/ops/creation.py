@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from irc.frontends.compositions import filled
-from irc.frontends.sizes import positions
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
 from irc.frontends.tensorflow.ops.common import as_vector
 from irc.ir import Builder, DType, Value, ops
+from irc.ir.compositions import filled
+from irc.ir.sizes import positions
 
 
 @lowering("Fill")

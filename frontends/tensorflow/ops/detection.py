@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
-from irc.frontends.compositions import filled, fit_axis, pick_boxes
 from irc.frontends.lowering import Unsupported
-from irc.frontends.sizes import size_of, sizes_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import filled, fit_axis, pick_boxes
+from irc.ir.sizes import size_of, sizes_of
 
 _VERSIONS = ["NonMaxSuppression", *(f"NonMaxSuppressionV{version}" for version in range(2, 6))]
 

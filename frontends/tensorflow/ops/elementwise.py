@@ -6,12 +6,12 @@ import functools
 
 import numpy as np
 
-from irc.frontends.compositions import clamp
 from irc.frontends.guards import divisor
 from irc.frontends.lowering import Unsupported
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
 from irc.frontends.tensorflow.ops.common import conjugate
 from irc.ir import Builder, DType, InferenceError, Op, Value, checks, ops
+from irc.ir.compositions import clamp
 
 _UNARY: dict[str, Op] = {
     "Abs": ops.Abs(),

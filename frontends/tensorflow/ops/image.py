@@ -6,10 +6,10 @@ import functools
 import math
 from collections.abc import Callable
 
-from irc.frontends.sizes import as_size, elements, positions, size_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.ops.sampling import Interpolation
+from irc.ir.sizes import as_size, elements, positions, size_of
 
 _MODES: dict[str, Interpolation] = {
     "ResizeBicubic": "cubic",

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from irc.frontends.compositions import densify, filled, find_buckets, mark_classes
+from irc.frontends.encodings import densify, mark_classes
 from irc.frontends.guards import checked_indices
 from irc.frontends.lowering import static_axis
-from irc.frontends.sizes import count_above, element_count, positions, sizes_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import filled, find_buckets
+from irc.ir.sizes import count_above, element_count, positions, sizes_of
 
 _SCATTERS = {
     "TensorScatterAdd": ops.ScatterND("add"),

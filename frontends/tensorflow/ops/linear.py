@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from irc.frontends.compositions import contract, fit_axis, transpose_matrices
 from irc.frontends.lowering import Unsupported, static_ints
-from irc.frontends.sizes import positions, size_of, sizes_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.frontends.tensorflow.ops.common import conjugate
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import contract, fit_axis, transpose_matrices
+from irc.ir.sizes import positions, size_of, sizes_of
 
 INPUT_RANKS["MatMul"] = {0: 2, 1: 2}
 

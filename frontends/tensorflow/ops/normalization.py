@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from irc.frontends.compositions import filled, mean_and_variance
-from irc.frontends.sizes import size_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.frontends.tensorflow.ops.common import along
 from irc.frontends.tensorflow.ops.windows import data_format
 from irc.ir import Builder, Value, checks, ops
+from irc.ir.compositions import filled, mean_and_variance
+from irc.ir.sizes import size_of
 
 INPUT_RANKS.update({op: {0: 4} for op in ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3", "LRN")})
 INPUT_RANKS.update(BatchNormWithGlobalNormalization={0: 4}, BiasAdd={1: 1}, BiasAddV1={1: 1})

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from irc.frontends.lowering import Unsupported, static_ints
-from irc.frontends.sizes import element_count, positions, size_of, sizes_of
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.frontends.tensorflow.ops import windows
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.sizes import element_count, positions, size_of, sizes_of
 
 INPUT_RANKS.update({op: {0: 4} for op in ("AvgPool", "MaxPool", "MaxPoolV2", "MaxPoolWithArgmax")})
 INPUT_RANKS.update({op: {0: 5} for op in ("AvgPool3D", "MaxPool3D", "ExtractVolumePatches")})

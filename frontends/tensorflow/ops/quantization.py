@@ -10,11 +10,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from irc.frontends.compositions import clamp
 from irc.frontends.lowering import normalise_axis, static_int
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
 from irc.frontends.tensorflow.ops.common import along
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import clamp
 
 _MODES = {mode: mode for mode in ("MIN_COMBINED", "MIN_FIRST", "SCALED")}
 

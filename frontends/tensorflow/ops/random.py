@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from irc.frontends.compositions import draw_classes
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.ir import Builder, DType, Value, ops
+from irc.ir.compositions import draw_classes
 
 INPUT_RANKS["Multinomial"] = {0: 2, 1: 0}
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irc.frontends.compositions import stack
-from irc.frontends.sizes import size_of
 from irc.frontends.slicing import split_evenly
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import stack
+from irc.ir.sizes import size_of
 
 INPUT_RANKS.update(GRUBlockCell={0: 2, 1: 2}, LSTMBlockCell={0: 2, 1: 2, 2: 2})
 INPUT_RANKS.update({op: {0: 0, 1: 3, 2: 2, 3: 2} for op in ("BlockLSTM", "BlockLSTMV2")})

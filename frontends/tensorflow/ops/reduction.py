@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from irc.frontends.lowering import normalise_axis, static_axis, static_ints
-from irc.frontends.sizes import as_indices
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.sizes import as_indices
 
 _REDUCTIONS: dict[str, type[ops.Reduce]] = {
     "All": ops.ReduceMin,

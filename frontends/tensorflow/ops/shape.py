@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from irc.frontends.compositions import broadcast_sizes, squeeze_ones, stack
 from irc.frontends.lowering import normalise_axis, static_axis, static_ints
-from irc.frontends.sizes import as_indices, element_count, positions
 from irc.frontends.slicing import split_by_sizes, split_evenly, unstack
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
 from irc.frontends.tensorflow.ops.common import as_vector, conjugate
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import broadcast_sizes, squeeze_ones, stack
+from irc.ir.sizes import as_indices, element_count, positions
 
 
 @lowering("Shape", "ShapeN")

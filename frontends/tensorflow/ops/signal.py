@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from irc.frontends.audio import mel_cepstrum, spectrogram
-from irc.frontends.sizes import as_size, elements, sizes_of
 from irc.frontends.slicing import Span, take_spans
 from irc.frontends.tensorflow.lowering import INPUT_RANKS, SourceNode, lowering
 from irc.ir import Builder, Value, checks, ops
+from irc.ir.sizes import as_size, elements, sizes_of
 
 _AXIS_COUNTS = {"": 1, "2D": 2, "3D": 3}
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from irc.frontends.compositions import reverse_rows
 from irc.frontends.lowering import normalise_axis, static_array, static_ints
-from irc.frontends.sizes import element_count, elements, positions, size_of
 from irc.frontends.slicing import BACKWARD, take_block, take_spans, take_strided
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
 from irc.ir import Builder, Value, checks, ops
+from irc.ir.compositions import reverse_rows
+from irc.ir.sizes import element_count, elements, positions, size_of
 
 
 @lowering("Slice")

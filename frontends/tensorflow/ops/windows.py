@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from irc.frontends.lowering import Unsupported
-from irc.frontends.sizes import size_of
 from irc.frontends.slicing import frames
 from irc.frontends.tensorflow.lowering import SourceNode
 from irc.ir import Builder, Value, checks, ops
+from irc.ir.sizes import size_of
 from irc.ir.types import Shape
 
 _LAYOUTS: dict[str, ops.Layout] = {

@@ -11,13 +11,13 @@ from collections.abc import Sequence
 import attrs
 
 from irc.frontends.lowering import Unsupported
-from irc.frontends.sizes import as_size
 from irc.frontends.tensorflow.graph.nodes import GraphNode
 from irc.frontends.tensorflow.importing.importer import GRAPH_OPS, Importer
 from irc.frontends.tensorflow.importing.items import ArrayHandle, BlockedError, Item, Missing
 from irc.frontends.tensorflow.resources import lists
 from irc.frontends.tensorflow.resources.lists import Form, TensorList
 from irc.ir import DType, Value, ops
+from irc.ir.sizes import as_size
 from irc.ir.types import PartialShape
 
 

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 import attrs
 import numpy as np
 
-from irc.frontends.compositions import filled, merge_axes
 from irc.frontends.lowering import Unsupported
-from irc.frontends.sizes import as_size, size_of, sizes_of
 from irc.ir import Builder, Dim, DType, TensorType, Value, ops
+from irc.ir.compositions import filled, merge_axes
+from irc.ir.sizes import as_size, size_of, sizes_of
 from irc.ir.types import PartialShape
 from irc.runtime.folding import known_array
 

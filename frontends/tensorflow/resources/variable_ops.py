@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from irc.frontends.sizes import sizes_of
 from irc.frontends.tensorflow.graph.nodes import GraphNode
 from irc.frontends.tensorflow.importing.importer import GRAPH_OPS, Importer
 from irc.frontends.tensorflow.importing.items import Asset, Item, Variable
 from irc.frontends.tensorflow.lowering import LOWERINGS
 from irc.frontends.tensorflow.ops.indexing import scatter_into
 from irc.ir import Value, ops
+from irc.ir.sizes import sizes_of
 
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 ASSIGNMENTS = ("Assign", "AssignVariableOp")

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from irc.formats import tflite
-from irc.frontends.compositions import clamp
 from irc.frontends.lowering import Unsupported
 from irc.frontends.tflite.lowering import SourceNode
 from irc.frontends.tflite.model import Quantization
 from irc.frontends.tflite.quantization import dequantize_sums
 from irc.ir import Builder, Value, checks, ops
+from irc.ir.compositions import clamp
 
 CLAMPS = {"RELU_N1_TO_1": (-1, 1), "RELU6": (0, 6), "RELU_0_TO_1": (0, 1)}
 

@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from irc.frontends.compositions import fit_axis, pick_boxes
 from irc.frontends.lowering import Unsupported, static_array
-from irc.frontends.sizes import as_size, positions, size_of
 from irc.frontends.slicing import split_evenly
 from irc.frontends.tflite.lowering import SourceNode, lowering
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import fit_axis, pick_boxes
+from irc.ir.sizes import as_size, positions, size_of
 
 _DETECTIONS_PER_CLASS = 100  # LiteRT's default
 _FLOAT32 = np.finfo(np.float32)

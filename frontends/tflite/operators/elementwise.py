@@ -6,13 +6,13 @@ import functools
 
 import numpy as np
 
-from irc.frontends.compositions import affine, aligned, clamp
 from irc.frontends.guards import divisor
 from irc.frontends.lowering import Unsupported
 from irc.frontends.tflite.lowering import SourceNode, lowering, on_codes
 from irc.frontends.tflite.operators.common import CLAMPS, activate, fused
 from irc.frontends.tflite.quantization import to_real
 from irc.ir import Builder, DType, InferenceError, Op, Value, checks, ops
+from irc.ir.compositions import affine, aligned, clamp
 
 _UNARY: dict[str, Op] = {
     "ABS": ops.Abs(), "CEIL": ops.Ceil(), "COMPLEX_ABS": ops.Abs(), "COS": ops.Cos(), "ELU": ops.Elu(),

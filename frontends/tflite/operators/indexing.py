@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from irc.frontends.compositions import aligned, clamp, densify, filled, find_buckets, fit_axis, mark_classes
+from irc.frontends.encodings import densify, mark_classes
 from irc.frontends.guards import checked_indices
 from irc.frontends.lowering import normalise_axis, static_array
-from irc.frontends.sizes import as_size, elements, positions, size_of, sizes_of
 from irc.frontends.tables import look_up
 from irc.frontends.tflite.lowering import SourceNode, lowering, on_codes
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import aligned, clamp, filled, find_buckets, fit_axis
+from irc.ir.sizes import as_size, elements, positions, size_of, sizes_of
 
 _COMBINERS = {"Sum": 0, "Mean": 1, "SqrtN": 2}
 

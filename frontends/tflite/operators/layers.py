@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from irc.formats import tflite
-from irc.frontends.compositions import affine
 from irc.frontends.lowering import Unsupported
 from irc.frontends.slicing import conv_transpose_to
 from irc.frontends.tflite.lowering import SourceNode, lowering, on_codes
 from irc.frontends.tflite.operators.common import fused, real_bias
 from irc.frontends.tflite.quantization import move_codes, transpose_weights
 from irc.ir import Builder, Dim, DType, Value, checks, ops
+from irc.ir.compositions import affine
 from irc.ir.ops.sampling import Interpolation
 
 _L2_EPSILON = 1e-6  # LiteRT's floor under a norm

@@ -9,9 +9,7 @@ from typing import TypeAlias
 
 import attrs
 
-from irc.frontends.compositions import flipped, stack
 from irc.frontends.lowering import Unsupported
-from irc.frontends.sizes import as_size, size_of, sizes_of
 from irc.frontends.tflite.lowering import SourceNode, with_gaps
 from irc.frontends.tflite.model import Quantization
 from irc.frontends.tflite.operators.common import activate, activation_of, real_bias
@@ -19,7 +17,9 @@ from irc.frontends.tflite.operators.indexing import matrix_diag
 from irc.frontends.tflite.quantization import from_real, move_codes, to_real, transpose_weights
 from irc.frontends.tflite.tensors import dtype_of
 from irc.ir import Builder, InferenceError, Value, checks, ops
+from irc.ir.compositions import flipped, stack
 from irc.ir.ops.recurrent import SIGMOID, TANH, GateFunction
+from irc.ir.sizes import as_size, size_of, sizes_of
 
 Cell: TypeAlias = Callable[..., list[Value]]
 """From one step's input and the states, the next states, the output first."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from irc.frontends.lowering import normalise_axis, static_axis, static_ints
 from irc.frontends.segments import SEGMENT_REDUCTIONS, reduce_sorted_segments, reduce_unsorted_segments
-from irc.frontends.sizes import as_size
 from irc.frontends.tflite.lowering import SourceNode, lowering, on_codes
 from irc.ir import Builder, DType, Value, ops
+from irc.ir.sizes import as_size
 
 _REDUCTIONS: dict[str, type[ops.Reduce]] = {
     "MEAN": ops.ReduceMean,

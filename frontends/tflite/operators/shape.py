@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 from irc.formats import tflite
-from irc.frontends.compositions import broadcast_sizes, draw_classes, filled, reverse_rows, squeeze_ones, stack
 from irc.frontends.guards import natural
 from irc.frontends.lowering import Unsupported, normalise_axis, static_axis, static_ints
-from irc.frontends.sizes import as_indices, as_size
 from irc.frontends.slicing import (
     BACKWARD,
     crop_from_batch,
@@ -21,6 +19,8 @@ from irc.frontends.slicing import (
 from irc.frontends.tflite.lowering import SourceNode, lowering, on_codes
 from irc.frontends.tflite.operators.common import fused
 from irc.ir import Builder, DType, Value, checks, ops
+from irc.ir.compositions import broadcast_sizes, draw_classes, filled, reverse_rows, squeeze_ones, stack
+from irc.ir.sizes import as_indices, as_size
 
 
 @on_codes("SHAPE")

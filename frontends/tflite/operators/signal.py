@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from irc.frontends.audio import mel_cepstrum, spectrogram
-from irc.frontends.compositions import fit_axis
-from irc.frontends.sizes import as_size, elements
 from irc.frontends.tflite.lowering import SourceNode, lowering
 from irc.ir import Builder, Value, checks, ops
+from irc.ir.compositions import fit_axis
+from irc.ir.sizes import as_size, elements
 
 
 @lowering("RFFT2D")

@@ -1,15 +1,13 @@
-"""The small compositions of IR ops that several frameworks need."""
+"""The small compositions of IR ops that frontends and decompositions share."""
 
 from __future__ import annotations
 
 import string
 from collections.abc import Sequence
 
-from irc.frontends.guards import checked_indices
-from irc.frontends.lowering import normalise_axis
-from irc.frontends.sizes import as_size, positions, product, size_of, sizes_of
 from irc.ir import Builder, DType, Value, checks, dims, ops
 from irc.ir.builder import Sizes
+from irc.ir.sizes import as_size, positions, product, size_of, sizes_of
 
 
 def filled(b: Builder, sizes: Sizes, value: float, dtype: DType) -> Value:
@@ -44,8 +42,19 @@ def aligned(b: Builder, x: Value, axis: int, rank: int) -> Value:
     return b.unsqueeze(x, range(x.rank, rank - axis))
 
 
-def flipped(b: Builder, x: Value, axis: int) -> Value:
-    return b.slice(x, axis, -1, -ops.END, -1)
+def flipped(b: Builder, x: Value, *axes: int) -> Value:
+    count = len(axes)
+    return b.emit(ops.Slice(axes, (-1,) * count), x, b.sizes([-1] * count), b.sizes([-ops.END] * count))
+
+
+def pick(b: Builder, x: Value, axis: int, index: int) -> Value:
+    """One slice of `x`, without `axis`."""
+    return b.emit(ops.Gather(axis), x, b.const(index, DType.INT64))
+
+
+def widened(b: Builder, x: Value) -> Value:
+    """float16 as float32, where squares and sums do not overflow."""
+    return b.cast(x, DType.FLOAT32) if x.dtype == DType.FLOAT16 else x
 
 
 def fit_axis(b: Builder, x: Value, axis: int, size: Value, fill: float | None = None) -> Value:
@@ -119,20 +128,6 @@ def broadcast_sizes(b: Builder, first: Value, second: Value) -> Value:
     """The shape that two shapes broadcast to."""
     zeros = [filled(b, sizes, 0, DType.BOOL) for sizes in (first, second)]
     return b.cast(b.shape(b.emit(ops.Or(), *zeros)), first.dtype)
-
-
-def mark_classes(b: Builder, indices: Value, depth: Value, on: Value, off: Value, axis: int) -> Value:
-    """One-hot encoding. An index out of range, negative ones included, turns nothing on."""
-    rank = indices.rank + 1
-    axis = normalise_axis(axis, rank)
-    classes = positions(b, depth, 0, rank - axis)
-    return b.where(b.emit(ops.Equal(), b.unsqueeze(b.cast(indices, DType.INT64), [axis]), classes), on, off)
-
-
-def densify(b: Builder, indices: Value, sizes: Value, values: Value, default: Value) -> Value:
-    """A tensor of `sizes` that holds `values` at `indices`, and `default` elsewhere."""
-    rows = b.unsqueeze(checked_indices(b, indices), range(indices.rank, 2))
-    return b.emit(ops.ScatterND(), b.expand(default, sizes), rows, b.expand(values, [b.size(rows, 0)]))
 
 
 def find_buckets(b: Builder, x: Value, boundaries: Sequence[float]) -> Value:

@@ -10,7 +10,7 @@ from irc.ir import Builder, DType, Value, checks, ops
 
 
 def as_size(b: Builder, size: int | Value) -> Value:
-    """An int, or a tensor of one element, as an int64 scalar. The builder folds what is static."""
+    """An int, or a tensor of one element, as an int64 scalar."""
     return b.cast(b.reshape(size, []), DType.INT64) if isinstance(size, Value) else b.const(size, DType.INT64)
 
 
@@ -34,6 +34,12 @@ def size_of(b: Builder, x: Value, *axes: int) -> Value:
     return as_size(b, product(b, [b.size(x, axis) for axis in axes]))
 
 
+def axis_size(b: Builder, x: Value, axis: int, dtype: DType = DType.FLOAT32) -> Value:
+    """One size of `x`, as a scalar of `dtype`."""
+    size = b.size(x, axis)
+    return b.const(size, dtype) if isinstance(size, int) else b.cast(size, dtype)
+
+
 def element_count(b: Builder, x: Value) -> Value:
     return b.emit(ops.ReduceProd((0,)), b.shape(x))
 
@@ -42,6 +48,12 @@ def as_indices(b: Builder, value: Value) -> Value:
     """Integers of any width, in one that the IR indexes with."""
     checks.common_dtype(value, kinds=checks.INTEGER)
     return value if value.dtype == DType.INT32 else b.cast(value, DType.INT64)
+
+
+def from_start(b: Builder, indices: Value, size: Value) -> Value:
+    """Indices as int64, with the negative ones counted back from `size`."""
+    indices = b.cast(indices, DType.INT64)
+    return b.where(b.emit(ops.Less(), indices, 0), b.add(indices, size), indices)
 
 
 def elements(b: Builder, vector: Value, what: str, length: int | None = None) -> list[int | Value]:
