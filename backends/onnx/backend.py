@@ -11,6 +11,7 @@ from irc.backends.onnx.graph import EMITTERS
 from irc.backends.onnx.kernels import OLDEST_OPSET, needed_opset, storage_opset
 from irc.backends.onnx.model import save
 from irc.backends.onnx.ops.signal import DFT_OPSET, to_dft
+from irc.backends.onnx.ops.spatial import share_zero_point
 from irc.backends.onnx.origins import RestoreOrigins
 from irc.backends.runtime import Runtime
 from irc.formats.onnx import NEWEST_OPSET
@@ -43,6 +44,7 @@ class Onnx(Backend):
     def decompositions(self) -> Sequence[Rule]:  # type: ignore[override]
         has_dft = (self.opset or DEFAULT_OPSET) >= DFT_OPSET
         return [
+            Rule((ops.ConvInteger,), share_zero_point),
             Rule((Op,), EMITTERS.widen),
             Rule((ops.ReduceSum, ops.ReduceProd), last_running_total),
             *([Rule((ops.Fourier,), to_dft)] if has_dft else []),

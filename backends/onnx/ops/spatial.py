@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from irc.backends.objections import adaptive_threshold
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Tensor
 from irc.backends.onnx.kernels import BYTES, FLOATS, SINGLE
-from irc.ir import Dim, DType, Node, ops
+from irc.ir import Builder, Dim, DType, Node, Value, ops
 from irc.transforms.decompositions.long_sums import has_long_window
 
 
@@ -40,6 +42,14 @@ def _unusual_convolution(node: Node[ops.Convolution]) -> str | None:
     if isinstance(node.op, ops.ConvInteger) and any(zero.rank for zero in node.operands[2:]):
         return "its zero point is per channel"
     return _odd_same_padding(node)
+
+
+def share_zero_point(node: Node[ops.ConvInteger], b: Builder) -> Value | None:
+    """conv_integer(x, w, x_zero, [z, z, ...]) = conv_integer(x, w, x_zero, z), as symmetric weights have it"""
+    zeros = node.operands[3].const if len(node.operands) > 3 else None
+    if zeros is None or not zeros.ndim or np.unique(zeros).size != 1:
+        return None
+    return b.emit(node.op, *node.operands[:3], zeros.flat[0])
 
 
 def _kernel_shape(node: Node[ops.Convolution]) -> Sequence[Dim] | None:

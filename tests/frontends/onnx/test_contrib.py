@@ -205,6 +205,35 @@ def test_only_an_edited_lowering_loses_its_origin(tmp_path, editor):
     assert written_ops(module, tmp_path, passes=passes) == ["Relu", "QuickGelu"]
 
 
+def test_a_node_in_a_loop_is_written_back(tmp_path):
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>
+        g (float[n, 3, 8] x, float[8] bias, int64 count) => (float[n, 3, 8] y) {
+          y = Loop (count, , x) <body = step (int64 i, bool go, float[n, 3, 8] old) => (bool on, float[n, 3, 8] new) {
+            on = Identity(go)
+            shift = com.microsoft.QuickGelu(bias)
+            new = com.microsoft.BiasGelu(old, shift)
+          }>
+        }""")
+    path, feeds = save(tmp_path, model), {"x": X, "bias": ROW, "count": np.array(3)}
+    out = irc.compile(irc.optimize(irc.load(path)), "onnx", tmp_path / "out.onnx").out
+    text = onnx.printer.to_text(onnx.load(out))
+    assert (text.count("com.microsoft."), text.count("Erf"), text.count("Sigmoid")) == (2, 0, 0)
+    assert_same(onnx_runtime(out, feeds), onnx_runtime(path, feeds))
+    package = irc.load_package(irc.compile(path, "numpy", tmp_path / "package").out)
+    assert_same(package.run(feeds), onnx_runtime(path, feeds))
+
+
+def test_symmetric_weights_with_a_zero_point_per_channel_stay_integers(tmp_path):
+    weights = codes(8, 64, 3, 3, dtype=np.int8) - 50
+    inputs = [codes(1, 64, 4, 4), weights, ZERO, np.zeros(8, np.int8)]
+    path = save(tmp_path, model_of("ConvInteger", inputs, domain=""))
+    assert written_ops(path, tmp_path) == ["ConvInteger"]
+    scalar = tmp_path / "scalar.onnx"  # the runtime itself takes no vector
+    onnx.save(model_of("ConvInteger", [*inputs[:3], np.int8(0)], domain=""), scalar)
+    assert_same(onnx_runtime(tmp_path / "out.onnx", {"x0": inputs[0]}), onnx_runtime(scalar, {"x0": inputs[0]}))
+
+
 def test_new_input_sizes_keep_the_origins_of_stored_text(tmp_path):
     stored = irc.compile(save(tmp_path, model_of("Attention", [X, *QKV], num_heads=2)), "ir", tmp_path / "m.ir").out
     assert written_ops(stored, tmp_path, input_shapes={"x0": X.shape}) == ["Attention"]
