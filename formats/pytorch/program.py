@@ -137,7 +137,10 @@ class Program:
     guards: Sequence[str]
     """What tracing took for granted about sizes, as Python expressions. They name inputs as `sources` does."""
     sources: Mapping[tuple[Any, ...], Variable]
-    """The inputs by their paths: a parameter of `forward`, then keys or positions within it."""
+    """The inputs by their paths: a parameter of `forward`, then keys or positions within it.
+
+    Strict tracing numbers them instead, as the items of `flat_args`.
+    """
     scalar_sizes: Mapping[Variable, Size]
     """The formulas of inputs that are integers."""
 
@@ -320,6 +323,7 @@ def read_program(data: Any) -> Program:
         for symbol, bounds in data["range_constraints"].items()
     }
     sizes = module["graph"]["sym_int_values"]
+    paths = [*zip(_input_paths(signature), fed, strict=False), *((("flat_args", i), x) for i, x in enumerate(fed))]
     return Program(
         graph=graph,
         inputs=inputs,
@@ -328,7 +332,7 @@ def read_program(data: Any) -> Program:
         updates=updates,
         ranges=ranges,
         guards=[_checked(guard, str) for guard in data.get("guards_code", ())],
-        sources={path: x for path, x in zip(_input_paths(signature), fed, strict=False) if isinstance(x, Variable)},
+        sources={path: x for path, x in paths if isinstance(x, Variable)},
         scalar_sizes={x: _read_size(sizes[name]) for name, x in inputs.items() if x.is_scalar and name in sizes},
     )
 

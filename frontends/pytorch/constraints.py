@@ -1,7 +1,7 @@
 """The conditions on the sizes of inputs under which a traced graph computes what the model does.
 
-They come as the ranges of symbols, as sizes that are formulas, and as guards. The last two are Python text, which is
-parsed and never run.
+They come as the ranges of symbols, as sizes that are formulas, and as guards. Guards are Python text, which is parsed
+and never run.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from irc.formats.pytorch.program import Formula, Program, Size, Variable
@@ -21,23 +21,45 @@ from irc.ir.sizes import as_size
 
 MAX_TEXT = 2**14
 _SYMBOL = re.compile(r"Symbol\('(\w+)'[\w, =]*\)", re.ASCII)
-# Tracing assumes that no dynamic size is 0 or 1, and says so in its ranges. PyTorch runs such sizes all the same.
+# Tracing assumes that no dynamic size is 0 or 1, and says so in ranges and guards. Such sizes run all the same.
 _LEAST_TRACED = 2
+_NOT_ONE = re.compile(r"^1 != | != 1$")
+_UNBOUNDED = 2**62
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
     ast.Pow: "pow", ast.USub: "neg", ast.Not: "sym_not", ast.And: "and_", ast.Or: "or_", ast.Eq: "eq",
     ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge",
 }  # fmt: skip
-_FUNCTIONS = {
-    "Integer": "pos", "Add": "add", "Mul": "mul", "FloorDiv": "floordiv", "Mod": "mod", "PythonMod": "mod",
-    "Max": "sym_max", "Min": "sym_min", "max": "sym_max", "min": "sym_min", "float": "sym_float", "int": "trunc",
-}  # fmt: skip
+_FUNCTIONS = {"max": "sym_max", "min": "sym_min", "float": "sym_float", "int": "trunc"}
 
 
 def symbol_name(size: Size) -> str | None:
     """The name of a size that is one bare symbol."""
     found = _SYMBOL.fullmatch(size.text) if isinstance(size, Formula) else None
     return found[1] if found else None
+
+
+def linear_form(size: Formula) -> tuple[str, int, int]:
+    """The symbol, factor and offset of an input's size. PyTorch derives one from another in no other way."""
+    symbols = _SYMBOL.findall(size.text)
+    bare = _SYMBOL.sub("n", size.text)
+    offset = re.fullmatch(r"Add\((.+), Integer\((-?\d{1,18})\)\)", bare)
+    scaled = re.fullmatch(r"n|Mul\(Integer\(([1-9]\d{0,17})\), n\)", offset[1] if offset else bare)
+    if not scaled or len(symbols) != 1:
+        raise Unsupported(f"irc cannot read the size {size.text!r:.200}")
+    return symbols[0], int(scaled[1] or 1), int(offset[2]) if offset else 0
+
+
+def distinct(conditions: Iterable[tuple[Value, str]]) -> Iterable[tuple[Value, str]]:
+    """A guard often repeats a range."""
+    found: dict[Any, tuple[Value, str]] = {}
+    for holds, sentence in conditions:
+        key: Any = holds
+        if holds.node and holds.node.operands:
+            sizes = [None if x.contents is None else x.contents.item() for x in holds.node.operands]
+            key = holds if None in sizes else (holds.node.op, *sizes)
+        found.setdefault(key, (holds, sentence))
+    return found.values()
 
 
 class Constraints:
@@ -51,21 +73,31 @@ class Constraints:
     def conditions(self) -> Iterator[tuple[Value, str]]:
         """Each as a bool scalar, with a sentence that states it."""
         b = self.b
-        sizes = sorted(self._dynamic_sizes(), key=lambda item: symbol_name(item[0]) is None)
-        for formula, label, size in sizes:
-            unbound = set(_SYMBOL.findall(formula.text)) - self._symbols.keys()
-            if len(unbound) == 1:
-                yield from self._solve(unbound.pop(), formula, label, size)
-            elif not unbound:
-                yield b.equal(size, self._evaluate(formula.text)), f"{label} must be {self._describe(formula)}"
+        bare_first = sorted(self._dynamic_sizes(), key=lambda item: symbol_name(item[0]) is None)
+        for formula, label, size in bare_first:
+            symbol, factor, offset = linear_form(formula)
+            is_new = symbol not in self._symbols
+            if is_new and (factor, offset) == (1, 0):
+                self._symbols[symbol] = label, size
+            elif is_new:
+                self._symbols[symbol] = f"({label} - {offset}) / {factor}", b.floor_div(b.sub(size, offset), factor)
+            meaning, number = self._symbols[symbol]
+            sentence = f"{label} must be {factor} * n + {offset}, where n is {meaning}"
+            yield b.equal(size, b.add(b.mul(number, factor), offset)), sentence
+            low, high = self.program.ranges.get(symbol, (None, None)) if is_new else (None, None)
+            if low is not None and low > _LEAST_TRACED:
+                yield b.greater_equal(number, low), f"{meaning} must be at least {low}, as the model was exported"
+            if high is not None and high < _UNBOUNDED:
+                yield b.less_equal(number, high), f"{meaning} must be at most {high}, as the model was exported"
         for guard in self.program.guards:
             self._mentioned = []
             try:
                 holds = b.cast(self._evaluate(guard), DType.BOOL)
             except KeyError:  # it is about an input that the module lacks
                 continue
-            untraced = [b.less(size, _LEAST_TRACED) for size in dict.fromkeys(self._mentioned)]
-            yield functools.reduce(b.or_, untraced, holds), f"the model was exported on the condition {guard}"
+            if _NOT_ONE.search(guard):
+                holds = functools.reduce(b.or_, [b.less(size, _LEAST_TRACED) for size in self._mentioned], holds)
+            yield holds, f"the model was exported on the condition {guard}"
 
     def _dynamic_sizes(self) -> Iterator[tuple[Formula, str, Value]]:
         for variable, value in self.values.items():
@@ -74,30 +106,6 @@ class Constraints:
             for axis, size in enumerate(variable.sizes):
                 if isinstance(size, Formula):
                     yield size, f"axis {axis} of {variable.name!r}", as_size(self.b, self.b.size(value, axis))
-
-    def _solve(self, symbol: str, formula: Formula, label: str, size: Value) -> Iterator[tuple[Value, str]]:
-        """Binds a symbol. PyTorch derives a size from another only as `factor * symbol + offset`."""
-        b = self.b
-
-        def at(number: Value) -> Value:
-            self._symbols[symbol] = label, number
-            return self._evaluate(formula.text)
-
-        offset = at(as_size(b, 0))
-        factor = b.sub(at(as_size(b, 1)), offset)
-        solution = size if symbol_name(formula) else b.floor_div(b.sub(size, offset), factor)
-        if not symbol_name(formula):
-            yield b.equal(size, at(solution)), f"{label} must be {factor.const} * n + {offset.const} for a whole n"
-            label = f"the n of {label}"
-        self._symbols[symbol] = label, solution
-        low, high = self.program.ranges.get(symbol, (None, None))
-        if low is not None and low > _LEAST_TRACED:
-            yield b.greater_equal(solution, low), f"{label} must be at least {low}, as the model was exported"
-        if high is not None and high < 2**62:
-            yield b.less_equal(solution, high), f"{label} must be at most {high}, as the model was exported"
-
-    def _describe(self, formula: Formula) -> str:
-        return _SYMBOL.sub(lambda found: self._symbols[found[1]][0], formula.text).replace("Integer", "")
 
     def _evaluate(self, text: str) -> Value:
         try:
@@ -117,8 +125,6 @@ class Constraints:
                 return self._operate(_OPERATORS.get(type(op)), operand)
             case ast.BoolOp(op, operands):
                 return self._operate(_OPERATORS.get(type(op)), *operands)
-            case ast.Call(ast.Name("Symbol"), [ast.Constant(str(name))]):
-                return self._symbols[name][1]
             case ast.Call(ast.Name(function) | ast.Attribute(ast.Name("math" | "torch"), function), operands):
                 return self._operate(_FUNCTIONS.get(function, function), *operands)
             case ast.Subscript(ast.Call(ast.Attribute(source, "size")), ast.Constant(int(axis))):
@@ -134,11 +140,15 @@ class Constraints:
         return operation(*values) if len(values) == 1 else functools.reduce(operation, values)
 
     def _input(self, node: ast.expr) -> Value:
-        """The input that a guard calls `L['batch']['ids']`."""
+        """The input that a guard calls `L['batch']['ids']`, and the signature `batch_ids`."""
         path: list[Any] = []
-        while isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
-            path.insert(0, node.slice.value)
+        while isinstance(node, ast.Attribute | ast.Subscript):
+            path.insert(0, node.attr if isinstance(node, ast.Attribute) else ast.literal_eval(node.slice))
             node = node.value
-        if not isinstance(node, ast.Name) or tuple(path) not in self.program.sources:
+        sources, inputs = self.program.sources, self.program.inputs
+        name = re.sub(r"[^a-z0-9]", "_", "_".join(map(str, path)).lower())
+        # The paths of the signature leave out the name of `**kwargs`, and lack that of `*args`.
+        variable = sources.get(tuple(path)) or inputs.get(name) or sources.get(tuple(path[1:]))
+        if variable is None or not isinstance(node, ast.Name):
             raise ValueError
-        return self.values[self.program.sources[tuple(path)]]
+        return self.values[variable]

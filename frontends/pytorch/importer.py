@@ -167,8 +167,15 @@ class Importer:
             self._assertions.append((holds, f"node {node.name!r}: {message[0] if message else 'assertion failed'}"))
 
     def _take_view(self, view: View, parent: Value) -> Any:
-        arguments = [(view.node.arguments[0][0], parent), *self._arguments(view.node, 1)]
-        return self._apply(view.node, arguments)[view.index]
+        """What the view would be if its parent had this value."""
+
+        def argument(item: Any) -> Any:
+            if isinstance(item, list):
+                return list(map(argument, item))
+            is_parent = isinstance(item, Variable) and self.plan.identity(item) is view.parent
+            return parent if is_parent else self._argument(item)
+
+        return self._apply(view.node, [(name, argument(item)) for name, item in view.node.arguments])[view.index]
 
     def _write(self, variable: Variable, value: Value) -> None:
         variable = self.plan.identity(variable)
@@ -186,12 +193,12 @@ class Importer:
         op = functional_op(view.node.op)
         if op in RESHAPES:
             return b.reshape_as(value, parent)
-        if write := VIEWS[op]:
+        if write := VIEWS.get(op):
             arguments = [("", parent), ("", value), *self._arguments(view.node, 1)]
             return apply(write, SourceNode(b, view.node), arguments)[0]
         places = self._take_view(view, b.reshape_as(positions(b, element_count(b, parent)), parent))
         if places.dtype != DType.INT64 or value.dtype != parent.dtype:
-            raise Unsupported("it writes through a view of another dtype")
+            raise Unsupported(f"it writes through the result of {view.node.label}")
         flat = b.emit(ops.ScatterElements(0), b.flatten(parent), b.flatten(places), b.flatten(value))
         return b.reshape_as(flat, parent)
 

@@ -10,11 +10,11 @@ from typing import Any
 
 import irc.frontends.pytorch.ops  # noqa: F401  (registers the lowerings)
 from irc.formats.pytorch.archive import Archive
-from irc.formats.pytorch.program import Node, Variable
+from irc.formats.pytorch.program import Node, Size, Variable
 from irc.frontends.lowering import Unsupported
 from irc.frontends.options import LoadOptions, ShapeSpec, declare_input, reserve_size_names
 from irc.frontends.pytorch.builder import FormulaBuilder
-from irc.frontends.pytorch.constraints import Constraints
+from irc.frontends.pytorch.constraints import Constraints, distinct, linear_form, symbol_name
 from irc.frontends.pytorch.importer import Blocked, Importer
 from irc.frontends.pytorch.lowering import working_dtype
 from irc.frontends.pytorch.request import Request, declared_shape, port_dtype
@@ -102,17 +102,27 @@ class _Loader:
                 advice = "to change a fixed size, export the model again with `dynamic_shapes`"
                 raise OptionError(f"--input-shape {name}: it was exported as {list(declared)}; {advice}")
             chosen |= {old: new for old, new in pairs if isinstance(old, str) and new is not None}
-        return {
-            name: self.options.input_shapes.get(name) or [chosen.get(size, size) for size in declared_shape(variable)]
-            for name, variable in variables.items()
-        }
+
+        def specialised(size: Size) -> int | str | None:
+            if isinstance(size, int):
+                return size
+            if name := symbol_name(size):
+                return chosen.get(name, name)
+            with contextlib.suppress(Unsupported):  # which the guards report
+                symbol, factor, offset = linear_form(size)
+                if isinstance(number := chosen.get(symbol), int):
+                    return max(factor * number + offset, 0)
+            return None
+
+        given = self.options.input_shapes
+        return {name: given.get(name) or list(map(specialised, x.sizes)) for name, x in variables.items()}
 
     def _guard(self, values: dict[Variable, Value], read: set[Variable]) -> None:
         """Makes the first input that is read fail the run where the sizes break a condition of the export."""
         fed = {x: value for x, value in values.items() if x not in self.request.cuts}
         carrier = next((x for x, value in values.items() if x in read and value.const is None), None)
         try:
-            for holds, sentence in Constraints(self.b, self.program, fed).conditions():
+            for holds, sentence in distinct(Constraints(self.b, self.program, fed).conditions()):
                 known = known_array(holds)
                 if known is not None and not known:
                     raise OptionError(f"the sizes of the inputs do not fit: {sentence}")

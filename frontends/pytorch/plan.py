@@ -46,15 +46,15 @@ class Plan:
 
     def _note_sharing(self, node: Node) -> None:
         written = written_by(node)
-        first = node.arguments[0][1] if node.arguments else None
         for index, result in enumerate(node.results):
-            if result is None or result in self.cuts or not isinstance(first, Variable) or first.is_scalar:
+            source = _shared_argument(node, index)
+            if result is None or result in self.cuts or not isinstance(source, Variable) or source.is_scalar:
                 continue
             if (written and index == 0) or node.op == BIND:
-                self._same[result] = self.identity(first)
-            elif _is_view(node, first, result):
-                self.views[result] = View(self.identity(first), node, index)
-                self._roots[result] = self.root(first)
+                self._same[result] = self.identity(source)
+            elif _is_view(node, source, result):
+                self.views[result] = View(self.identity(source), node, index)
+                self._roots[result] = self.root(source)
 
     def identity(self, variable: Variable) -> Variable:
         """The first name of the same tensor. The result of `x.add_(1)` is `x`."""
@@ -111,10 +111,24 @@ def _bindings(node: Node, values: Sequence[Any], names: Sequence[Any]) -> Iterat
             yield Node(node.name, BIND, "", [("self", value)], [name])
 
 
+def _shared_argument(node: Node, index: int) -> Any:
+    """The argument whose memory a result may share: the first, or of a list the one at the same place."""
+    arguments = [argument for _, argument in node.arguments if not isinstance(argument, str)]
+    first = arguments[0] if arguments else None
+    return next(iter(first[index:]), None) if isinstance(first, list) else first
+
+
 def _is_view(node: Node, source: Variable, result: Variable) -> bool:
     op, arguments = functional_op(node.op), dict(node.arguments)
     if op in DROPOUTS:
         return not arguments.get("train") or arguments.get("p") == 0
+    if op == "sum_to_size":
+        return source.sizes == result.sizes
     if op in _COPY_AT_NEED:
         return not arguments.get("copy") and source.dtype == result.dtype and source.runs == result.runs
+    if op == "einsum":  # a view where it only permutes, or takes a diagonal
+        inputs, arrow, output = str(arguments.get("equation")).partition("->")
+        labels = [label for label in inputs if label.isalpha()]
+        keeps_all = set(labels) <= set(output) if arrow else len(set(labels)) == len(labels)
+        return "," not in inputs and keeps_all and (not arrow or ("." in inputs) == ("." in output))
     return op in VIEWS

@@ -46,7 +46,7 @@ def chunk_cat(b: FormulaBuilder, tensors: Sequence[Value], dim: int, num_chunks:
     return cat(b, rows, node, axis + 1)
 
 
-@LOWERINGS.register("meshgrid")
+@view("meshgrid")
 def meshgrid(b: FormulaBuilder, tensors: Sequence[Value], indexing: str = "ij") -> list[Value]:
     axes = list(range(len(tensors)))
     if indexing == "xy":

@@ -69,7 +69,7 @@ def tensordot(b: FormulaBuilder, x: Value, y: Value, /, dims_self: Sequence[int]
 
 @LOWERINGS.register("einsum")
 def einsum(b: FormulaBuilder, equation: str, tensors: Sequence[Value], node: SourceNode, path: Any = None) -> Value:
-    return contract(b, equation, list(map(node.number, tensors)))
+    return contract(b, equation, tensors if len(tensors) == 1 else list(map(node.number, tensors)))
 
 
 @LOWERINGS.register("bilinear")

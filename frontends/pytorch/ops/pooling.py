@@ -90,7 +90,7 @@ def adaptive_windows(b: FormulaBuilder, size: Size, count: Size) -> tuple[Value,
     return b.add(starts, positions(b, b.add(b.floor_div(size, count), 2))), ends
 
 
-@LOWERINGS.register(*in_all_ranks("adaptive_avg_pool{}d", "_adaptive_avg_pool{}d"))
+@LOWERINGS.register(*in_all_ranks("adaptive_avg_pool{}d"), "_adaptive_avg_pool2d", "_adaptive_avg_pool3d")
 def adaptive_avg_pool(b: FormulaBuilder, x: Value, output_size: Sequence[Size], node: SourceNode) -> Value:
     counts = per_axis(output_size, spatial_rank(node))
     axes = range(x.rank - len(counts), x.rank)

@@ -154,7 +154,7 @@ def broadcast_together(b: FormulaBuilder, tensors: Sequence[Value]) -> list[Valu
     return [b.expand_as(x, whole) for x in tensors]
 
 
-@LOWERINGS.register("broadcast_tensors")
+@view("broadcast_tensors")
 def broadcast_tensors(b: FormulaBuilder, tensors: Sequence[Value]) -> list[Value]:
     return broadcast_together(b, tensors)
 
