@@ -23,7 +23,6 @@ MAX_TEXT = 2**14
 _SYMBOL = re.compile(r"Symbol\('(\w+)'[\w, =]*\)", re.ASCII)
 # Tracing assumes that no dynamic size is 0 or 1, and says so in ranges and guards. Such sizes run all the same.
 _LEAST_TRACED = 2
-_NOT_ONE = re.compile(r"^1 != | != 1$")
 _UNBOUNDED = 2**62
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
@@ -62,6 +61,16 @@ def distinct(conditions: Iterable[tuple[Value, str]]) -> Iterable[tuple[Value, s
     return found.values()
 
 
+def _rules_out_one(left: ast.expr, right: ast.expr) -> bool:
+    """Whether `left != right` is how tracing asks if an axis broadcasts, or if one size is a multiple of another."""
+    match left, right:
+        case ast.BinOp(_, ast.Mod(), ast.Constant()), _:
+            return False
+        case (ast.Constant(1), _) | (_, ast.Constant(1)) | (ast.BinOp(_, ast.Mod()), ast.Constant(0)):
+            return True
+    return False
+
+
 class Constraints:
     """The conditions on `values`, which are those of the program's inputs that the module has."""
 
@@ -90,13 +99,10 @@ class Constraints:
             if high is not None and high < _UNBOUNDED:
                 yield b.less_equal(number, high), f"{meaning} must be at most {high}, as the model was exported"
         for guard in self.program.guards:
-            self._mentioned = []
             try:
                 holds = b.cast(self._evaluate(guard), DType.BOOL)
             except KeyError:  # it is about an input that the module lacks
                 continue
-            if _NOT_ONE.search(guard):
-                holds = functools.reduce(b.or_, [b.less(size, _LEAST_TRACED) for size in self._mentioned], holds)
             yield holds, f"the model was exported on the condition {guard}"
 
     def _dynamic_sizes(self) -> Iterator[tuple[Formula, str, Value]]:
@@ -119,6 +125,11 @@ class Constraints:
         match node:
             case ast.Constant(value=int() | float() as number):
                 return self.b.const(number)
+            case ast.Compare(left, [ast.NotEq()], [right]) if _rules_out_one(left, right):
+                start = len(self._mentioned)
+                holds = self._operate("ne", left, right)
+                untraced = [self.b.less(size, _LEAST_TRACED) for size in self._mentioned[start:]]
+                return functools.reduce(self.b.or_, untraced, holds)
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
                 return self._operate(_OPERATORS.get(type(op)), left, right)
             case ast.UnaryOp(op, operand):

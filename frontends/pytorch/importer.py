@@ -84,9 +84,7 @@ class Importer:
 
     def asserted(self, values: list[Value]) -> list[Value]:
         """The values, of which the first makes the run fail unless the graph's assertions hold."""
-        for condition, message in self._assertions if values else ():
-            values[0] = self.b.emit(ops.Guard(message), values[0], condition)
-        return values
+        return [*(guarded(self.b, first, self._assertions) for first in values[:1]), *values[1:]]
 
     @contextlib.contextmanager
     def _lowering(self, node: Node) -> Iterator[None]:
@@ -210,6 +208,16 @@ class Importer:
                 if isinstance(arguments.get(name), Variable):
                     gap = Gap(node.label, node.name, "it is in training mode; call eval() before exporting")
                     self._withheld[self.plan.root(arguments[name])] = gap
+
+
+def guarded(b: FormulaBuilder, x: Value, conditions: Sequence[tuple[Value, str]]) -> Value:
+    """`x` if all the conditions hold. Each guards the next, since on some targets a guard copies what it passes."""
+    if not conditions:
+        return x
+    (holds, message), *later = conditions
+    for following, sentence in later:
+        holds, message = b.emit(ops.Guard(message), following, holds), sentence
+    return b.emit(ops.Guard(message), x, holds)
 
 
 def _empty(b: FormulaBuilder, declared: Variable) -> Value | None:

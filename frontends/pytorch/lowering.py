@@ -45,6 +45,7 @@ _PROMOTING: set[Lowering] = set()
 # They say where and how a tensor is stored, or which kernel to use. The declared results tell `dtype`.
 _IGNORED = {"layout", "device", "pin_memory", "memory_format", "non_blocking", "dtype", "sparse_grad", "implicit"}
 _IGNORED |= {"cudnn_enable", "cudnn_enabled", "scale_grad_by_freq", "sparse", "check_errors", "requires_grad"}
+_IGNORED |= {"out"}  # the importer writes the result to it
 _WIDENED = (DType.FLOAT16, DType.BFLOAT16)
 _KIND_RANKS = {"b": 0, "u": 1, "i": 1, "f": 2, "c": 3}
 _DEFAULT_DTYPES = {"b": DType.BOOL, "i": DType.INT64, "f": DType.FLOAT32, "c": DType.COMPLEX64}

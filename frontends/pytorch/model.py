@@ -15,10 +15,10 @@ from irc.frontends.lowering import Unsupported
 from irc.frontends.options import LoadOptions, ShapeSpec, declare_input, reserve_size_names
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.constraints import Constraints, distinct, linear_form, symbol_name
-from irc.frontends.pytorch.importer import Blocked, Importer
+from irc.frontends.pytorch.importer import Blocked, Importer, guarded
 from irc.frontends.pytorch.lowering import working_dtype
 from irc.frontends.pytorch.request import Request, declared_shape, port_dtype
-from irc.ir import Gap, Module, OptionError, UnsupportedError, Value, ops
+from irc.ir import Gap, Module, OptionError, UnsupportedError, Value
 from irc.ir.errors import CompileWarning
 from irc.runtime.folding import known_array
 
@@ -46,8 +46,10 @@ class _Loader:
         request = self.request
         names = list(request.final) if self.options.outputs is None else self.options.outputs
         outputs = {name: request.final[name] if name in request.final else request.variables[name] for name in names}
+        finals = [request.final[name] for name in names if name in request.final]
+        inner = [request.variables[name] for name in names if name not in request.final]
         is_whole = self.options.outputs is None and not request.cuts
-        nodes, read = request.plan.needed(outputs.values(), with_assertions=is_whole)
+        nodes, read = request.plan.needed(finals, inner, with_assertions=is_whole)
         self._check_state_is_apart(read)
         self._define_inputs(read, is_whole)
         self._define_weights(read)
@@ -121,15 +123,17 @@ class _Loader:
         """Makes the first input that is read fail the run where the sizes break a condition of the export."""
         fed = {x: value for x, value in values.items() if x not in self.request.cuts}
         carrier = next((x for x, value in values.items() if x in read and value.const is None), None)
+        conditions = []
         try:
             for holds, sentence in distinct(Constraints(self.b, self.program, fed).conditions()):
-                known = known_array(holds)
-                if known is not None and not known:
+                if (known := known_array(holds)) is None:
+                    conditions.append((holds, sentence))
+                elif not known:
                     raise OptionError(f"the sizes of the inputs do not fit: {sentence}")
-                if known is None and carrier:
-                    values[carrier] = self.b.emit(ops.Guard(sentence), values[carrier], holds)
         except Unsupported as error:
             self.gaps[Gap("dynamic size", "inputs", str(error))] = None
+        if carrier:
+            values[carrier] = guarded(self.b, values[carrier], conditions)
 
     def _define_weights(self, read: set[Variable]) -> None:
         tied: dict[str, Value] = {}
@@ -163,7 +167,7 @@ def _warn_of_training(nodes: Sequence[Node]) -> None:
     for node in nodes:
         arguments = dict(node.arguments)
         drops = arguments.get("train") is True and arguments.get("p", arguments.get("dropout"))
-        if drops or (arguments.get("training") is True and arguments.get("running_mean")):
+        if drops or arguments.get("dropout_p") or (arguments.get("training") is True and arguments.get("running_mean")):
             message = (
                 f"node {node.name!r} ({node.label}) is in training mode; call eval() on the model before exporting"
             )

@@ -37,7 +37,7 @@ def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
     inner = {
         tap: request.variables[tap.tensor] for tap in taps if tap not in finals and tap.tensor in request.variables
     }
-    nodes, read = request.plan.needed([*finals.values(), *inner.values()], with_assertions=False)
+    nodes, read = request.plan.needed(finals.values(), inner.values(), with_assertions=False)
     given |= {x: request.stored_array(x) for x in request.program.stored if x in read and x not in given}
     values = {variable: _tensor(array, variable) for variable, array in given.items()}
 

@@ -5,13 +5,14 @@ By default an exported graph is not functional: `x[0] = 1` is a `select`, then a
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import attrs
 
 from irc.formats.pytorch.program import Graph, Node, Variable
-from irc.frontends.pytorch.lowering import ASSERTIONS, VIEWS, functional_op
+from irc.frontends.pytorch.lowering import ASSERTIONS, VIEWS, find_lowering, functional_op
 from irc.ir import ModelError
 
 BIND = "python::bind"
@@ -20,6 +21,7 @@ BIND = "python::bind"
 _WRAPPERS = ("higher_order::wrap_with_set_grad_enabled", "higher_order::wrap_with_autocast")
 # These give their argument itself where they can, and otherwise a copy.
 _COPY_AT_NEED = {"reshape", "reshape_as", "flatten", "ravel", "contiguous", "to", "type_as"}
+_WITH_TARGETS = re.compile(r"out|values|dim_max|dim_min")  # overloads that take several `out` tensors
 DROPOUTS = {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"}
 
 
@@ -47,7 +49,7 @@ class Plan:
     def _note_sharing(self, node: Node) -> None:
         written = written_by(node)
         for index, result in enumerate(node.results):
-            source = _shared_argument(node, index)
+            source = written or _shared_argument(node, index)
             if result is None or result in self.cuts or not isinstance(source, Variable) or source.is_scalar:
                 continue
             if (written and index == 0) or node.op == BIND:
@@ -67,15 +69,21 @@ class Plan:
     def written_roots(self, nodes: Iterable[Node]) -> set[Variable]:
         return {self.root(variable) for node in nodes if (variable := written_by(node))}
 
-    def needed(self, outputs: Iterable[Any], with_assertions: bool = True) -> tuple[list[Node], set[Variable]]:
-        """The nodes that the outputs depend on, directly or through memory, and all the variables that they read."""
+    def needed(
+        self, outputs: Iterable[Any], inner: Iterable[Variable] = (), with_assertions: bool = True
+    ) -> tuple[list[Node], set[Variable]]:
+        """The nodes that these depend on, directly or through memory, and all the variables that they read.
+
+        Outputs are wanted as they are in the end, and `inner` variables as they are defined.
+        """
         read = {output for output in outputs if isinstance(output, Variable)}
         roots = set(map(self.root, read))
+        read.update(inner)
         nodes = []
         for node in reversed(self.nodes):
-            written = written_by(node)
             is_read = any(result in read and result not in self.cuts for result in node.results)
-            if is_read or (written and self.root(written) in roots) or (with_assertions and node.op in ASSERTIONS):
+            writes = any(self.root(variable) in roots for variable in _perhaps_written_by(node))
+            if is_read or writes or (with_assertions and node.op in ASSERTIONS):
                 nodes.append(node)
                 read.update(node.items(Variable))
                 roots.update(map(self.root, node.items(Variable)))
@@ -83,10 +91,20 @@ class Plan:
 
 
 def written_by(node: Node) -> Variable | None:
-    """The tensor whose elements an in-place op changes. `unsqueeze_` and its like change only a shape."""
+    """The tensor whose elements an op changes. `unsqueeze_` and its like change only a shape."""
     op = functional_op(node.op)
-    first = node.arguments[0][1] if node.arguments else None
-    return first if op != node.op and (op not in VIEWS or op in DROPOUTS) and isinstance(first, Variable) else None
+    is_in_place = op != node.op and (op not in VIEWS or op in DROPOUTS)
+    target = node.arguments[0][1] if is_in_place and node.arguments else dict(node.arguments).get("out")
+    return target if isinstance(target, Variable) else None
+
+
+def _perhaps_written_by(node: Node) -> Iterable[Variable]:
+    """An archive does not say what an op writes to. Where a name cannot tell, the node must not be dropped unseen."""
+    if written := written_by(node):
+        return [written]
+    is_foreign = "::" in node.op and node.op != BIND and find_lowering(node) is None
+    has_targets = node.op.startswith("_foreach") or _WITH_TARGETS.search(node.overload)
+    return node.items(Variable) if is_foreign or has_targets else ()
 
 
 def _inlined(graph: Graph) -> Iterator[Node]:

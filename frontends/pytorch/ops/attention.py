@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 
-from irc.frontends.lowering import Unsupported
 from irc.frontends.pytorch.builder import FormulaBuilder
-from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, as_value
+from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, SourceNode, as_value
+from irc.frontends.pytorch.ops.activation import safe_softmax
 from irc.frontends.pytorch.ops.common import as_float
+from irc.frontends.pytorch.ops.random import native_dropout
 from irc.ir import DType, Value, ops
-from irc.ir.compositions import merge_axes
+from irc.ir.compositions import merge_axes, transpose_matrices
 from irc.ir.sizes import positions
 
 
@@ -23,12 +24,10 @@ def _share_heads(b: FormulaBuilder, x: Value, query: Value) -> Value:
 
 @LOWERINGS.register("scaled_dot_product_attention")
 def attention(
-    b: FormulaBuilder, query: Value, key: Value, value: Value, attn_mask: Value | None = None,
+    b: FormulaBuilder, query: Value, key: Value, value: Value, node: SourceNode, attn_mask: Value | None = None,
     dropout_p: float = 0.0, is_causal: bool = False, scale: Scalar | None = None, enable_gqa: bool = False,
 ) -> Value:  # fmt: skip
     """A query that a mask leaves no key gives zeros. Causality alone always leaves it the first."""
-    if dropout_p:
-        raise Unsupported("with dropout; call eval() on the model before exporting")
     if enable_gqa:
         key, value = _share_heads(b, key, query), _share_heads(b, value, query)
     if scale is None:
@@ -42,5 +41,9 @@ def attention(
     if is_causal:
         is_past = b.less_equal(positions(b, b.size(key, -2)), positions(b, b.size(query, -2), 0, 2))
         mask = b.where(is_past, mask or open_, -math.inf)
+    if dropout_p:
+        scores = b.matmul(b.mul(query, scale), transpose_matrices(b, key))
+        weights = safe_softmax(b, b.add(scores, mask or open_), -1, node)
+        return b.matmul(native_dropout(b, weights, dropout_p, True, node)[0], value)
     op = ops.Attention(scale, zero_nan_rows=attn_mask is not None)
     return b.emit(op, query, key, value, *filter(None, [mask]))

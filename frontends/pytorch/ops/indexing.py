@@ -149,6 +149,9 @@ def nonzero_static(b: FormulaBuilder, x: Value, size: Size, fill_value: int = -1
 
 @LOWERINGS.register("masked_select")
 def masked_select(b: FormulaBuilder, x: Value, mask: Value) -> Value:
+    own, widened = x.static_shape, b.expand_as(x, mask).static_shape
+    if own is not None and widened is not None and math.prod(widened) > math.prod(own):
+        raise Unsupported("with a mask that is larger than the tensor, for which PyTorch asserts too small a result")
     x, mask = map(b.flatten, broadcast_together(b, [x, mask]))
     return b.gather(x, nonzero_columns(b, mask)[0])
 

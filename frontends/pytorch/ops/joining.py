@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from irc.frontends.lowering import normalise_axis, static_array
+from irc.frontends.lowering import normalise_axis
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Size, SourceNode, view
 from irc.frontends.pytorch.ops.common import at_least_vector
 from irc.frontends.pytorch.ops.shape import broadcast_together, with_rank
 from irc.ir import Value, compositions, ops
-from irc.ir.sizes import sizes_of
+from irc.ir.sizes import elements, sizes_of
 
 
 @LOWERINGS.register("cat", "concat", "concatenate")
@@ -93,7 +93,7 @@ def tensor_split(
 ) -> list[Value]:
     axis = {"hsplit": int(x.rank > 1), "dsplit": 2}.get(node.op, normalise_axis(dim, x.rank))
     if isinstance(cuts, Value) and cuts.rank:
-        cuts = static_array(cuts, "where it splits").tolist()
+        cuts = elements(b, cuts, "where it splits")
     if isinstance(cuts, list):
         return [b.slice(x, axis, start, stop) for start, stop in itertools.pairwise([0, *cuts, ops.END])]
     count, size = len(node.source.results), b.size(x, axis)

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from irc.frontends.lowering import normalise_axis
+from irc.frontends.lowering import Unsupported, normalise_axis
 from irc.frontends.pytorch.builder import FormulaBuilder
 from irc.frontends.pytorch.lowering import LOWERINGS, Scalar, Size, SourceNode, promoting
-from irc.frontends.pytorch.ops.common import with_last_axis
+from irc.frontends.pytorch.ops.common import static_size, with_last_axis
 from irc.frontends.pytorch.ops.elementwise import conj, scaled
 from irc.frontends.pytorch.ops.shape import broadcast_together, roll
 from irc.ir import Value, ops
-from irc.ir.compositions import contract
-from irc.ir.sizes import positions, product, sizes_of
+from irc.ir.compositions import contract, fit_axis
+from irc.ir.sizes import positions, product, size_of, sizes_of
+
+_MAX_EXPERTS = 4096  # each is a few nodes
 
 
 @promoting("matmul", "linalg_matmul", "mm", "bmm", "mv", "dot")
@@ -40,6 +43,19 @@ def add_product(
     result = outer(b, x, y) if node.op == "addr" else matmul(b, x, y)
     result = scaled(b, b.sum(result, [0]) if node.op == "addbmm" else result, alpha)
     return result if beta == 0 else b.add(result, scaled(b, base, beta))
+
+
+@LOWERINGS.register("_grouped_mm", "transformers::grouped_mm_fallback")
+def grouped_matmul(b: FormulaBuilder, x: Value, weights: Value, /, offs: Value | None = None) -> Value:
+    """A mixture of experts: each run of rows, which ends at its offset, meets a matrix of its own."""
+    if offs is None:
+        return b.matmul(x, weights)
+    if (x.rank, weights.rank) != (2, 3) or static_size(weights, 0) > _MAX_EXPERTS:
+        raise Unsupported(f"other than of rows by up to {_MAX_EXPERTS} matrices")
+    ends = [b.gather(offs, index) for index in range(static_size(weights, 0))]
+    runs = [b.slice(x, 0, start, end) for start, end in itertools.pairwise([b.const(0), *ends])]
+    products = b.concat([b.matmul(run, b.gather(weights, index)) for index, run in enumerate(runs)], 0)
+    return b.reshape(fit_axis(b, products, 0, size_of(b, x, 0)), [b.size(x, 0), b.size(weights, 2)])
 
 
 @promoting("outer", "ger")

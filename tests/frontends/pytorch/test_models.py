@@ -104,6 +104,17 @@ def test_grouped_causal_attention():
     check(program, IMAGES[0], tried=IMAGES[1:])
 
 
+def test_experts():
+    def program(x, weights):
+        return torch._grouped_mm(x, weights.mT, torch.tensor([2, 2, 5], dtype=torch.int32))
+
+    check(program, noise(5, 8).bfloat16(), noise(3, 8, 8).bfloat16(), tolerance=8e-3)
+
+
+def test_the_default_epsilon_of_a_half_precision_norm():
+    check(lambda x: functional.rms_norm(x, [4]), (noise(2, 4) / 100).half(), tolerance=2e-3)
+
+
 def test_cond():
     def program(x):
         return torch.cond(x.sum() > 0, lambda y: (y.cos(), y + x), lambda y: (y.sin(), y * x.shape[0]), (x * 2,))

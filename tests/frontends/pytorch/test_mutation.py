@@ -72,6 +72,38 @@ def test_assignments(core):
     check(program, noise(3, 4), tried=[noise(5, 4)], core=core)
 
 
+def test_an_out_argument_is_written():
+    def program(x):
+        y = torch.zeros_like(x)
+        torch.atan2(x[0], x[1], out=y[2])
+        return y
+
+    check(program, noise(3, 4))
+
+
+@torch.library.custom_op("irc_tests::double", mutates_args=["x"])
+def double(x: torch.Tensor) -> None:
+    x *= 2
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        double,
+        lambda y: torch._foreach_add_([y], 1),
+        lambda y: torch.max(y * 2, 0, out=(y[0], torch.empty(4, dtype=torch.int64))),
+    ],
+)
+def test_a_write_that_irc_cannot_follow_is_refused(write):
+    def program(x):
+        y = x + 1
+        write(y[1:])
+        return y
+
+    with pytest.raises(UnsupportedError):
+        irc.load(export(program, noise(3, 4)))
+
+
 class Accumulator(torch.nn.Module):
     def __init__(self):
         super().__init__()

@@ -8,7 +8,7 @@ import os
 import pytest
 import torch
 
-from irc.ir import ExecutionError, UnsupportedError
+from irc.ir import UnsupportedError
 from tests.frontends.pytorch.compare import check_sample
 from tests.frontends.pytorch.op_database import ENTRIES, samples
 
@@ -27,11 +27,11 @@ REFUSALS = {
         special.scaled_modified_bessel_k1""",
     "for training": """
         nn.functional.linear_cross_entropy.chunked nn.functional.linear_cross_entropy.chunked_none""",
-    "others": "_segment_reduce.lengths _segment_reduce.offsets hash_tensor histogram histogramdd",
+    "others": "_segment_reduce.lengths _segment_reduce.offsets hash_tensor histogram histogramdd masked_select",
 }
 REFUSED = {name for names in REFUSALS.values() for name in names.split()}
 # These are refused for some of their arguments alone.
-PARTLY_REFUSED = {"linalg.matrix_norm", "linalg.norm", "linalg.norm.subgradients_at_zero"}
+PARTLY_REFUSED = {"masked_select", "linalg.matrix_norm", "linalg.norm", "linalg.norm.subgradients_at_zero"}
 # Their decompositions hold the ops of Core ATen that no entry exports as they are.
 DECOMPOSED = """
     fft.irfft2 fft.rfft2 nn.functional.adaptive_avg_pool2d nn.functional.adaptive_avg_pool3d nn.functional.batch_norm
@@ -54,9 +54,6 @@ def check_entry(name, exported):
             if name not in REFUSED:
                 raise
             refusals += 1
-        except ExecutionError as error:
-            # PyTorch bounds the result by the size before broadcasting, so its own exported program fails too.
-            assert name == "masked_select" and "Runtime assertion failed" in str(error)
     assert refusals or name not in REFUSED - PARTLY_REFUSED, "it is no longer refused"
 
 

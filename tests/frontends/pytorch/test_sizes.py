@@ -85,6 +85,9 @@ def test_guards_find_inputs_of_every_kind(strict):
 
 def test_a_dynamic_size_may_be_one():
     check(lambda x: x.squeeze(1).transpose(0, 1).reshape(-1), noise(2, 1, 3), tried=[noise(1, 1, 3)])
+    check(
+        lambda x: x[:, 1:].repeat(1, 2, 1).view(-1, 2 * x.shape[1] - 2, 4) + 1, noise(2, 5, 4), tried=[noise(1, 7, 4)]
+    )
 
 
 def test_an_integer_input():
