@@ -1,4 +1,4 @@
-"""ONNX's `Backend` interface, on generated NumPy code.
+"""ONNX's `Backend` interface, on generated code.
 
 A model may feed at run time what the IR holds as an attribute, such as the axes of a reduction. Such a model is
 compiled when it runs, for the shapes of its inputs and the values of as few of them as will do.
@@ -18,9 +18,10 @@ from onnx import helper, numpy_helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from irc import api
-from irc.backends.packages import load_package
+from irc.backends.base import find_backend
 from irc.formats.onnx import DTYPE_CODES, dtype_of
 from irc.ir import Error, ExecutionError, Module, OptionError
+from irc.ir.errors import look_up
 
 __all__ = ["IrcBackend", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -30,33 +31,34 @@ _CURABLE = ("known when compiling", "--input-shape")
 
 
 class _Compiled:
-    """A generated package, called with ONNX's own dtypes where the package holds values in wider ones."""
+    """A compiled model, called with ONNX's own dtypes where it holds values in wider ones."""
 
-    def __init__(self, module: Module, folder: Path, level: int) -> None:
+    def __init__(self, module: Module, folder: Path, target: str, level: int) -> None:
         self._inputs = module.input_names
         self._dtypes = {name: value.dtype for name, value in module.outputs.items()}
-        self._package = load_package(api.compile(module, "numpy", folder, level=level).out)
+        runtime = find_backend(target).runtime
+        assert runtime
+        self._session = runtime.open(api.compile(module, target, folder, level=level).out)
 
     def run(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
-        try:
-            outputs = self._package.run({name: feeds[name] for name in self._inputs if name in feeds})
-        except (ArithmeticError, IndexError, TypeError, ValueError) as error:
-            raise ExecutionError(str(error)) from error
+        given = {name: feeds[name] for name in self._inputs if name in feeds}
+        outputs = dict(self._session.run(given, list(self._dtypes)))
         for name, dtype in self._dtypes.items():
             if dtype.is_carried:
                 narrow, data = helper.tensor_dtype_to_np_dtype(DTYPE_CODES[dtype]), outputs[name]
                 outputs[name] = [x.astype(narrow) for x in data] if isinstance(data, list) else data.astype(narrow)
-        return dict(outputs)
+        return outputs
 
 
 class _Prepared(BackendRep):
-    def __init__(self, model: onnx.ModelProto, level: int) -> None:
+    def __init__(self, model: onnx.ModelProto, target: str, level: int) -> None:
         initialised = {tensor.name for tensor in model.graph.initializer}
         initialised |= {sparse.values.name for sparse in model.graph.sparse_initializer}
         self._declared = [info.name for info in model.graph.input]
         self._required = [name for name in self._declared if name not in initialised]
         self._outputs = [info.name for info in model.graph.output]
-        self._level, self._scratch = level, tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self._target, self._level = target, level
+        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self._path = Path(self._scratch.name, "model.onnx")
         self._path.write_bytes(model.SerializeToString())
         self._serial = itertools.count()
@@ -88,7 +90,7 @@ class _Prepared(BackendRep):
         return dict(inputs)
 
     def _compile(self, module: Module) -> _Compiled:
-        return _Compiled(module, Path(self._scratch.name, f"package_{next(self._serial)}"), self._level)
+        return _Compiled(module, Path(self._scratch.name, f"model_{next(self._serial)}"), self._target, self._level)
 
     def _specialise(self, feeds: Mapping[str, Any]) -> _Compiled:
         shapes = {name: _shape(data) for name, data in feeds.items()}
@@ -136,13 +138,16 @@ def _could_be_attribute(data: Any) -> bool:
 
 
 class IrcBackend(Backend):
-    """`prepare` and `run_model` take `level`, as in `irc.compile`, and raise `irc.Error` for what irc cannot do."""
+    """`prepare` and `run_model` take `level` and `target`, which is "numpy" or "c", and raise `irc.Error`."""
 
     @classmethod
-    def prepare(cls, model: onnx.ModelProto, device: str = "CPU", level: int = 2, **kwargs: Any) -> BackendRep:
+    def prepare(
+        cls, model: onnx.ModelProto, device: str = "CPU", level: int = 2, target: str = "numpy", **kwargs: Any
+    ) -> BackendRep:
         if not cls.supports_device(device):
             raise OptionError(f"generated code runs on the CPU, not on {device!r}")
-        return _Prepared(model, level)
+        look_up("target", target, dict.fromkeys(("numpy", "c")))
+        return _Prepared(model, target, level)
 
     @classmethod
     def run_node(

@@ -71,7 +71,8 @@ class CBackend(Backend):
     def recognizes(self, path: Path) -> bool:
         return all(os.path.isfile(path / name) for name in (SIGNATURE_FILE, "src/graph.c"))
 
-    def write(self, module: Module, path: Path) -> None:
+    def entry(self, module: Module) -> Entry:
+        """The finished program of a legal module."""
         p = CBuilder(reassociate=self.level == 2)
         program = finish(p.build(module.body.arguments, list(module.body), module.body.results))
         defaults: dict[Buffer, View] = {}
@@ -79,7 +80,9 @@ class CBackend(Backend):
             if name in module.defaults:
                 array = np.asarray(module.defaults[name], buffer.dtype.numpy)
                 defaults[buffer] = p.weights.add(buffer, name, buffer.dtype, array.shape, array)
+        return Entry(program, module.input_names, module.output_names, defaults)
+
+    def write(self, module: Module, path: Path) -> None:
         stem = Namer().fresh(path.name.removesuffix("_c"), "model")
         prefix = self.symbol_prefix or (f"{stem}_net" if stem in (*_TAKEN_NAMES, *RESERVED_WORDS) else stem)
-        entry = Entry(program, module.input_names, module.output_names, defaults)
-        write_folder(module, entry, path, Config(prefix, self.isa), self.embed_weights)
+        write_folder(module, self.entry(module), path, Config(prefix, self.isa), self.embed_weights)

@@ -100,8 +100,7 @@ def write_folder(module: Module, entry: Entry, folder: Path, config: Config, emb
     printer.add(entry)
     needs, interface = printer.needs, _Interface(module, entry)
     (folder / "src").mkdir(parents=True)
-    checksum = blob.write(folder / "weights.bin")
-    fields = [f".weight_bytes = {blob.size}", f".weight_checksum = {{{checksum[0]:#x}u, {checksum[1]:#x}u}}"]
+    fields = blob.write(folder / "weights.bin")
     declarations = []
     if embeds_weights:
         embed(folder / "weights.bin", folder / "src" / "weights.c")

@@ -26,8 +26,8 @@ class Blob:
             self.size += count + -count % ALIGNMENT
         return f"WEIGHT({self.offsets[buffer]})"
 
-    def write(self, path: Path) -> tuple[int, int]:
-        """Returns the checksum that `irc_check_weights` computes."""
+    def write(self, path: Path) -> list[str]:
+        """Returns the members of C's `Library` that `irc_check_weights` holds the bytes against."""
         with path.open("wb") as file:
             file.writelines(aligned_chunks(map(array_of, self.offsets)))
             assert file.tell() == self.size
@@ -36,7 +36,8 @@ class Blob:
             totals = np.frombuffer(block, "<u4").cumsum(dtype=np.uint64)
             total_of_totals += len(totals) * total + int(totals.sum(dtype=np.uint64))
             total += int(totals[-1])
-        return total % 2**64, total_of_totals % 2**64
+        checksum = f"{{{total % 2**64:#x}u, {total_of_totals % 2**64:#x}u}}"
+        return [f".weight_bytes = {self.size}", f".weight_checksum = {checksum}"]
 
 
 def _blocks(path: Path) -> Iterator[bytes]:

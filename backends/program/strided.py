@@ -20,6 +20,7 @@ from irc.backends.program.fusion import sole_reader
 from irc.backends.program.names import name_hint
 from irc.backends.program.scalars import Apply, Count, Element, Number, Scalar, Size, apply
 from irc.backends.program.steps import (
+    Alloc,
     Call,
     Check,
     KernelSpec,
@@ -57,6 +58,8 @@ class StridedBuilder(ProgramBuilder):
         self._formulas: dict[Value, tuple[Formula, str]] = {}
         self._known: ChainMap[Hashable, Any] = ChainMap()
         """The checks and copies that have been made on every path to here."""
+        self.growing: set[Value] = set()
+        """The states that their loops only append to."""
 
     def build(self, inputs: Sequence[Value], nodes: Sequence[Node[Op]], outputs: Sequence[Value]) -> Program:
         """The program of these nodes. Each output is the whole of a temp of its own."""
@@ -162,6 +165,15 @@ class StridedBuilder(ProgramBuilder):
         symbol = self.symbol(hint)
         self.add(Let(str(symbol), value))
         return symbol
+
+    def grow(self, state: Value, count: Dim) -> View:
+        """Lengthen a growing state in place, and give its new rows. The graph's symbol keeps the old length."""
+        view, before = self[state], self.symbol("length")
+        self.add(Let(str(before), Size(view.shape[0])))
+        self._symbols[str(dims.symbol_name(state.shape[0]))] = before
+        self.add(Let(str(view.shape[0]), Size(before + count)))
+        self.add(Alloc(view.buffer))
+        return view.sliced(0, before, count)
 
     def integers(self, value: Value) -> list[Scalar]:
         """The elements of a small integer tensor as int64, and as sizes where the types tell them."""

@@ -8,11 +8,15 @@ _Static_assert(sizeof(Context) <= IRC_CONTEXT_BYTES - IRC_ALIGNMENT, "an instanc
 
 static char *aligned(void *address) { return (char *)address + -(uintptr_t)address % IRC_ALIGNMENT; }
 
-/* Twice what is needed, since untouched pages cost nothing and a slightly larger input then costs nothing either. */
+/* A block takes this many times what it needs. Untouched pages cost nothing, and growing then stays rare. */
+#ifndef IRC_GROWTH
+#define IRC_GROWTH 2
+#endif
+
 static bool grow(Block *block, uint64_t bytes, bool with_spare) {
     if (block->data && bytes <= block->capacity) return true;
-    if (bytes > PTRDIFF_MAX / 2 - IRC_ALIGNMENT) return false;
-    size_t capacity = (size_t)bytes * (with_spare ? 2 : 1), shift = block->raw ? (size_t)(block->data - block->raw) : 0;
+    if (bytes > PTRDIFF_MAX / IRC_GROWTH - IRC_ALIGNMENT) return false;
+    size_t capacity = (size_t)bytes * (with_spare ? IRC_GROWTH : 1), shift = block->raw ? (size_t)(block->data - block->raw) : 0;
     char *raw = realloc(block->raw, capacity + IRC_ALIGNMENT);
     if (!raw) return with_spare && grow(block, bytes, false);
     if (aligned(raw) != raw + shift) memmove(aligned(raw), raw + shift, block->capacity);

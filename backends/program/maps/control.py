@@ -98,16 +98,37 @@ def branch(p: StridedBuilder, node: Node[Op]) -> list[View]:
     return results.views
 
 
+def _is_only_appended(node: Node[Op], index: int) -> bool:
+    """Whether a loop does nothing with this state but add rows. Doing that in place keeps the loop's time linear."""
+    test, body = node.regions
+    state, concat = body.arguments[index], body.results[index].private_producer(ops.Concat)
+    if not concat or concat.op.axis or concat.operands[0] is not state or len(state.uses) > 1:
+        return False
+    sizes = [size for argument in body.arguments for size in argument.shape]
+    return (
+        not test.arguments[index].uses
+        and dims.symbol_name(state.shape[0]) is not None
+        and sizes.count(state.shape[0]) == 1
+    )
+
+
 @MAPS.register(ops.While)
 def loop(p: StridedBuilder, node: Node[Op]) -> list[View]:
     test, body = node.regions
     state = _Variables(p, body.arguments, node.results)
     state.assign([p[value] for value in node.operands])
+    growing = {
+        index
+        for index, view in enumerate(state.views)
+        if _is_only_appended(node, index) and view.shape[0] in state.changing
+    }
+    p.growing.update(body.arguments[index] for index in growing)
     with p.nested() as test_steps:
         _lower_region(p, test, state.views)
         condition = p.element(test.results[0], ())
     with p.nested() as body_steps:
         _lower_region(p, body, state.views)
-        state.assign([p[value] for value in body.results], is_first=False)
+        following = [view if index in growing else p[body.results[index]] for index, view in enumerate(state.views)]
+        state.assign(following, is_first=False)
     p.add(Loop(test_steps, condition, body_steps))
     return state.views

@@ -97,16 +97,20 @@ def tile(p: StridedBuilder, node: Node[Op]) -> View:
 @MAPS.register(ops.Concat)
 def concat(p: StridedBuilder, node: Node[ops.Concat]) -> View:
     axis, parts = node.op.axis, [p[part] for part in node.operands]
-    shape = list(parts[0].shape)
-    shape[axis] = dims.total(part.shape[axis] for part in parts)
-    out = p.result(node.result, shape)
+    if node.operands[0] in p.growing:
+        state, *parts = parts
+        out = p.grow(node.operands[0], dims.total(part.shape[0] for part in parts))
+    else:
+        shape = list(parts[0].shape)
+        shape[axis] = dims.total(part.shape[axis] for part in parts)
+        state = out = p.result(node.result, shape)
     start: Dim = 0
     for part in parts:
         place = out.sliced(axis, start, part.shape[axis])
         p.require_equal(part.shape, place.shape, "the parts differ in shape")
         p.assign(place, Element(part))
         start += part.shape[axis]
-    return out
+    return state
 
 
 @MAPS.register(ops.Split)

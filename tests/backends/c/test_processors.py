@@ -1,0 +1,37 @@
+"""The same cases with other compilers, instruction sets and processors."""
+
+import pytest
+
+from tests.backends.c.batches import ON_X86, OTHERS, WIDEST, Batch
+from tests.backends.c.layer_cases import LAYERS
+from tests.backends.conformance import refused_names
+from tests.backends.op_cases import CASES
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not ON_X86, reason="cross-compiles from x86-64")]
+
+CHOSEN = dict(zip(OTHERS, ("generic", WIDEST, "avx2", "generic", "neon", "avx2"), strict=True))
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_layers(name):
+    batch = Batch({case.name: case.module for case in LAYERS}, OTHERS[name], level=2)
+    for case in LAYERS:
+        try:
+            case.check(batch.run(case.name, case.feeds, threads=2))
+        except AssertionError as error:
+            error.add_note(case.name)
+            raise
+    assert batch.report.endswith(f"on {CHOSEN[name]} kernels\n")
+
+
+@pytest.mark.parametrize("name", ["clang", "aarch64"])
+def test_a_sample_of_ops(name):
+    refused = refused_names("c/refused.txt")
+    cases = [case for case in CASES[::5] if case.name not in refused]
+    batch = Batch({case: case.module() for case in cases}, OTHERS[name])
+    for case in cases:
+        try:
+            case.check(batch.run(case, case.feeds()), case.feeds())
+        except AssertionError as error:
+            error.add_note(case.name)
+            raise
