@@ -245,6 +245,24 @@ def render(dim: Dim, atom_text: Callable[[Atom], str]) -> str:
     return _render(_terms(dim), atom_text)
 
 
+def render_factored(dim: Dim, atom_text: Callable[[Atom], str]) -> str:
+    """Like `render`, with common factors taken out. A product of n sums has 2**n terms until then."""
+    terms = _terms(dim)
+    if len(terms) < 3 or len(terms[0][0]) < 2:
+        return render(dim, atom_text)
+
+    def factor(part: Dim) -> str:
+        return render(part, atom_text) if len(_terms(part)) == 1 else f"({render_factored(part, atom_text)})"
+
+    first = terms[0][0][0]
+    cofactor = _polynomial((monomial[1:], number) for monomial, number in terms if monomial[:1] == (first,))
+    assert isinstance(cofactor, Expr)
+    rest = dim - _lift(first) * cofactor
+    if (quotient := _exact_quotient(rest, cofactor)) is not None:
+        return f"{factor(_lift(first) + quotient)}*{factor(cofactor)}"
+    return f"{atom_text(first)}*{factor(cofactor)} + {render_factored(rest, atom_text)}".replace("+ -", "- ")
+
+
 def _render(terms: Iterable[tuple[Monomial, int]], atom_text: Callable[[Atom], str]) -> str:
     text = ""
     for monomial, factor in terms:

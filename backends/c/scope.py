@@ -38,7 +38,7 @@ class Scope:
         return f"n->{self.fields[key]}"
 
     def size(self, dim: Dim) -> str:
-        return number(dim, DType.INT64) if isinstance(dim, int) else dims.render(dim, self._atom)
+        return number(dim, DType.INT64) if isinstance(dim, int) else dims.render_factored(dim, self._atom)
 
     def factor(self, dim: Dim) -> str:
         """A size that needs no further brackets."""

@@ -11,6 +11,7 @@ from irc.backends.base import find_backend
 from irc.ir import UnsupportedError
 from irc.runtime import run
 from tests.backends.case_builder import op, weights
+from tests.backends.edge_cases import EDGE_CASES
 from tests.backends.op_cases import CASES
 
 
@@ -26,7 +27,7 @@ def parameters(every=1):
 def refused_names(file):
     """The cases that a target must refuse. The file names each in full, so that a new refusal cannot go unnoticed."""
     names = frozenset((Path(__file__).parent / file).read_text("utf-8").splitlines())
-    unknown = names - {case.name for case in CASES}
+    unknown = names - {case.name for case in (*CASES, *EDGE_CASES)}
     assert not unknown, f"{file} names no case in {sorted(unknown)}"
     return names
 

@@ -45,6 +45,16 @@ def test_canonical_forms_keep_their_value_bounds_and_text(tree, a, b):
     low, high = dims.bounds(dim)
     assert low <= expected <= high
     assert parse_dim(Tokens(str(dim))) == dim
+    assert eval(dims.render_factored(dim, str_of_atom), {**dims.FUNCTIONS, "n": n, "m": m}) == dim
+
+
+def str_of_atom(atom):
+    return atom.text
+
+
+def test_a_product_of_sums_is_written_as_one():
+    sizes = dims.product(dims.symbol(name) + 2 for name in "abcd")
+    assert dims.render_factored(3 * sizes, str_of_atom) == "(a + 2)*((b + 2)*((c + 2)*(3*d + 6)))"
 
 
 @pytest.mark.parametrize(
