@@ -14,7 +14,7 @@ from irc.backends.program.table import KernelTable
 from irc.backends.program.views import Buffer, Recipe, View
 from irc.ir import DType, Node, Op, dims
 from irc.runtime.c import packing
-from irc.runtime.c.packing import PANEL
+from irc.runtime.c.packing import PANEL_WIDTH
 
 EMITTERS = KernelTable(fallback=MAPS)
 EMITTERS.register(*SCALAR_OPS)(elementwise)
@@ -34,7 +34,7 @@ class CBuilder(StridedBuilder):
     def packed(self, filters: View, groups: int = 1) -> View:
         """`[..., outputs]` in panels, for each group: ahead of the run if it is a weight."""
         depth, width = dims.product(filters.shape[:-1]), filters.shape[-1] // groups
-        shape = (groups, dims.ceildiv(width, PANEL), depth, PANEL)
+        shape = (groups, dims.ceildiv(width, PANEL_WIDTH), depth, PANEL_WIDTH)
         if is_whole_weight(filters):
             source, name = self.multiplier(filters), filters.buffer.name
             panels = self.weights.derive(f"{name}_panels", packing.pack_filters, source, groups, shape=shape)

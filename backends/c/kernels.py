@@ -10,7 +10,7 @@ import attrs
 from irc.backends.program.steps import Call, KernelSpec, Layout, Operand, Signature
 from irc.backends.program.views import nominal
 from irc.ir import DType, Op
-from irc.runtime.c.packing import PANEL
+from irc.runtime.c.packing import PANEL_WIDTH
 
 
 @attrs.frozen
@@ -47,14 +47,14 @@ def _sizes(call: Call, position: int) -> list[int]:
 
 
 def _whole_panels(count: int) -> int:
-    return count + -count % PANEL
+    return count + -count % PANEL_WIDTH
 
 
 def _winograd_scratch(call: Call) -> int:
     places, channels = _sizes(call, 2)[0], max(_sizes(call, 0)[3], _sizes(call, -1)[3])
     (images, height, width, _), step = _sizes(call, -1), math.isqrt(places) - 2
     tiles = min(images * math.ceil(height / step) * math.ceil(width / step), 54)  # MOST_TILES
-    return (places + 1) * (tiles * _whole_panels(channels) + PANEL)
+    return (places + 1) * (tiles * _whole_panels(channels) + PANEL_WIDTH)
 
 
 def _separable_scratch(call: Call) -> int:

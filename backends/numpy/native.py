@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import warnings
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from irc.backends.program.stages import finish
 from irc.backends.program.steps import Call
 from irc.backends.program.views import Buffer, Recipe, nominal
 from irc.ir import Module, Node, Op, Value, dims, ops
+from irc.ir.errors import CompileWarning
 from irc.runtime.c.binding import NativeModel, library_name, open_library
 
 # Crossing into C costs about as much as this many small NumPy calls, or one on this many elements.
@@ -131,6 +133,9 @@ class _MixedBuilder(NumpyBuilder):
 
 def write_native_package(module: Module, folder: Path, reassociate: bool, isa: Collection[str] | None) -> None:
     toolchain, package, p = Toolchain.find("--native"), Package(), _MixedBuilder(module, reassociate)
+    if isa is None and any(word.startswith(("-march=", "-mcpu=")) for word in toolchain.command):
+        message = "-march or -mcpu only sets the oldest processor that runs the package; --isa leaves wider kernels out"
+        warnings.warn(message, CompileWarning, stacklevel=1)
     mixed = select(p, module, package)
     modules = program_modules(module, mixed)
     numbers: dict[Buffer, int] = {}

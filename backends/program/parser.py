@@ -54,7 +54,7 @@ class _Parser:
             raise ValueError(f"{name} needs a type, such as float32[n, 3]")
         sizes = self.value(type_.slice)
         shape = None if sizes is ... else sizes if isinstance(sizes, tuple) else (sizes,)
-        return self.buffers.setdefault(name, Buffer(name, kind, DType(ast.unparse(type_.value)), shape))
+        return self.buffers.setdefault(name, Buffer(name.removeprefix("w."), kind, DType(ast.unparse(type_.value)), shape))
 
     def steps(self, statements: list[ast.stmt]) -> list[Step]:
         return [step for statement in statements if (step := self.step(statement))]
@@ -106,10 +106,10 @@ class _Parser:
 
     def element(self, node: ast.expr) -> Element:
         match node:
-            case ast.Name(name):
-                return Element(self.buffers[name].whole)
-            case ast.Subscript(ast.Name(name), ast.Tuple() as geometry):
-                return Element(View(self.buffers[name], *self.value(geometry)))
+            case ast.Name() | ast.Attribute():
+                return Element(self.buffers[ast.unparse(node)].whole)
+            case ast.Subscript(name, ast.Tuple() as geometry):
+                return Element(View(self.buffers[ast.unparse(name)], *self.value(geometry)))
             case ast.Subscript(inner, ast.Slice(ast.expr() as index, ast.expr() as size, ast.expr() as stride)):
                 base, subscript = (
                     self.element(inner),

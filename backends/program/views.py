@@ -41,7 +41,7 @@ class Buffer:
     """What a weight holds."""
 
     def __repr__(self) -> str:
-        return self.name
+        return f"w.{self.name}" if self.kind == "weight" else self.name
 
     @property
     def whole(self) -> View:

@@ -9,15 +9,15 @@ import numpy as np
 from irc.runtime.numpy.winograd import winograd_weights
 from irc.runtime.reference.common import Array
 
-PANEL = 16
+PANEL_WIDTH = 16
 
 
 def pack_panels(matrices: Array) -> Array:
-    """`[count, depth, columns]` as `[count, panels, depth, PANEL]`."""
+    """`[count, depth, columns]` as `[count, panels, depth, PANEL_WIDTH]`."""
     count, depth, columns = matrices.shape
-    if columns % PANEL:
-        matrices = np.pad(matrices, [(0, 0), (0, 0), (0, -columns % PANEL)])
-    return matrices.reshape(count, depth, -1, PANEL).swapaxes(1, 2)
+    if columns % PANEL_WIDTH:
+        matrices = np.pad(matrices, [(0, 0), (0, 0), (0, -columns % PANEL_WIDTH)])
+    return matrices.reshape(count, depth, -1, PANEL_WIDTH).swapaxes(1, 2)
 
 
 def pack_filters(filters: Array, groups: int) -> Array:

@@ -29,7 +29,7 @@ from irc.backends.program.weights import is_filled_weight
 from irc.backends.winograd import may_use_winograd
 from irc.ir import Dim, Node, Op, dims, ops
 from irc.runtime.c import packing
-from irc.runtime.c.packing import PANEL
+from irc.runtime.c.packing import PANEL_WIDTH
 
 # Row by row, a product needs enough pixels to fill its tiles, and weights that stay in the second-level cache.
 _NARROWEST_FUSED_ROW = 24
@@ -120,7 +120,7 @@ def conv(p: CBuilder, layer: Layer) -> View:
     }
     side = _winograd_side(out, inputs) if p.reassociate and x.rank == 4 and is_whole_weight(filters) else None
     if side and may_use_winograd(layer.node):
-        shape = (side * side, dims.ceildiv(outputs, PANEL), inputs, PANEL)
+        shape = (side * side, dims.ceildiv(outputs, PANEL_WIDTH), inputs, PANEL_WIDTH)
         name = f"{filters.buffer.name}_spectra"
         spectra = p.weights.derive(name, packing.pack_spectra, p.multiplier(filters), side, shape=shape)
         p.call(kernels.WINOGRAD, image, p.packed(filters), spectra, out=out, **epilogue)
@@ -133,7 +133,7 @@ def conv(p: CBuilder, layer: Layer) -> View:
 
 def _convolve(p: CBuilder, image: View, filters: View, groups: int, out: View, fields: dict[str, Parameter]) -> None:
     inputs, outputs = filters.shape[-2:]
-    if groups == 1 or inputs != 1 or not dims.at_most(outputs, groups * (PANEL - 1)):
+    if groups == 1 or inputs != 1 or not dims.at_most(outputs, groups * (PANEL_WIDTH - 1)):
         p.call(kernels.CONVOLVE, image, p.packed(filters, groups), out=out, **fields)
         return
     if outputs != groups:

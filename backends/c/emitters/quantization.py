@@ -11,7 +11,7 @@ from irc.backends.program.views import Recipe, View
 from irc.backends.program.weights import array_of, is_filled_weight
 from irc.ir import DType, Node, Op, dims, ops
 from irc.runtime.c import packing
-from irc.runtime.c.packing import PANEL
+from irc.runtime.c.packing import PANEL_WIDTH
 
 
 @EMITTERS.register(ops.DynamicQuantize)
@@ -52,7 +52,7 @@ def integer_product(p: CBuilder, node: Node[Op]) -> View:
         _unsigned(p.element(given, given.shape) if given else Number(0, data.dtype)),
     )
 
-    shape = (1, dims.ceildiv(columns, PANEL), dims.ceildiv(depth, 4), PANEL)
+    shape = (1, dims.ceildiv(columns, PANEL_WIDTH), dims.ceildiv(depth, 4), PANEL_WIDTH)
     panels = p.weights.derive(f"{name}_panels", packing.pack_bytes, fixed[0], dtype=DType.INT32, shape=shape)
     p.restorations[fixed[0].buffer] = Recipe(
         packing.unpack_bytes, (panels, fixed[0].shape, weights.dtype), at_load=True

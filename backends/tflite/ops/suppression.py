@@ -86,7 +86,7 @@ def non_max_suppression(g: Subgraph, node: Node[ops.NonMaxSuppression]) -> Value
         boxes,
         g.op("SELECT_V2", has_area, ranks, _float32(0), out=floats),
         most,
-        _float32(np.nextafter(iou_threshold.const, np.float32(1)).clip(_FLOAT32.tiny)),  # subnormals may count as 0
+        np.asarray(np.nextafter(iou_threshold.const, np.float32(1)).clip(_FLOAT32.tiny)),  # subnormals may count as 0
         _float32(0),
         out=[indices, _INDEX],
     )

@@ -67,7 +67,7 @@ def test_the_example_reads_its_digits(digits):
     assert [line.split()[0] for line in lines] == ["7", "2", "4"]
 
 
-@pytest.mark.parametrize("saved", [IMAGES, np.asfortranarray(IMAGES), IMAGES.astype(">f4")], ids=["c", "f", "big"])
+@pytest.mark.parametrize("saved", [IMAGES, np.asfortranarray(IMAGES)], ids=["rows", "columns"])
 def test_run_reads_arrays_as_numpy_saves_them(digits, expected, saved, tmp_path):
     np.save(tmp_path / "x.npy", saved)
     call(digits / "run", "--out", "y", "x.npy", cwd=tmp_path)
@@ -81,6 +81,7 @@ def test_run_reads_arrays_as_numpy_saves_them(digits, expected, saved, tmp_path)
         (["absent.npy"], "cannot read absent.npy"),
         (["short.npy"], "cannot read short.npy"),
         (["double.npy"], "must be float32[n1, 16, 16, 1], but double.npy holds float64"),
+        (["big.npy"], "big-endian"),
         (["-"], "has no default"),
         (["--threads", "0", "0.npy"], "needs a positive number"),
         (["0.npy"], "is an input"),
@@ -90,6 +91,7 @@ def test_run_reads_arrays_as_numpy_saves_them(digits, expected, saved, tmp_path)
 )
 def test_run_names_what_is_wrong(digits, arguments, message, tmp_path):
     np.save(tmp_path / "0.npy", IMAGES), np.save(tmp_path / "double.npy", IMAGES.astype(float))
+    np.save(tmp_path / "big.npy", IMAGES.astype(">f4"))
     (tmp_path / "short.npy").write_bytes((tmp_path / "0.npy").read_bytes()[:-1])
     weights = bytearray((digits / "weights.bin").read_bytes())
     weights[len(weights) // 2] ^= 1
@@ -201,7 +203,9 @@ def test_names_stay_text(name, tmp_path):
     module = Module()
     table = module.add_input(name, TensorType(DType.FLOAT32, [dims.symbol(name), 2]))
     index = module.add_input("index", TensorType(DType.INT64, [1]))
-    module.set_outputs({name: Builder(module.body, source=name).emit(ops.Gather(), table, index)})
+    b = Builder(module)
+    with b.from_source(name):
+        module.add_output(name, b.emit(ops.Gather(), table, index))
     folder = irc.compile(module, "c", tmp_path / "a $b; c").out
     call("gcc", "-std=c11", *STRICT, "-fsyntax-only", *folder.glob("*.c"), "src/graph.c", cwd=folder)
     assert all(name not in (folder / file).read_text() for file in ("Makefile", "CMakeLists.txt") if len(name) > 4)

@@ -15,9 +15,9 @@ from tests.backends.op_cases import CASES
 
 EVERY_STEP = """\
 def program(x: float32[n, 3], at: int64[2], flag: bool[()]):
-    w = weight(float32[3])
+    w.y = weight(float32[3])
     y = temp(float32[2, 3], slot=0)
-    y = map(op.add(x[0, [2, 3], [0, 1]][at[0, [2, 3], [1, 0]] : n : 3], w[0, [2, 3], [0, 1]]))
+    y = map(op.add(x[0, [2, 3], [0, 1]][at[0, [2, 3], [1, 0]] : n : 3], w.y[0, [2, 3], [0, 1]]))
     assert op.less(size(0), count([n, 3])), "x is empty"
     k = let(int64(0))
     while True:
