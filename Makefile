@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 SHARED ?= ../shared
 CASES ?= .cache/cases
+# A pinned OpenBLAS kernel can halve NumPy's speed.
+BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE IRC_CASES=$(CASES) $(BIN)/pytest -q --benchmark-columns=min,median,rounds
 
 export ORT_DISABLE_TELEMETRY := 1
 
@@ -33,8 +35,8 @@ docs: .venv/base.stamp  ## Rewrite the op reference and the chart
 
 bench: cases  ## Time irc beside its peers
 	$(BIN)/pip install -q -e ".[bench]"
-	IRC_CASES=$(CASES) OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q benchmarks --benchmark-columns=min,median,rounds
-	IRC_CASES=$(CASES) OPENBLAS_NUM_THREADS=2 $(BIN)/pytest -q benchmarks/test_executor.py --benchmark-columns=min,median,rounds
+	OPENBLAS_NUM_THREADS=1 $(BENCH) benchmarks
+	OPENBLAS_NUM_THREADS=2 $(BENCH) benchmarks/test_executor.py
 
 cases: .venv/dev.stamp  ## Build the large models that the benchmarks use
 	test ! -d $(SHARED) || $(BIN)/python $(SHARED)/tools/make_large_cases.py $(CASES)

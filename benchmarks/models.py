@@ -29,6 +29,20 @@ def mlp(path, widths=(32, 64, 64, 8)):
     return save_onnx(nodes, weights, ("x", [1, widths[0]]), (x, [1, widths[-1]]), path)
 
 
+def small_cnn(path, widths=(3, 16, 32, 64)):
+    """Three rounds of convolution, ReLU and pooling on a 32x32 image, and a dense layer."""
+    rng, nodes, weights, x = np.random.default_rng(0), [], {}, "x"
+    for layer, (inputs, outputs) in enumerate(itertools.pairwise(widths)):
+        weights[f"w{layer}"] = rng.normal(size=(outputs, inputs, 3, 3)) / np.sqrt(9 * inputs)
+        weights[f"b{layer}"] = rng.normal(size=outputs)
+        nodes.append(helper.make_node("Conv", [x, f"w{layer}", f"b{layer}"], [x := f"conv{layer}"], pads=[1] * 4))
+        nodes.append(helper.make_node("Relu", [x], [x := f"relu{layer}"]))
+        nodes.append(helper.make_node("MaxPool", [x], [x := f"pool{layer}"], kernel_shape=[2, 2], strides=[2, 2]))
+    weights |= {"w": rng.normal(size=(16 * widths[-1], 10)) / 32, "b": rng.normal(size=10)}
+    nodes += [helper.make_node("Flatten", [x], ["flat"]), helper.make_node("Gemm", ["flat", "w", "b"], ["y"])]
+    return save_onnx(nodes, weights, ("x", [1, widths[0], 32, 32]), ("y", [1, 10]), path)
+
+
 def chain(path, length):
     """Alternating sines and tanhs, which no optimiser can shorten. The suffix chooses the format."""
     links = [(("Sin", "Tanh")[index % 2], f"v{index}", f"v{index + 1}") for index in range(length)]

@@ -32,10 +32,11 @@ def race(benchmark, record, source, feeds, check, out, **options):
 
 @pytest.mark.parametrize("name", models.LARGE_ONNX)
 @pytest.mark.parametrize("kernels", ["numpy", "native"])
-def test_static_shapes(benchmark, record, open_case, tmp_path, kernels, name):
+def test_large_model(benchmark, record, open_case, tmp_path, kernels, name):
+    """NumPy is compiled for the shapes of the test inputs, and native code for those that the model declares."""
     case = open_case(f"onnx-{name}")
     shapes = {key: array.shape for key, array in case.feeds.items()}
-    options = {"input_shapes": shapes, "native": kernels == "native"}
+    options = {"native": True} if kernels == "native" else {"input_shapes": shapes}
     race(benchmark, record, case.model, case.feeds, case.check, tmp_path / "model", **options)
 
 

@@ -54,7 +54,9 @@ class _Parser:
             raise ValueError(f"{name} needs a type, such as float32[n, 3]")
         sizes = self.value(type_.slice)
         shape = None if sizes is ... else sizes if isinstance(sizes, tuple) else (sizes,)
-        return self.buffers.setdefault(name, Buffer(name.removeprefix("w."), kind, DType(ast.unparse(type_.value)), shape))
+        return self.buffers.setdefault(
+            name, Buffer(name.removeprefix("w."), kind, DType(ast.unparse(type_.value)), shape)
+        )
 
     def steps(self, statements: list[ast.stmt]) -> list[Step]:
         return [step for statement in statements if (step := self.step(statement))]

@@ -82,7 +82,7 @@ def test_only_the_kernels_in_use_are_copied(build):
 
 
 def test_all_kernels_can_share_one_module():
-    packages = ("irc.runtime.reference", "irc.runtime.numpy")
+    packages = ("irc.runtime.reference", "irc.runtime.numpy", "irc.runtime.c")
     found = [
         info for name in packages for info in pkgutil.iter_modules(pkgutil.resolve_name(name).__path__, f"{name}.")
     ]
