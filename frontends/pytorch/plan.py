@@ -38,7 +38,7 @@ class Plan:
     """The nodes of a graph, with wrapped graphs inlined. Variables in `cuts` are given from outside."""
 
     def __init__(self, graph: Graph, cuts: Collection[Variable] = ()) -> None:
-        self.nodes = list(_inlined(graph))
+        self.nodes = list(_without_layout_assertions(_inlined(graph)))
         self.cuts = cuts
         self.views: dict[Variable, View] = {}
         self._same: dict[Variable, Variable] = {}
@@ -121,6 +121,17 @@ def _inlined(graph: Graph) -> Iterator[Node]:
         yield from _bindings(node, operands, body.inputs)
         yield from _inlined(body)
         yield from _bindings(node, body.outputs, node.results)
+
+
+def _without_layout_assertions(nodes: Iterable[Node]) -> Iterator[Node]:
+    """A slice whose start depends on data comes with assertions on its offset in memory, which the IR lacks."""
+    about_layout: set[Variable] = set()
+    for node in nodes:
+        is_about_layout = node.op == "sym_storage_offset" or not about_layout.isdisjoint(node.items(Variable))
+        if is_about_layout:
+            about_layout.update(result for result in node.results if result and result.is_scalar)
+        if not (is_about_layout and node.op in ASSERTIONS):
+            yield node
 
 
 def _bindings(node: Node, values: Sequence[Any], names: Sequence[Any]) -> Iterator[Node]:

@@ -99,6 +99,10 @@ def test_an_integer_input():
     assert results_of(module, torch.ones(2), 5)["output_0"].shape == (10,)
 
 
+def test_a_slice_whose_bounds_depend_on_data():
+    check(lambda x, bounds: x[:, bounds[0].item() : bounds[1].item()] * 2, noise(2, 9), torch.tensor([2, -3]))
+
+
 def test_assertions_fail_the_run():
     def program(x):
         count = x.sum().int().item()
