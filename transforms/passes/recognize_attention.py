@@ -69,11 +69,26 @@ def _projected_from(x: Value) -> Value:
     return x
 
 
-def _without_mask(b: Builder, logits: Value, value: Value) -> tuple[Value, list[Value]]:
-    """The scores, and what was added to them."""
+def _may_fit(mask: Value, scores: Value) -> bool:
+    """Whether the mask could widen the scores only where a dynamic size of theirs turns out to be 1."""
+    pairs = zip(mask.shape, scores.shape, strict=False)
+    return mask.rank == scores.rank and all(own in (1, size) or not isinstance(size, int) for own, size in pairs)
+
+
+def _widened(b: Builder, query: Value, key: Value, mask: Value) -> tuple[Value, Value]:
+    """Queries and keys whose scores the mask is sure to fit. Usually they are as they were."""
+    *rows, keys = (b.size(mask, axis) for axis in range(mask.rank))
+    return b.expand(query, [*rows, 1]), b.expand(key, [keys, 1])
+
+
+def _without_mask(b: Builder, logits: Value, value: Value, is_guarded: bool) -> tuple[Value, list[Value]]:
+    """The scores, and what was added to them.
+
+    PyTorch's exporter works a mask's sizes out apart from those of the scores, so their equality may not show.
+    """
     if addition := logits.private_producer(ops.Add):
         for scores, mask in (addition.operands, addition.operands[::-1]):
-            if _product(scores) and broadcasts_into(mask, scores):
+            if _product(scores) and (broadcasts_into(mask, scores) or (is_guarded and _may_fit(mask, scores))):
                 return scores, [mask]
     if choice := logits.private_producer(ops.Where):
         condition, *options = choice.operands
@@ -109,12 +124,14 @@ def attention(node: Node[ops.MatMul], b: Builder) -> Value | None:
     softmax = guarded or weights.private_producer(ops.Softmax)
     if not softmax or softmax.op.axis != weights.rank - 1:
         return None
-    scores, mask = _without_mask(b, softmax.operands[0], value)
+    scores, mask = _without_mask(b, softmax.operands[0], value, guarded is not None)
     if not (found := _product(scores)):
         return None
     product, scale, keys_first = found
     (left, left_scale), (right, right_scale) = map(_unscaled, product.operands)
     right = transposed(b, right, matrix_transpose(right.rank))
     query, key = (right, left) if keys_first else (left, right)
+    if guarded and mask and not broadcasts_into(mask[0], scores):
+        query, key = _widened(b, query, key, mask[0])
     op = ops.Attention(scale * left_scale * right_scale, zero_nan_rows=guarded is not None)
     return b.emit(op, query, key, value, *mask)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -92,6 +93,20 @@ def einsum(b: FormulaBuilder, equation: str, tensors: Sequence[Value], node: Sou
 def bilinear(b: FormulaBuilder, x: Value, y: Value, weight: Value, /, bias: Value | None = None) -> Value:
     result = contract(b, "...i,oij,...j->...o", [x, weight, y])
     return b.add(result, bias) if bias else result
+
+
+@LOWERINGS.register("_trilinear")
+def trilinear(
+    b: FormulaBuilder, i1: Value, i2: Value, i3: Value,
+    expand1: Sequence[int], expand2: Sequence[int], expand3: Sequence[int], sumdim: Sequence[int], unroll_dim: int = 1,
+) -> Value:  # fmt: skip
+    """What `bilinear` decomposes to. Each list names the axes of the product that an operand, or the result, lacks."""
+    labels = string.ascii_letters[: i1.rank + len(expand1)]
+    *terms, result = (
+        "".join(label for axis, label in enumerate(labels) if axis not in lacked and axis - len(labels) not in lacked)
+        for lacked in (expand1, expand2, expand3, sumdim)
+    )
+    return contract(b, f"{','.join(terms)}->{result}", [i1, i2, i3])
 
 
 @LOWERINGS.register("linalg_multi_dot", "chain_matmul")

@@ -109,8 +109,11 @@ def native_dropout(b: FormulaBuilder, x: Value, p: float, train: bool | None, no
     return [b.mul(b.sub(b.where(kept, x, _SELU_FLOOR), _SELU_FLOOR * p), scale), kept]
 
 
-@LOWERINGS.register("rrelu")
-def rrelu(b: FormulaBuilder, x: Value, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False) -> Value:
+@LOWERINGS.register("rrelu", "rrelu_with_noise_functional")
+def rrelu(
+    b: FormulaBuilder, x: Value, noise: Value | None = None,
+    lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False,
+) -> Value:  # fmt: skip
     if training:
         return b.emit(ops.PRelu(), x, uniform(b, x, lower, upper))
     return b.emit(ops.LeakyRelu((lower + upper) / 2), x)

@@ -37,7 +37,8 @@ DECOMPOSED = """
     fft.irfft2 fft.rfft2 nn.functional.adaptive_avg_pool2d nn.functional.adaptive_avg_pool3d nn.functional.batch_norm
     nn.functional.conv_transpose2d nn.functional.dropout nn.functional.embedding_bag nn.functional.group_norm
     nn.functional.instance_norm nn.functional.max_pool3d nn.functional.pad.reflect nn.functional.pad.replicate
-    nn.functional.pdist cdist log_softmax softmax fft.fft nn.functional.scaled_dot_product_attention"""
+    nn.functional.pdist cdist log_softmax softmax fft.fft nn.functional.scaled_dot_product_attention
+    nn.functional.bilinear nn.functional.rrelu"""
 # Where integers follow other rules than floats.
 INTEGRAL = """
     add arange bincount bitwise_and bitwise_left_shift bitwise_not bitwise_right_shift bitwise_xor clamp cumsum

@@ -1,4 +1,11 @@
+import numpy as np
+import pytest
+
+import irc
+from irc.ir import parse
+from irc.runtime.interpreter import run
 from irc.testing import check_pass, check_unchanged
+from tests.runtime.families import normal
 from tests.transforms.passes.cases import near_misses, rewrites
 
 QKV = "%q: float32[2, n, 4], %k: float32[2, m, 4], %v: float32[2, m, 3], %mask: float32[m], %keep: bool[n, m]"
@@ -55,3 +62,17 @@ def test_rewrites(before, after):
 )
 def test_near_misses_stay(text):
     check_unchanged("recognize-attention", text)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(3, 5), (1, 5), (3, 1)])
+def test_a_guarded_mask_whose_sizes_are_in_doubt(queries, keys):
+    module = parse("""graph(%q: float32[2, n, 4], %t: float32[2, 4, m], %v: float32[2, j, 3], %mask: float32[1, i, j]) {
+        %zero = constant float32[] 0.0
+        %s = matmul(%q, %t)  %l = add(%s, %mask)  %p = softmax(%l, axis=2)
+        %n = is_nan(%p)  %g = where(%n, %zero, %p)  %y = matmul(%g, %v)
+        return %y
+    }""")
+    feeds = {"q": normal(2, queries, 4), "t": normal(2, 4, keys), "v": normal(2, 5, 3), "mask": normal(1, 3, 5)}
+    result = irc.optimize(module)
+    assert "attention" in [node.op.name for node in result.walk()]
+    np.testing.assert_allclose(run(result, feeds)["y"], run(module, feeds)["y"], atol=1e-6)
