@@ -13,6 +13,19 @@ from irc.ir import DType, Value, ops
 from irc.ir.compositions import merge_axes, transpose_matrices
 from irc.ir.sizes import positions
 
+_MAX_HEAD_STEPS = 16  # enough for a split into heads, a norm, a rotation and shared heads
+
+
+def _tokens_behind(x: Value) -> Value:
+    """What the linear layer before these heads reads, as far as can be told."""
+    for _ in range(_MAX_HEAD_STEPS):
+        if not x.node or not x.node.operands or x.node.regions:
+            break
+        if isinstance(x.node.op, ops.Dense | ops.MatMul):
+            return x.node.operands[0]
+        x = x.node.operands[0]
+    return x
+
 
 def _share_heads(b: FormulaBuilder, x: Value, query: Value) -> Value:
     """Repeats each head of keys or values for its group of query heads. A single head broadcasts."""
@@ -45,5 +58,11 @@ def attention(
         scores = b.matmul(b.mul(query, scale), transpose_matrices(b, key))
         weights = safe_softmax(b, b.add(scores, mask or open_), -1, node)
         return b.matmul(native_dropout(b, weights, dropout_p, True, node)[0], value)
-    op = ops.Attention(scale, zero_nan_rows=attn_mask is not None)
-    return b.emit(op, query, key, value, *filter(None, [mask]))
+    operands = query, key, value, *filter(None, [mask])
+    if mask is None or attn_mask is None:
+        return b.emit(ops.Attention(scale), *operands)
+    # `zero_nan_rows` hides a NaN among the scores too. In self-attention it is also in the values, and shows anyway.
+    if len({_tokens_behind(x) for x in (query, key, value)}) == 1:
+        return b.emit(ops.Attention(scale, zero_nan_rows=True), *operands)
+    is_blind = b.equal(b.amax(mask, range(mask.rank)[-1:], keepdims=True), -math.inf)
+    return b.where(is_blind, 0, b.emit(ops.Attention(scale), *operands))

@@ -164,13 +164,14 @@ def _reported(b: FormulaBuilder, node: SourceNode, result: Value, info: Value, p
     return [checked(b, result, b.equal(info, 0), problem), info]
 
 
-@LOWERINGS.register("linalg_solve", "linalg_solve_ex")
+@LOWERINGS.register("linalg_solve", "linalg_solve_ex", "_linalg_solve_ex")
 def solve(b: FormulaBuilder, matrix: Value, target: Value, /, node: SourceNode, left: bool = True) -> list[Value]:
     are_vectors = target.rank == 1 or target.shape == matrix.shape[:-1]
     factored, pivots, info = lu_factor(b, matrix)
     result = solve_factored(b, factored, pivots, with_last_axis(b, target) if are_vectors else target, left)
     result = b.squeeze(result, [result.rank - 1]) if are_vectors else result
-    return _reported(b, node, result, info, "the matrix is singular")
+    result, info = _reported(b, node, result, info, "the matrix is singular")
+    return [result, factored, pivots, info] if node.op == "_linalg_solve_ex" else [result, info]
 
 
 @LOWERINGS.register("linalg_inv", "linalg_inv_ex", "inverse")

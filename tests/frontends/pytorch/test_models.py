@@ -92,9 +92,16 @@ def test_a_query_that_sees_no_key_gives_zeros():
     def program(x):
         sees = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool).tril(-1)
         additive = torch.zeros(sees.shape).masked_fill(~sees, -math.inf)
-        return [functional.scaled_dot_product_attention(x, x, x, mask) for mask in (sees, additive)]
+        attend = functional.scaled_dot_product_attention
+        return attend(x, x, x, sees), attend(x, x, x, additive), attend(x, x.flip(0), x @ x.mT, sees)
 
     check(program, TOKENS[0], tried=TOKENS[1:])
+
+
+def test_a_nan_in_a_masked_query_shows():
+    query, keys, sees = noise(2, 3, 4), noise(2, 5, 4), torch.ones(3, 5, dtype=torch.bool).tril(-1)
+    query[1, 2, 0] = math.nan
+    check(functional.scaled_dot_product_attention, query, keys, keys.flip(0), sees)
 
 
 def test_grouped_causal_attention():

@@ -31,7 +31,8 @@ REFUSALS = {
 }
 REFUSED = {name for names in REFUSALS.values() for name in names.split()}
 # These are refused for some of their arguments alone.
-PARTLY_REFUSED = {"masked_select", "linalg.matrix_norm", "linalg.norm", "linalg.norm.subgradients_at_zero"}
+PARTLY_REFUSED = {"nn.functional.linear_cross_entropy.chunked", "nn.functional.linear_cross_entropy.chunked_none"}
+PARTLY_REFUSED |= {"masked_select", "linalg.matrix_norm", "linalg.norm", "linalg.norm.subgradients_at_zero"}
 # Their decompositions hold the ops of Core ATen that no entry exports as they are.
 DECOMPOSED = """
     fft.irfft2 fft.rfft2 nn.functional.adaptive_avg_pool2d nn.functional.adaptive_avg_pool3d nn.functional.batch_norm
