@@ -17,7 +17,7 @@ test: .venv/dev.stamp  ## Run the tests
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile
 
 test-slow: .venv/dev.stamp  ## Run the tests that take minutes or gigabytes
-	$(BIN)/pytest -q -m slow
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile -m slow
 
 lint: .venv/dev.stamp  ## Check style, types and layering
 	$(BIN)/ruff check .
