@@ -37,4 +37,15 @@ def in_float32(node: Node[Op], b: Builder) -> list[Value] | None:
     return [b.cast(new, old.dtype) for new, old in zip(b.emit_all(node.op, *wide), node.results, strict=True)]
 
 
-RULES = (Rule(_HEAVY, in_float32),)
+def log_softmax(node: Node[ops.LogSoftmax], b: Builder) -> Value:
+    """log_softmax(x) = d - log1p(sum(exp(d)) - 1), with d = x - max(x)"""
+    (x,), axes = node.operands, (node.op.axis,)
+    shifted = b.sub(x, b.emit(ops.ReduceMax(axes, keepdims=True), x))
+    # The peaks' ones are summed apart, since they would swamp a tiny log-probability.
+    weights, total = b.emit(ops.Exp(), shifted), ops.ReduceSum(axes, keepdims=True)
+    peaks = b.emit(ops.Floor(), weights)
+    rest = b.add(b.emit(total, b.sub(weights, peaks)), b.sub(b.emit(total, peaks), 1))
+    return b.sub(shifted, b.emit(ops.Log1p(), rest))
+
+
+RULES = (Rule(_HEAVY, in_float32), Rule((ops.LogSoftmax,), log_softmax))

@@ -3,7 +3,14 @@ import pytest
 from tests.backends.c.batches import need
 from tests.frontends.onnx.node_suite import REFUSED, faults
 
-REFUSED_IN_C = REFUSED | {}
+REFUSED_IN_C = REFUSED | {
+    r"(sequence_map|sequence_insert|split_to_sequence)_.*|identity_(sequence|opt)|if_seq|loop11": "no sequences",
+    r"optional_get_element_(optional_)?sequence": "no sequences",
+    r"det_.*": "det",
+    r"unique_.*": "unique",
+    r"resize_downsample_.*_antialias": "resize",
+    r"stft": "no complex numbers",
+}
 
 
 @pytest.mark.slow
