@@ -9,10 +9,12 @@ from tensorflow.python.framework import op_def_registry
 
 from irc.frontends import onnx, tensorflow
 from irc.frontends.onnx.functions import OLDEST_OPSET
+from irc.frontends.tensorflow.importing.importer import CONTROL_OPS, GRAPH_OPS
 
 TENSORFLOW = {
     "steers speed, placement or gradients": """allowed_devices config config_proto executor_type grad_a grad_b grad_x
-        grad_y initial_num_buckets max_load_factor parallel_iterations sparse_gradient use_cudnn_on_gpu use_locking""",
+        grad_y initial_num_buckets max_load_factor parallel_iterations sparse_gradient use_cudnn_on_gpu use_locking
+        a_is_sparse b_is_sparse""",
     "names or prints": "debug_name end first_n message output_stream summarize tensor_array_name use_node_name_sharing",
     "only makes TensorFlow fail": "clear_after_read identical_element_shapes validate_indices validate_shape",
     "repeats what the operands or results tell": """element_shape_except0 num_args num_elements output_shapes
@@ -57,11 +59,11 @@ def unread(op, lowering, attributes, excuses):
 
 def test_tensorflow():
     ignored = set()
-    for op, lowering in (tensorflow.LOWERINGS | tensorflow.GRAPH_OPS | tensorflow.CONTROL_OPS).items():
+    for op, lowering in (tensorflow.LOWERINGS | GRAPH_OPS | CONTROL_OPS).items():
         if lowering.__module__.startswith("irc."):
             definition = op_def_registry.get(op)
             implied = {name for x in definition.input_arg for name in (x.type_attr, x.number_attr, x.type_list_attr)}
-            if op in tensorflow.CONTROL_OPS:
+            if op in CONTROL_OPS:
                 implied.add("Tout")
             ignored |= unread(op, lowering, {attribute.name for attribute in definition.attr} - implied, TENSORFLOW)
     assert not ignored, " ".join(sorted(ignored))

@@ -38,8 +38,8 @@ def window_counts(p: StridedBuilder, op: ops.Windowed, padded: Sequence[Dim], wi
         counts.append((size - reach) // stride + 1)
         if isinstance(op, ops.Pool) and not dims.at_most(reach, size):
             is_empty = apply(ops.Or(), apply(ops.Equal(), size, 0), apply(ops.Equal(), size + stride, reach))
-            p.check(apply(ops.Or(), apply(ops.LessEqual(), reach, size), is_empty), "a window does not fit its input")
-        p.require_at_most(0, counts[-1], "a window does not fit its input")
+            p.check(apply(ops.Or(), apply(ops.LessEqual(), reach, size), is_empty), "the input is too small")
+        p.require_at_most(0, counts[-1], "the input is too small")
     return counts
 
 

@@ -47,7 +47,7 @@ CASES = {
     "product": (on("matmul(%x0, %x1)", "float32[2, n]", "float32[m, 3]"), [ROWS, ROWS], "inner sizes"),
     "concat": (on("concat(%x0, %x1, axis=0)", "float32[2, n]", "float32[2, m]"), [ROWS, ROWS[:, :2]], "differ"),
     "squeeze": (on("squeeze(%x0, axes=[0])", "float32[n, 3]"), [ROWS], "not of size 1"),
-    "window": (on("max_pool(%x0, window=[4], strides=[1])", "float32[1, n, 3]"), [ROWS[None]], "does not fit"),
+    "window": (on("max_pool(%x0, window=[4], strides=[1])", "float32[1, n, 3]"), [ROWS[None]], "too small"),
     "empty extreme": (on("argmax(%x0, axis=0)", "float32[n]"), [X[:0]], "empty axis"),
     "declared size": (on("nonzero(%x0) : int64[2, 1]", "float32[n]"), [X], "the model declares"),
     "guard": (on('guard(%x0, %x1, message="no */ luck")', "float32[n]", "bool[]"), [X, np.False_], r"no \*/ luck"),
