@@ -36,6 +36,10 @@ def read_message(kind: str, data: memoryview, origin: str) -> tuple[Any, list[me
         # The parser quotes the whole line, which may hold a tensor.
         problem = re.sub(r" : '.{80,}': ", " : ", str(error), flags=re.DOTALL)[:300]
         raise ModelError(f"{origin} is not a valid text {kind}: {problem}") from None
+    except SystemError as error:  # how protobuf fails to look up a name that holds a stray byte
+        if not isinstance(error.__cause__, UnicodeError):
+            raise
+        raise ModelError(f"{origin} is not in UTF-8; save it as UTF-8") from None
     except (DecodeError, EOFError, RecursionError, ValueError):
         raise ModelError(f"{origin} is cut short, or is no TensorFlow {kind}; fetch or export it again") from None
     return message, contents
