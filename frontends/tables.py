@@ -6,7 +6,7 @@ import numpy as np
 
 from irc.ir import Array, Builder, DType, Value, checks, ops
 from irc.ir.compositions import clamp, filled
-from irc.ir.sizes import as_size, positions, size_of, sizes_of
+from irc.ir.sizes import as_size, size_of, sizes_of
 
 # Keys this close together are found by one gather, through an index of at most this many int32 slots per key.
 _SLOTS_PER_KEY = 8
@@ -61,10 +61,3 @@ def count_in_bins(
     zeros = filled(b, [b.add(spare, 1)], 0, weights.dtype)
     totals = b.emit(ops.ScatterND("add"), zeros, b.reshape(cells, [count, 1]), addends)
     return b.reshape(b.slice(totals, 0, 0, -1), [height, width])
-
-
-def count_per_row(b: Builder, bins: Value, weights: Value, width: int | Value) -> Value:
-    """For each row of the matrix `bins`, the sum of the `weights` that fall in each of `width` bins."""
-    checks.check_rank(bins, 2, "the bins")
-    height = b.size(bins, 0)
-    return count_in_bins(b, positions(b, height, 0, 2), bins, weights, (height, width))

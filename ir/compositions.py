@@ -9,6 +9,12 @@ from irc.ir import Builder, DType, Value, checks, dims, ops
 from irc.ir.builder import Sizes
 from irc.ir.sizes import as_size, positions, product, size_of, sizes_of
 
+_MAX_HEAD_STEPS = 16  # enough for a split into heads, a norm, a rotation and shared heads
+_HEAD_OPS = (
+    *(ops.Reshaping, ops.Transpose, ops.Slice, ops.Split, ops.Gather, ops.Expand),
+    *(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Concat, ops.Norm),
+)
+
 
 def filled(b: Builder, sizes: Sizes, value: float, dtype: DType) -> Value:
     return b.expand(b.const(value, dtype), sizes)
@@ -142,3 +148,14 @@ def pick_boxes(b: Builder, boxes: Value, scores: Value, limit: Value, overlap: V
     thresholds = (b.cast(threshold, scores.dtype) for threshold in (overlap, floor))
     rows = b.emit(ops.NonMaxSuppression(), b.unsqueeze(boxes, [0]), b.unsqueeze(scores, [0, 1]), limit, *thresholds)
     return b.emit(ops.Gather(1), rows, b.const(2))
+
+
+def projected_from(x: Value) -> Value:
+    """The tokens of which these queries, keys or values are a linear map, as far as can be told."""
+    for _ in range(_MAX_HEAD_STEPS):
+        if not x.node or not isinstance(x.node.op, (*_HEAD_OPS, ops.Dense, ops.MatMul)):
+            break
+        if isinstance(x.node.op, ops.Dense | ops.MatMul):
+            return x.node.operands[0]
+        x = x.node.operands[0]
+    return x

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import attrs
 
 from irc.backends.program.views import View
-from irc.ir import Dim, DType, Op, TensorType, Value, dims
+from irc.ir import Dim, DType, Op, TensorType, Value
 from irc.ir.types import Shape
 
 MAX_SIZE = 2**31 - 1
@@ -109,10 +109,6 @@ def sizes_in(scalar: Scalar) -> Iterator[Dim]:
             case Element(view, subscripts):
                 yield from (view.offset, *view.shape, *view.strides)
                 yield from (size for subscript in subscripts for size in (subscript.size, subscript.stride))
-
-
-def symbols_in(scalar: Scalar) -> set[str]:
-    return {name for size in sizes_in(scalar) if not isinstance(size, int) for name in dims.symbols(size)}
 
 
 def restrided(scalar: Scalar, shape: Shape, change: Callable[[Shape], Shape]) -> Scalar:

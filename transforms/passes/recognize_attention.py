@@ -7,17 +7,13 @@ import math
 import numpy as np
 
 from irc.ir import Builder, Node, Op, Value, ops
+from irc.ir.compositions import projected_from
 from irc.transforms.base import Numerics, define_pass
 from irc.transforms.match import broadcasts_into, uniform_value, with_constant
 from irc.transforms.permute import matrix_transpose, transposed
 from irc.transforms.rewrite import RewritePass
 
 _MAX_SCALINGS = 3
-_MAX_HEAD_STEPS = 12  # enough for a bias, a split into heads, a norm and a rotation
-_HEAD_OPS = (
-    *(ops.Reshaping, ops.Transpose, ops.Slice, ops.Split, ops.Gather, ops.Expand),
-    *(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Concat, ops.Norm),
-)
 
 
 @define_pass("recognize-attention")
@@ -58,17 +54,6 @@ def _swamps_scores(fill: Value) -> bool:
     return number is not None and number <= -1e15 / float(np.finfo(fill.dtype.numpy).eps)
 
 
-def _projected_from(x: Value) -> Value:
-    """The tokens of which these queries, keys or values are a linear map, as far as can be told."""
-    for _ in range(_MAX_HEAD_STEPS):
-        if not x.node or not isinstance(x.node.op, (*_HEAD_OPS, ops.Dense, ops.MatMul)):
-            break
-        if isinstance(x.node.op, ops.Dense | ops.MatMul):
-            return x.node.operands[0]
-        x = x.node.operands[0]
-    return x
-
-
 def _may_fit(mask: Value, scores: Value) -> bool:
     """Whether the mask could widen the scores only where a dynamic size of theirs turns out to be 1."""
     pairs = zip(mask.shape, scores.shape, strict=False)
@@ -96,7 +81,7 @@ def _without_mask(b: Builder, logits: Value, value: Value, is_guarded: bool) -> 
             if scores.type == logits.type and _swamps_scores(fill) and (found := _product(scores)):
                 # A `where` drops a NaN score, and an added mask does not. In self-attention the NaN is in the values
                 # too, and reaches every output either way.
-                if len({_projected_from(x) for x in (*found[0].operands, value)}) > 1:
+                if len({projected_from(x) for x in (*found[0].operands, value)}) > 1:
                     break
                 numbers = [0.0 if option is scores else uniform_value(fill) for option in options]
                 return scores, [b.where(condition, *(b.const(np.array(n), scores.dtype) for n in numbers))]

@@ -10,21 +10,8 @@ from irc.frontends.pytorch.ops.activation import safe_softmax
 from irc.frontends.pytorch.ops.common import as_float
 from irc.frontends.pytorch.ops.random import native_dropout
 from irc.ir import DType, Value, ops
-from irc.ir.compositions import merge_axes, transpose_matrices
+from irc.ir.compositions import merge_axes, projected_from, transpose_matrices
 from irc.ir.sizes import positions
-
-_MAX_HEAD_STEPS = 16  # enough for a split into heads, a norm, a rotation and shared heads
-
-
-def _tokens_behind(x: Value) -> Value:
-    """What the linear layer before these heads reads, as far as can be told."""
-    for _ in range(_MAX_HEAD_STEPS):
-        if not x.node or not x.node.operands or x.node.regions:
-            break
-        if isinstance(x.node.op, ops.Dense | ops.MatMul):
-            return x.node.operands[0]
-        x = x.node.operands[0]
-    return x
 
 
 def _share_heads(b: FormulaBuilder, x: Value, query: Value) -> Value:
@@ -62,7 +49,7 @@ def attention(
     if mask is None or attn_mask is None:
         return b.emit(ops.Attention(scale), *operands)
     # `zero_nan_rows` hides a NaN among the scores too. In self-attention it is also in the values, and shows anyway.
-    if len({_tokens_behind(x) for x in (query, key, value)}) == 1:
+    if len({projected_from(x) for x in (query, key, value)}) == 1:
         return b.emit(ops.Attention(scale, zero_nan_rows=True), *operands)
     is_blind = b.equal(b.amax(mask, range(mask.rank)[-1:], keepdims=True), -math.inf)
     return b.where(is_blind, 0, b.emit(ops.Attention(scale), *operands))
