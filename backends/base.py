@@ -70,6 +70,10 @@ class Backend:
         """None if the target can express the node as it is. Otherwise why not, which may be left empty."""
         return None
 
+    def has_integer_form(self, node: Node[Op]) -> bool:
+        """Whether it would run this float node on integers, were its operands dequantized and its result quantized."""
+        return False
+
     def write(self, module: Module, path: Path) -> Written | None:
         """Write a legal module at `path`, which does not exist yet. Companion files go beside it."""
         raise NotImplementedError

@@ -8,11 +8,16 @@ from typing import Any
 
 from irc.backends.base import Backend, define_backend
 from irc.backends.runtime import Runtime, Session
-from irc.ir import Module, Op, read, write
+from irc.ir import Module, Node, Op, ops, read, write
 from irc.ir.op import registered_ops
 from irc.runtime import run
 from irc.transforms import Pass
 from irc.transforms.pipeline import Step
+
+_USUAL_INTEGER_OPS = (
+    ops.Conv, ops.ConvTranspose, ops.Dense, ops.MatMul, ops.Add, ops.Mul, ops.Relu, ops.Clip, ops.Pool, ops.ReduceMean,
+    ops.Concat, ops.Pad, ops.Reshaping, ops.Transpose,
+)  # fmt: skip
 
 
 class _Interpreted(Session):
@@ -29,6 +34,10 @@ class IrText(Backend):
 
     def written_ops(self) -> Collection[type[Op]]:
         return registered_ops().values()
+
+    def has_integer_form(self, node: Node[Op]) -> bool:
+        """Any target may come next, so these are the ops that integer runtimes commonly have."""
+        return isinstance(node.op, _USUAL_INTEGER_OPS)
 
     def origin_passes(self) -> list[Pass]:
         return []
