@@ -126,6 +126,7 @@ def write_folder(module: Module, entry: Entry, folder: Path, config: Config, emb
         "example_files": " ".join(f"{member}.npy" for member in interface.inputs),
         **_weight_words(name, embeds_weights),
     }
+    config = attrs.evolve(config, files=needs.files, functions=needs.functions)
     has_arena = not needs.slot_count
     files = {
         f"{name}.h": _filled("model.h", words, arena=_filled("arena.h", words) if has_arena else ""),
@@ -133,7 +134,7 @@ def write_folder(module: Module, entry: Entry, folder: Path, config: Config, emb
         **{file: _filled(file, words) for file in ("Makefile", "CMakeLists.txt", "README.md")},
         SIGNATURE_FILE: _signature(module, config),
         "src/graph.c": printer.text(fields, declarations),
-        "src/config.h": attrs.evolve(config, files=needs.files, functions=needs.functions).text(),
+        "src/config.h": config.text(),
         **{f"src/{path}": text for path, text in runtime_sources().items()},
     }
     for path, text in files.items():
@@ -165,4 +166,5 @@ def _signature(module: Module, config: Config) -> str:
         ]
         for kind, ports in (("inputs", module.inputs), ("outputs", module.outputs))
     }
-    return json.dumps(tables | {"optional": list(module.defaults), "isas": list(config.isas)}, indent=1) + "\n"
+    build = {"isas": list(config.isas), "kernels": sorted(config.files)}
+    return json.dumps(tables | {"optional": list(module.defaults)} | build, indent=1) + "\n"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import attrs
 
 from irc.backends.c.functions import function_of
-from irc.backends.c.kernels import FORMULA_FILE, MULTIPLY_BYTES, SOURCES
+from irc.backends.c.kernels import FORMULA_FILE, SOURCES
 from irc.backends.c.loops import MapPrinter
 from irc.backends.c.scope import Scope, bare, pointer_name
 from irc.backends.c.sources import record_name
@@ -73,7 +73,6 @@ class GraphPrinter:
         needs = self.needs
         fields = [".programs = programs", f".arena_bytes = {needs.arena_bytes}"]
         fields += [f".scratch_bytes = {needs.scratch_bytes}", f".slot_count = {needs.slot_count}"]
-        fields += [".multiplies_bytes = true"] if SOURCES[MULTIPLY_BYTES].file in needs.files else []
         lines = [
             *self._lines,
             *wrap("static const Program programs[] = {", self._programs or ["{0}"], "};"),

@@ -37,7 +37,7 @@ class ProgramSession(Session):
             self.optional: list[str] = signature["optional"]
             files = {str(path.relative_to(source)): path for path in sorted(source.rglob("*.[ch]"))}
             runtime = {name: path.read_text("utf-8") for name, path in files.items() if name not in _OWN_UNITS}
-            runtime["config.h"] = Config(isas=choose_isas(signature["isas"])).text()
+            runtime["config.h"] = Config.shared(choose_isas(signature["isas"]), signature["kernels"]).text()
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise ModelError(f"{folder} is damaged ({error}); compile the model again") from None
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)

@@ -8,17 +8,21 @@ from importlib import resources
 
 import attrs
 
+from irc.backends.c import emitters  # noqa: F401  (they bring in the signatures of all kernels)
 from irc.backends.c.functions import FUNCTIONS
-from irc.backends.c.kernels import FILES, FORMULA_FILE, SOURCES
+from irc.backends.c.kernels import FORMULA_FILE, SOURCES
 from irc.backends.c.syntax import INDENT, storage_type, wrap
 from irc.backends.program.steps import KernelSpec, Operand
 from irc.ir import DType, Op, OptionError
 from irc.ir.errors import look_up
 
 ISAS = ("avx512", "avx2", "neon", "generic")
-LIBRARY_UNITS = ("context.c", "dispatch.c", "threads.c", *(f"simd/{isa}.c" for isa in ISAS))
+LIBRARY_UNITS = ("context.c", "dispatch.c", "threads.c", *(f"simd/{isa}.c" for isa in (*ISAS, "neon_dot")))
 PROGRAM_UNITS = ("run.c", "npy.c")
 FILE_UNIT = "files.c"
+
+_FAMILIES = {FORMULA_FILE: ""} | dict(sorted((source.file, source.family) for source in SOURCES.values()))
+FILES = tuple(_FAMILIES)
 
 _PARAMETER_TYPES: dict[type, str] = {int: "isize", float: "float", bool: "bool", Op: "Activation"}
 _ELEMENT_NAMES = {DType.FLOAT32: "Floats", DType.INT32: "Ints", DType.INT64: "Longs"}
@@ -38,12 +42,18 @@ def choose_isas(names: Collection[str] | str | None) -> tuple[str, ...]:
 
 @attrs.frozen
 class Config:
-    """What config.h sets. By default it holds every kernel, so that all models can share the objects."""
+    """What config.h sets."""
 
     prefix: str = "model"
     isas: Collection[str] = ISAS
     files: Collection[str] = FILES
     functions: Collection[str] = FUNCTIONS
+
+    @classmethod
+    def shared(cls, isas: Collection[str], files: Collection[str]) -> Config:
+        """These files with the rest of their families, and the common kernels: many models can share the objects."""
+        families = {"", *(_FAMILIES[file] for file in files)}
+        return cls(isas=isas, files=[file for file in FILES if _FAMILIES[file] in families])
 
     def text(self) -> str:
         def switches(prefix: str, names: Collection[str], chosen: Collection[str]) -> list[str]:
@@ -53,7 +63,8 @@ class Config:
         lines += ["/* Instruction sets. Those of other architectures are passed over. */"]
         lines += [*switches("IRC_WANTS", ISAS, self.isas), "", "/* Files of kernels, and elementwise functions. */"]
         lines += [*switches("IRC_USES", FILES, self.files), *switches("IRC_USES", FUNCTIONS[1:], self.functions)]
-        return "\n".join(lines) + "\n"
+        multiplies_bytes = any(source.multiplies_bytes for source in SOURCES.values() if source.file in self.files)
+        return "\n".join([*lines, "", f"#define IRC_MULTIPLIES_BYTES {int(multiplies_bytes)}", ""])
 
 
 def record_name(kernel: str) -> str:
@@ -67,6 +78,11 @@ def _view_name(operand: Operand, is_input: bool) -> str:
 def _operands(spec: KernelSpec) -> list[tuple[Operand, bool]]:
     assert spec.signature
     return [*((x, True) for x in spec.signature.inputs), *((x, False) for x in spec.signature.outputs)]
+
+
+def _specs() -> list[KernelSpec]:
+    """In an order that does not depend on that of imports."""
+    return sorted(SOURCES, key=lambda spec: (SOURCES[spec].file, spec.name))
 
 
 def _view_types() -> list[str]:
@@ -93,7 +109,7 @@ def _record(spec: KernelSpec) -> Iterator[str]:
 
 
 def _kernels_by_file() -> dict[str, list[str]]:
-    found = {file: [spec.name for spec, source in SOURCES.items() if source.file == file] for file in FILES}
+    found = {file: [spec.name for spec in _specs() if SOURCES[spec].file == file] for file in FILES}
     return found | {FORMULA_FILE: ["formula"]}
 
 
@@ -101,7 +117,7 @@ def _kernels_header() -> str:
     lines = ["/* The parameter records of the kernels. */", "#pragma once", "", '#include "calls.h"', ""]
     lines += [*wrap("typedef enum {", FUNCTIONS, "} Function;"), ""]
     lines += ['/* Strides count elements. In a view of "rows" the last is 1. An absent view has null data. */']
-    lines += [*_view_types(), "", *(line for spec in SOURCES for line in _record(spec))]
+    lines += [*_view_types(), "", *(line for spec in _specs() for line in _record(spec))]
     lines += ["/* The kernels of one instruction set. */", "struct Kernels {", f"{INDENT}const char *isa;"]
     for names in _kernels_by_file().values():
         lines += [f"{INDENT}void (*{name})(Worker *, const {record_name(name)} *);" for name in names]

@@ -143,7 +143,7 @@ def write_native_package(module: Module, folder: Path, reassociate: bool, isa: C
     for entry in p.entries:
         graph.add(entry)
     sources = {"graph.c": graph.text()}
-    runtime = runtime_sources() | {"config.h": Config(isas=choose_isas(isa)).text()}
+    runtime = runtime_sources() | {"config.h": Config.shared(choose_isas(isa), graph.needs.files).text()}
     library = toolchain.build(runtime, LIBRARY_UNITS, sources, "-shared")
 
     inner = INDENT * 2

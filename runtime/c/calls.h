@@ -12,11 +12,18 @@
 #endif
 #define IRC_HAS_GENERIC (IRC_WANTS_GENERIC && !IRC_HAS_NEON)
 
+/* Products of bytes get a second set of NEON kernels, unless the compiler's flags promise the dot product. */
+#ifdef __ARM_FEATURE_DOTPROD
+#define IRC_ASSUMES_DOT_PRODUCT 1
+#elif defined(__linux__)
+#define IRC_HAS_NEON_DOT (IRC_HAS_NEON && IRC_MULTIPLIES_BYTES)
+#endif
+
 #if !(IRC_HAS_AVX512 || IRC_HAS_AVX2 || IRC_HAS_NEON || IRC_HAS_GENERIC)
 #error "config.h asks for no instruction set of this architecture"
 #endif
 
-extern const Kernels IRC_NAME(avx512), IRC_NAME(avx2), IRC_NAME(neon), IRC_NAME(generic);
+extern const Kernels IRC_NAME(avx512), IRC_NAME(avx2), IRC_NAME(neon_dot), IRC_NAME(neon), IRC_NAME(generic);
 
 /* The weights of a product lie in panels of this many columns, whatever the instruction set. */
 enum { PANEL = 16 };

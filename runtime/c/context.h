@@ -91,10 +91,9 @@ typedef struct {
 
 typedef struct {
     const Program *programs;
-    size_t arena_bytes;   /* for the buffers of static size */
-    size_t scratch_bytes; /* what kernels ask for, if all sizes are static */
-    int slot_count;       /* of blocks for the other buffers */
-    bool multiplies_bytes;
+    size_t arena_bytes;           /* for the buffers of static size */
+    size_t scratch_bytes;         /* what kernels ask for, if all sizes are static */
+    int slot_count;               /* of blocks for the other buffers */
     const void *embedded_weights; /* null if they are in a file */
     size_t weight_bytes;
     uint64_t weight_checksum[2];

@@ -25,15 +25,25 @@ static Features processor_features(void) {
 }
 #endif
 
+#if IRC_HAS_NEON_DOT
+#include <sys/auxv.h>
+
+/* HWCAP_ASIMDDP, which older C libraries do not define. */
+static bool has_dot_product(void) { return getauxval(AT_HWCAP) & 1 << 20; }
+#endif
+
 const Kernels *irc_choose_kernels(void) {
 #if IRC_HAS_AVX2 || IRC_HAS_AVX512
     Features has = processor_features();
 #endif
 #if IRC_HAS_AVX512
-    if (has.avx512 && (has.vnni || !irc_library.multiplies_bytes)) return &IRC_NAME(avx512);
+    if (has.avx512 && (has.vnni || !IRC_MULTIPLIES_BYTES)) return &IRC_NAME(avx512);
 #endif
 #if IRC_HAS_AVX2
     if (has.avx2) return &IRC_NAME(avx2);
+#endif
+#if IRC_HAS_NEON_DOT
+    if (has_dot_product()) return &IRC_NAME(neon_dot);
 #endif
 #if IRC_HAS_NEON
     return &IRC_NAME(neon);

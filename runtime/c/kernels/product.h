@@ -75,7 +75,8 @@ INLINE void multiply_tile(const Pass *p, isize row, int height, int vectors, boo
             UNROLLED for (int r = 0; r < height; r++) {
                 vec a = of_bytes ? splat_bits(x[r] + k) : splat(x[r][k]);
                 UNROLLED for (int v = 0; v < vectors; v++)
-                    sums[r][v] = of_bytes ? dot_bytes(a, w[v], sums[r][v]) : multiply_add(a, w[v], sums[r][v]);
+                    sums[r][v] = of_bytes ? (vec)dot_bytes((ivec)a, (ivec)w[v], (ivec)sums[r][v])
+                                          : multiply_add(a, w[v], sums[r][v]);
             }
         }
     }

@@ -28,9 +28,14 @@ INLINE float peak_of_lanes(vec x) {
 INLINE bool any_lane(ivec mask) { return _mm256_movemask_ps((vec)mask); }
 
 /* The even and the odd bytes apart, as 16-bit numbers: the instruction that takes bytes would saturate. */
-INLINE vec dot_bytes(vec a, vec b, vec c) {
+INLINE ivec dot_bytes(ivec a, ivec b, ivec sums) {
     __m256i x = (__m256i)a, w = (__m256i)b;
     __m256i even = _mm256_madd_epi16((__m256i)((uvec)x & 0x00ff00ff), _mm256_srai_epi16(_mm256_slli_epi16(w, 8), 8));
     __m256i odd = _mm256_madd_epi16(_mm256_srli_epi16(x, 8), _mm256_srai_epi16(w, 8));
-    return (vec)((uvec)c + (uvec)even + (uvec)odd);
+    return (ivec)((uvec)sums + (uvec)even + (uvec)odd);
+}
+
+INLINE ivec dot_small_bytes(ivec a, ivec b, ivec sums) {
+    __m256i pairs = _mm256_maddubs_epi16((__m256i)a, (__m256i)b);
+    return (ivec)((uvec)sums + (uvec)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
 }

@@ -1,4 +1,4 @@
-/* The operations of generic.h in AVX-512. Only `dot_bytes` needs VNNI. */
+/* The operations of generic.h in AVX-512. Only the dot products need VNNI. */
 #define LANES 16
 #define TILE_ROWS 6
 #define TILE_VECTORS 4
@@ -18,4 +18,8 @@ INLINE float sum_of_lanes(vec x) { return _mm512_reduce_add_ps(x); }
 INLINE float peak_of_lanes(vec x) { return _mm512_reduce_max_ps(x); }
 INLINE bool any_lane(ivec mask) { return _mm512_test_epi32_mask((__m512i)mask, (__m512i)mask); }
 
-INLINE vec dot_bytes(vec a, vec b, vec c) { return (vec)_mm512_dpbusd_epi32((__m512i)c, (__m512i)a, (__m512i)b); }
+INLINE ivec dot_bytes(ivec a, ivec b, ivec sums) {
+    return (ivec)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)a, (__m512i)b);
+}
+
+INLINE ivec dot_small_bytes(ivec a, ivec b, ivec sums) { return dot_bytes(a, b, sums); }

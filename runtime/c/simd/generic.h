@@ -33,10 +33,13 @@ INLINE float peak_of_lanes(vec x) {
 
 INLINE bool any_lane(ivec mask) { return mask[0] | mask[1] | mask[2] | mask[3]; }
 
-/* Each lane holds four uint8 in `a`, four int8 in `b`, and an int32 in `c` that gains their products. */
-INLINE vec dot_bytes(vec a, vec b, vec c) {
-    uvec sum = (uvec)c;
+/* Each lane holds four uint8 in `a`, four int8 in `b`, and an int32 in `sums` that gains their products. */
+INLINE ivec dot_bytes(ivec a, ivec b, ivec sums) {
+    uvec sum = (uvec)sums;
     UNROLLED for (int shift = 0; shift < 32; shift += 8)
         sum += (uvec)((ivec)((uvec)a >> shift & 0xff) * ((ivec)((uvec)b << (24 - shift)) >> 24));
-    return (vec)sum;
+    return (ivec)sum;
 }
+
+/* The same where no byte of `a` is above 127, which takes AVX2 and NEON fewer instructions. */
+INLINE ivec dot_small_bytes(ivec a, ivec b, ivec sums) { return dot_bytes(a, b, sums); }

@@ -9,6 +9,7 @@
 #include <arm_neon.h>
 
 #define ISA neon
+#define HAS_DOT_PRODUCT IRC_ASSUMES_DOT_PRODUCT
 #include "neon.h"
 #include "../kernels/all.h"
 #endif

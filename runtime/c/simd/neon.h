@@ -27,9 +27,31 @@ INLINE float sum_of_lanes(vec x) { return vaddvq_f32((float32x4_t)x); }
 INLINE float peak_of_lanes(vec x) { return vmaxvq_f32((float32x4_t)x); }
 INLINE bool any_lane(ivec mask) { return vmaxvq_u32((uint32x4_t)mask); }
 
-/* The product of a uint8 and an int8 fits in 16 bits, and neighbours then add up in 32. */
-INLINE vec dot_bytes(vec a, vec b, vec c) {
+#if HAS_DOT_PRODUCT
+/* In assembly, since older versions of clang hide the intrinsic unless a flag asks for it. */
+INLINE ivec dot_signed_bytes(ivec a, ivec b, ivec sums) {
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(a), "w"(b));
+    return sums;
+}
+
+/* The instruction takes no mixed signs, so a b = (a - 128) b - (-128) b. */
+INLINE ivec dot_bytes(ivec a, ivec b, ivec sums) {
+    ivec signs = (ivec)vdupq_n_s8(-128);
+    return dot_signed_bytes(a ^ signs, b, (ivec)((uvec)sums - (uvec)dot_signed_bytes(signs, b, (ivec){0})));
+}
+#else
+/* The product of two bytes fits in 16 bits, and neighbours then add up in 32. */
+INLINE ivec dot_signed_bytes(ivec a, ivec b, ivec sums) {
+    int16x8_t low = vmull_s8(vget_low_s8((int8x16_t)a), vget_low_s8((int8x16_t)b));
+    int16x8_t high = vmull_high_s8((int8x16_t)a, (int8x16_t)b);
+    return (ivec)((uvec)sums + (uvec)vpaddq_s32(vpaddlq_s16(low), vpaddlq_s16(high)));
+}
+
+INLINE ivec dot_bytes(ivec a, ivec b, ivec sums) {
     int16x8_t x_even = (int16x8_t)((uvec)a & 0x00ff00ff), x_odd = (int16x8_t)vshrq_n_u16((uint16x8_t)a, 8);
     int16x8_t w_even = vshrq_n_s16(vshlq_n_s16((int16x8_t)b, 8), 8), w_odd = vshrq_n_s16((int16x8_t)b, 8);
-    return (vec)vpadalq_s16(vpadalq_s16((int32x4_t)c, vmulq_s16(x_even, w_even)), vmulq_s16(x_odd, w_odd));
+    return (ivec)vpadalq_s16(vpadalq_s16((int32x4_t)sums, vmulq_s16(x_even, w_even)), vmulq_s16(x_odd, w_odd));
 }
+#endif
+
+INLINE ivec dot_small_bytes(ivec a, ivec b, ivec sums) { return dot_signed_bytes(a, b, sums); }

@@ -20,12 +20,17 @@ INLINE vec choose(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) 
 INLINE vec absolute(vec x) { return (vec)((ivec)x & INT32_MAX); }
 INLINE vec from_int32(vec bits) { return __builtin_convertvector((ivec)bits, vec); }
 
-/* The same 32 bits in each lane, whether or not they are a float's. */
-INLINE vec splat_bits(const void *from) {
+/* A word is any 32 bits, such as four bytes, at any alignment. */
+INLINE ivec load_words(const void *from) { return (ivec)load(from); }
+INLINE void store_words(void *to, ivec x) { store(to, (vec)x); }
+
+INLINE ivec splat_word(const void *from) {
     int32_t bits;
     memcpy(&bits, from, sizeof bits);
-    return (vec)(bits + (ivec){0});
+    return bits + (ivec){0};
 }
+
+INLINE vec splat_bits(const void *from) { return (vec)splat_word(from); }
 
 INLINE ivec first_lanes(isize count) {
     static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};

@@ -56,14 +56,17 @@ OTHERS = {
     "haswell": Build(("clang",), ("-O2",), X86_SETS, ("qemu-x86_64", "-cpu", "Haswell")),
     "nehalem": Build(("clang",), ("-O2",), X86_SETS, ("qemu-x86_64", "-cpu", "Nehalem")),
     "aarch64": Build(("aarch64-linux-gnu-gcc",), ("-O2", "-static"), ("neon",), ("qemu-aarch64",)),
+    "cortex-a53": Build(
+        ("aarch64-linux-gnu-gcc",), ("-O2", "-static"), ("neon",), ("qemu-aarch64", "-cpu", "cortex-a53")
+    ),
     "zig": Build((sys.executable, "-m", "ziglang", "cc"), ("-O2", "-g0"), ("avx2",)),
 }
 
 
 @functools.cache
-def _sources(isas):
+def _sources():
     """The runtime, with a `run` that takes the number of its program from the environment."""
-    sources = runtime_sources() | {"config.h": Config(isas=isas).text()}
+    sources = runtime_sources()
     number, run = 'atoi(getenv("PROGRAM"))', sources["run.c"]
     changes = {"= irc_library.programs;": f"= irc_library.programs + {number};", "context, 0,": f"context, {number},"}
     for old, new in changes.items():
@@ -73,9 +76,12 @@ def _sources(isas):
 
 
 class Batch:
-    """`modules` are by name. Those that the target refuses raise that error when they are run."""
+    """`modules` are by name. Those that the target refuses raise that error when they are run.
 
-    def __init__(self, modules, build=CHECKED, level=0):
+    A `trimmed` batch compiles only the kernels that it calls, which is quicker where no other batch has its build.
+    """
+
+    def __init__(self, modules, build=CHECKED, level=0, trimmed=False):
         backend, blob = find_backend("c", level=level), Blob()
         printer, self.programs, self.refusals, self.build = GraphPrinter(blob.address), {}, {}, build
         for name, source in modules.items():
@@ -91,7 +97,10 @@ class Batch:
         self.folder = Path(self.scratch.name)
         self.source = printer.text(blob.write(self.folder / "weights.bin"))
         units = [*LIBRARY_UNITS, FILE_UNIT, *PROGRAM_UNITS]
-        program = build.toolchain().build(_sources(build.isas), units, {"graph.c": self.source})
+        config = Config.shared(build.isas, printer.needs.files)
+        if trimmed:
+            config = Config(isas=build.isas, files=printer.needs.files, functions=printer.needs.functions)
+        program = build.toolchain().build(_sources() | {"config.h": config.text()}, units, {"graph.c": self.source})
         (self.folder / "run").write_bytes(program)
         (self.folder / "run").chmod(0o700)
 

@@ -9,7 +9,7 @@ from tests.backends.op_cases import CASES
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not ON_X86, reason="cross-compiles from x86-64")]
 
-CHOSEN = dict(zip(OTHERS, ("generic", WIDEST, "avx2", "generic", "neon", "avx2"), strict=True))
+CHOSEN = dict(zip(OTHERS, ("generic", WIDEST, "avx2", "generic", "neon_dot", "neon", "avx2"), strict=True))
 
 
 @pytest.mark.parametrize("name", OTHERS)
