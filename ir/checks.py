@@ -94,6 +94,13 @@ def check_broadcasts_to(value: Value, shape: Shape, what: str) -> None:
         raise InferenceError(f"{what} of type {value.type} does not broadcast to {list(shape)}")
 
 
+def check_per_row(value: Value, shape: Shape, what: str) -> None:
+    """The value must be an int64 scalar, or have one entry per row of axis 0 of `shape`."""
+    require(value.dtype == DType.INT64, f"{what} must be int64, got {value.dtype}")
+    if value.rank:
+        check_shape(value, shape[:1], what)
+
+
 def sizes_in(vector: Value, what: str, length: int | None = None) -> PartialShape:
     """What is known of each element of a vector of sizes, whose length must be static."""
     check_indices(vector)

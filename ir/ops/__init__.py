@@ -38,12 +38,23 @@ from irc.ir.ops.arithmetic import (
     Sub,
     TruncDiv,
 )
-from irc.ir.ops.attention import Attention
+from irc.ir.ops.attention import Attention, Rotary
 from irc.ir.ops.bits import BitCast
 from irc.ir.ops.control import Guard, If, Opaque, Origin, Random, While
 from irc.ir.ops.detection import CropAndResize, Cropping, NonMaxSuppression, RoiAlign, RoiPool, SoftNonMaxSuppression
 from irc.ir.ops.elementwise import Binary, Cast, Unary, Where
-from irc.ir.ops.indexing import END, Gather, GatherElements, GatherND, NonZero, ScatterElements, ScatterND, Slice, TopK
+from irc.ir.ops.indexing import (
+    END,
+    Gather,
+    GatherElements,
+    GatherND,
+    NonZero,
+    ScatterElements,
+    ScatterND,
+    Slice,
+    TopK,
+    UpdateSlice,
+)
 from irc.ir.ops.linear import Activation, Dense, Einsum, MatMul
 from irc.ir.ops.logic import (
     And,
@@ -284,6 +295,7 @@ __all__ = [
     "Rnn",
     "RoiAlign",
     "RoiPool",
+    "Rotary",
     "Round",
     "Rsqrt",
     "SamePadding",
@@ -325,6 +337,7 @@ __all__ = [
     "Unary",
     "Unique",
     "Unsqueeze",
+    "UpdateSlice",
     "Where",
     "While",
     "Windowed",

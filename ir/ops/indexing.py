@@ -80,6 +80,30 @@ def _batch_shape(x: Value, indices: Value, batch_dims: int) -> Shape:
     return tuple(checks.same_size(a, b, "the batch sizes") for a, b in pairs)
 
 
+@define_op("update_slice")
+class UpdateSlice(Op):
+    """`x` with `update` written from `starts` on along `axis`. Their other sizes are equal.
+
+    `starts` is an int64 scalar or, if `axis` is not 0, may have one entry per row of axis 0. The run fails if a start
+    is negative, or if the update would pass the end of `x`.
+    """
+
+    axis: int
+
+    def infer(self, x: Value, update: Value, starts: Value) -> TensorType:
+        check_axes([self.axis], x.rank)
+        checks.check_rank(update, x.rank, "the update")
+        require(self.axis or not starts.rank, "along axis 0 there is only one start")
+        checks.check_per_row(starts, x.shape, "starts")
+        fits = dims.at_most(update.shape[self.axis], x.shape[self.axis])
+        require(fits is not False, f"an update of type {update.type} does not fit in {x.type}")
+        shape = [
+            size if axis == self.axis else checks.same_size(size, other, "the other sizes of x and the update")
+            for axis, (size, other) in enumerate(zip(x.shape, update.shape, strict=True))
+        ]
+        return TensorType(checks.common_dtype(x, update), shape)
+
+
 @define_op("gather")
 class Gather(Op):
     """The slices of `x` along `axis` at `indices`, whose axes replace that one.

@@ -90,3 +90,24 @@ def top_k(x: Array, k: Array, *, axis: int, largest: bool) -> tuple[Array, Array
         order = np.argsort(x, axis, kind="stable")
     indices = order[along(axis, slice(count))].astype(np.int64)
     return np.take_along_axis(x, indices, axis), indices
+
+
+@kernel(ops.UpdateSlice)
+def update_slice(x: Array, update: Array, starts: Array, *, axis: int) -> Array:
+    return write_slice(x.copy(), update, starts, axis=axis)
+
+
+def write_slice(x: Array, update: Array, starts: Array, *, axis: int) -> Array:
+    """`update_slice` in place. It writes nothing unless all of the update fits."""
+    count = update.shape[axis]
+    others = [shape[:axis] + shape[axis + 1 :] for shape in (x.shape, update.shape)]
+    if others[0] != others[1] or starts.shape not in ((), x.shape[:1]):
+        raise ValueError(f"an update of shape {update.shape} with starts of {starts.shape} does not match {x.shape}")
+    if (starts < 0).any() or (starts > x.shape[axis] - count).any():
+        raise IndexError(f"an update of {count} from {starts.tolist()} on does not fit in a size of {x.shape[axis]}")
+    if starts.ndim:
+        for row, start in enumerate(starts.tolist()):
+            x[row][along(axis - 1, slice(start, start + count))] = update[row]
+    else:
+        x[along(axis, slice(int(starts), int(starts) + count))] = update
+    return x

@@ -188,6 +188,14 @@ def _linear():
     yield op("det", "float32[n, 3, 3]")
     heads = ["float32[n, 2, 3, 4]", "float32[n, 2, m, 4]", "float32[n, 2, m, 5]"]
     yield from (op("attention scale=0.5", *heads, *mask) for mask in ([], ["float32[n, 1, 1, m]"]))
+    grouped = ["float32[2, 4, 3, 4]", "float32[2, 2, 6, 4]", "float32[2, 2, 6, 5]"]
+    limits = np.float32(0), fed([3, -1], "int64"), fed([6, 2], "int64")
+    yield op("attention scale=0.5, group=2, causal=true", *grouped)
+    yield op("attention scale=0.5, group=2, causal=true, window=2, softcap=1.5", *grouped, *limits)
+    yield op("rotary", "float32[n, 2, 3, 4]", "float32[n, 1, 3, 4]", "float32[3, 4]")
+    yield op("rotary interleaved=true", "float32[n, 3, 6]", "float32[3, 4]", "float32[3, 4]")
+    yield op("update_slice axis=1", "float32[n, 5, 2]", "float32[n, 2, 2]", fed(3, "int64"))
+    yield op("update_slice axis=2", "float32[2, 3, 5, 2]", "float32[2, 3, 2, 2]", fed([3, 0], "int64"))
     signal = fed(weights(3, 8) + 1j * weights(8, 3).T, "complex64")
     yield from (op(f"{name} axis={axis}", signal) for name in ("fft", "ifft") for axis in (0, 1))
     yield from (op(f"rfft axis={axis}", "float32[5, 8]") for axis in (0, 1))

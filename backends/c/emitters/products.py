@@ -59,7 +59,7 @@ def matmul(p: CBuilder, node: Node[Op]) -> View:
     return out
 
 
-@EMITTERS.register(ops.Attention, when=is_float32)
+@EMITTERS.register(ops.Attention, when=lambda node: is_float32(node) and node.op.is_plain(node.operands))
 def attention(p: CBuilder, node: Node[ops.Attention]) -> View:
     query, key, value, *mask = (p[operand] for operand in node.operands)
     p.require_equal(
@@ -78,7 +78,8 @@ def attention(p: CBuilder, node: Node[ops.Attention]) -> View:
         *images[:3],
         out=_with_four_axes(p, out),
         mask=images[3] if mask else None,
-        **node.op.attributes(),
+        scale=node.op.scale,
+        zero_nan_rows=node.op.zero_nan_rows,
     )
     return out
 

@@ -81,7 +81,7 @@ def softmax(p: NumpyBuilder, node: Node[ops.Softmax]) -> View | None:
 def attend(p: NumpyBuilder, node: Node[ops.Attention]) -> View | None:
     if node.result.dtype != DType.FLOAT32 or any(x.rank != 4 for x in (node.result, *node.operands[:3])):
         return None
-    operands = [p[operand] for operand in node.operands]
-    return p.compute(
-        node.result, attention.attend_heads, *operands, keywords=node.op.attributes() | {"any_order": True}
-    )
+    if not node.op.is_plain(node.operands):
+        return None
+    keywords = {"scale": node.op.scale, "zero_nan_rows": node.op.zero_nan_rows, "any_order": True}
+    return p.compute(node.result, attention.attend_heads, *(p[x] for x in node.operands), keywords=keywords)

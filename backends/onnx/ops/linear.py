@@ -97,7 +97,8 @@ def matmul_integer(g: Graph, node: Node[ops.MatMulInteger]) -> Tensor:
 
 def _unusual_attention(node: Node[ops.Attention]) -> str | None:
     """Unscaled scores may overflow float16, so there the shared decomposition scales the query."""
-    return None if node.op.scale > 0 and node.result.dtype != DType.FLOAT16 else ""
+    is_usual = node.op.is_plain(node.operands) and node.op.scale > 0
+    return None if is_usual and node.result.dtype != DType.FLOAT16 else ""
 
 
 @EMITTERS.register(ops.Attention, unless=_unusual_attention)

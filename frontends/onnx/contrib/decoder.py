@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.contrib.table import biased, contrib, require_defaults, standard
 from irc.frontends.onnx.contrib.transformer import mask_offsets
@@ -9,8 +11,8 @@ from irc.frontends.onnx.lowering import SourceNode
 from irc.frontends.onnx.ops.attention import merge_heads, split_heads
 from irc.frontends.onnx.ops.common import scalar
 from irc.ir import Builder, DType, Value, ops
-from irc.ir.compositions import stack
-from irc.ir.sizes import as_size, positions, size_of, sizes_of
+from irc.ir.heads import attend, rotate_pairs
+from irc.ir.sizes import as_size, positions, size_of
 
 
 def _static_size(x: Value, axis: int) -> int:
@@ -21,13 +23,9 @@ def _static_size(x: Value, axis: int) -> int:
 
 def _rotate(b: Builder, x: Value, places: Value, tables: list[Value], half: int, interleaved: bool) -> Value:
     """Turn the first `half` pairs in each head of `[batch, heads, length, depth]` by the angles at `places`."""
-    cos, sin = (b.unsqueeze(standard(b, "Gather", b.slice(table, 1, 0, half), places), [1]) for table in tables)
-    bounds = [(0, 2 * half, 2), (1, 2 * half, 2)] if interleaved else [(0, half, 1), (half, 2 * half, 1)]
-    real, imaginary = (b.slice(x, 3, *bound) for bound in bounds)
-    turned = [b.sub(b.mul(real, cos), b.mul(imaginary, sin)), b.add(b.mul(imaginary, cos), b.mul(real, sin))]
-    if interleaved:
-        turned = [b.reshape(stack(b, turned, 4), [*sizes_of(b, x, 0, 3), 2 * half])]
-    return b.concat(turned if x.shape[3] == 2 * half else [*turned, b.slice(x, 3, 2 * half)], 3)
+    rows = (standard(b, "Gather", table, places) for table in tables)
+    cos, sin = (b.unsqueeze(row if row.shape[2] == half else b.slice(row, 2, 0, half), [1]) for row in rows)
+    return rotate_pairs(b, x, cos, sin, interleaved)
 
 
 @contrib("RotaryEmbedding", inputs=4, attributes=["interleaved", "num_heads", "rotary_embedding_dim", "scale"])
@@ -64,15 +62,11 @@ def multi_head_attention(b: Builder, node: SourceNode) -> list[Value]:
 
 
 def _extend_cache(b: Builder, past: Value | None, new: Value, starts: Value, total: Value) -> Value:
-    """Each row keeps its past up to its start, then has the new entries, then zeros."""
+    """The past, grown to `total` if it is shorter, with each row's new entries from its start on."""
     if past is None:
         return new
-    old, added = size_of(b, past, 2), size_of(b, new, 2)
-    places = positions(b, b.emit(ops.Max(), old, total), 1, 2)
-    beyond = b.sub(places, starts)
-    sources = b.where(b.emit(ops.Less(), beyond, 0), places, b.add(old, b.emit(ops.Min(), beyond, added)))
-    joined = b.pad(b.transpose(b.concat([past, new], 2), (0, 2, 1, 3)), [(0, 0), (0, 1), (0, 0), (0, 0)])
-    return b.transpose(standard(b, "GatherND", joined, b.unsqueeze(sources, [2]), batch_dims=1), (0, 2, 1, 3))
+    missing = b.emit(ops.Max(), b.sub(total, size_of(b, past, 2)), 0)
+    return b.emit(ops.UpdateSlice(2), b.pad(past, [(0, 0), (0, 0), (0, missing), (0, 0)]), new, starts)
 
 
 @contrib(
@@ -83,22 +77,25 @@ def _extend_cache(b: Builder, past: Value | None, new: Value, starts: Value, tot
     ],
 )  # fmt: skip
 def group_query_attention(b: Builder, node: SourceNode) -> list[Value]:
-    require_defaults(node, local_window_size=-1)
     heads = [node["num_heads"], node["kv_num_heads"], node["kv_num_heads"]]
     if node.optional(1):
         query, key, value = (split_heads(b, node.input(index), count) for index, count in enumerate(heads))
     else:
         query, key, value = b.emit_all(ops.Split(1), split_heads(b, node.input(), sum(heads)), b.sizes(heads))
     length, total = size_of(b, query, 2), as_size(b, node.input(6))
-    ends = b.add(b.reshape(b.cast(node.input(5), DType.INT64), [b.size(query, 0), 1]), 1)
+    ends = b.add(b.reshape(b.cast(node.input(5), DType.INT64), [b.size(query, 0)]), 1)
     # The rows of a first prompt are padded on the right, and so end before it does.
     starts = b.emit(ops.Max(), b.sub(ends, length), 0)
-    places = b.add(starts, positions(b, length))
     if node.get("do_rotary"):
         tables, interleaved = [node.input(7), node.input(8)], node.get("rotary_interleaved", 0)
+        places = b.add(b.unsqueeze(starts, [1]), positions(b, length))
         query, key = (_rotate(b, x, places, tables, _static_size(tables[0], 1), interleaved) for x in (query, key))
     key, value = (_extend_cache(b, node.optional(index), x, starts, total) for index, x in ((3, key), (4, value)))
-    last = b.unsqueeze(b.emit(ops.Min(), places, b.sub(ends, 1)), [1, 3])
-    visible = b.emit(ops.LessEqual(), positions(b, b.size(key, 2)), last)
-    options = {"scale": node.get("scale") or None, "softcap": node.get("softcap", 0.0)}
-    return [merge_heads(b, standard(b, "Attention", query, key, value, visible, **options)), key, value]
+    op = ops.Attention(
+        scale=node.get("scale") or 1 / math.sqrt(_static_size(query, 3)),
+        group=heads[0] // heads[1],
+        causal=True,
+        window=max(node.get("local_window_size", -1), 0),
+        softcap=max(node.get("softcap", 0.0), 0),
+    )
+    return [merge_heads(b, attend(b, op, query, key, value, None, starts, ends)), key, value]

@@ -59,6 +59,8 @@ def lstm(directions, lengths, **options):
 
 def grouped(batch, length, past, ends, **options):
     new, cache = floats(batch, length, 32), floats(batch, 2, past, 16)
+    # Past a row's end a cache holds zeros, as the op's own results do.
+    cache *= np.arange(past)[:, None] <= np.reshape(ends, (-1, 1, 1, 1))
     tables = (floats(9, 8), floats(9, 8)[::-1]) if options.get("do_rotary") else ()
     inputs = floats(batch, length, 64), new, -new, cache, cache / 2, np.int32(ends), np.int32(past + length), *tables
     return case("GroupQueryAttention", *inputs, outputs=CACHED, num_heads=4, kv_num_heads=2, **options)
@@ -142,6 +144,9 @@ CASES = [
     grouped(2, 1, 4, [4, 2]),
     grouped(2, 3, 0, [2, 2], softcap=2.0),
     grouped(1, 2, 3, [4], do_rotary=1),
+    grouped(1, 3, 3, [5], local_window_size=2),
+    grouped(2, 6, 0, [5, 1], do_rotary=1),
+    grouped(2, 6, 0, [5, 1], local_window_size=2),
     grouped(2, 1, 4, [4, 2], do_rotary=1, rotary_interleaved=1),
     lstm(1, None),
     lstm(2, np.int32([2, 2, 2]), direction="bidirectional"),
