@@ -14,7 +14,7 @@ from irc.ir import Array, DType, Node, Value, ops
 from irc.runtime.interpreter import evaluate
 from irc.transforms.exactness import has_few_bits, is_rounding_visible
 
-_UNPACKING = (ops.Cast, ops.Dequantize, ops.Transpose, ops.Reshaping)
+_UNPACKING = (ops.Unpack, ops.Cast, ops.Dequantize, ops.Transpose, ops.Reshaping)
 _MOST_UNPACKING_STEPS = 8
 # With inputs whose squares are finite, the transforms of smaller weights cannot overflow.
 _LARGEST_WEIGHT = 2.0**32

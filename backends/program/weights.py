@@ -12,7 +12,7 @@ from irc.ir import Array, Value, ops
 from irc.ir.constant import compact, is_huge_broadcast
 
 ALIGNMENT = 64
-UNPACKING = (ops.Cast, ops.Dequantize, ops.Transpose, ops.Reshape, ops.Squeeze, ops.Unsqueeze)
+UNPACKING = (ops.Unpack, ops.Cast, ops.Dequantize, ops.Transpose, ops.Reshape, ops.Squeeze, ops.Unsqueeze)
 """The ops that stand between a weight and the smaller form in which a model stores it."""
 
 _MAX_UNPACKING_DEPTH = 6

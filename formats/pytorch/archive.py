@@ -66,7 +66,7 @@ class Archive:
         return index
 
     def tensor(self, name: str, member: str, entry: Any) -> Array:
-        """A view of the file, but for bfloat16, which is widened to float32."""
+        """A view of the file. The bits of bfloat16 come as uint16."""
         with self._reading():
             if entry["use_pickle"]:
                 advice = "export the model with plain tensors, not with a tensor subclass"
@@ -77,7 +77,7 @@ class Archive:
             stored = np.dtype(np.uint16) if meta.dtype == DType.BFLOAT16 else meta.dtype.numpy
             sizes, strides, (offset,) = (_naturals(part) for part in (meta.sizes, meta.strides, [meta.offset]))
             if 0 in sizes:
-                return np.zeros(sizes, meta.dtype.numpy)
+                return np.zeros(sizes, stored)
             data = self._member(member)
             if not data:
                 raise ModelError(f"{self.label} holds no values for {name!r}; it was exported with fake tensors")
@@ -90,8 +90,6 @@ class Archive:
                 raise ValueError(f"{name!r} has far more elements than its data")
             byte_strides = [stride * stored.itemsize for stride in strides]
             array: Array = np.ndarray(distinct, stored, data, offset * stored.itemsize, byte_strides)
-            if meta.dtype == DType.BFLOAT16:
-                array = np.asarray(np.left_shift(array, 16, dtype=np.uint32)).view(np.float32)
             return np.broadcast_to(np.require(array, requirements="A"), sizes)
 
     def _json(self, path: str) -> Any:

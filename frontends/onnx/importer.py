@@ -67,7 +67,7 @@ class Importer:
         for name, tensor in plan.initializers.items():
             try:
                 with self.b.from_source(name):
-                    self._bind(frame, [name], [self.b.emit(self.file.constant(tensor))])
+                    self._bind(frame, [name], [self.file.initializer(self.b, tensor)])
             except UnknownDTypeError as error:
                 self.gaps[Gap("initializer", name, str(error))] = None
                 frame.values[name] = self._blocked

@@ -15,7 +15,8 @@ from irc.formats import wire
 from irc.formats.onnx import SCHEMA, dtype_of, unpack
 from irc.formats.onnx.schema import EXTERNAL
 from irc.formats.onnx.tensors import bit_width, byte_count
-from irc.ir import Array, DType, ModelError, ops
+from irc.ir import Array, Builder, DType, ModelError, Value, ops
+from irc.ir.packing import packed_constant, stays_packed
 from irc.ir.types import MAX_RANK
 
 Proto: TypeAlias = Any
@@ -93,12 +94,21 @@ class ModelFile:
         """A TensorProto or SparseTensorProto as a constant."""
         if tensor.DESCRIPTOR.name == "SparseTensorProto":
             return self._densify(tensor)
+        return ops.Constant(unpack(*self._contents(tensor)), dtype_of(tensor.data_type))
+
+    def initializer(self, b: Builder, tensor: Proto) -> Value:
+        """Like `constant`, but weights of a type that NumPy lacks stay packed."""
+        if tensor.DESCRIPTOR.name == "TensorProto" and stays_packed(dtype_of(tensor.data_type), tensor.dims):
+            return packed_constant(b, *self._contents(tensor))
+        return b.emit(self.constant(tensor))
+
+    def _contents(self, tensor: Proto) -> tuple[Array, DType, list[int]]:
         dtype = dtype_of(tensor.data_type)
         shape = _checked_shape(tensor.name, tensor.dims)
         data, needed = self._bytes(tensor, dtype), byte_count(dtype, shape)
         if len(data) != needed:
             raise ModelError(f"tensor {tensor.name!r} has {len(data)} bytes, but {dtype}{shape} takes {needed}")
-        return ops.Constant(unpack(data, dtype, shape), dtype)
+        return data, dtype, shape
 
     def _bytes(self, tensor: Proto, dtype: DType) -> Array:
         entries = {entry.key: entry.value for entry in tensor.external_data}

@@ -18,8 +18,10 @@ from irc.frontends.pytorch.constraints import Constraints, distinct, linear_form
 from irc.frontends.pytorch.importer import Blocked, Importer, guarded
 from irc.frontends.pytorch.lowering import working_dtype
 from irc.frontends.pytorch.request import Request, declared_shape, port_dtype
-from irc.ir import Gap, Module, OptionError, UnsupportedError, Value
+from irc.ir import DType, Gap, Module, OptionError, UnsupportedError, Value, ops
+from irc.ir.constant import compact
 from irc.ir.errors import CompileWarning
+from irc.ir.packing import stays_packed
 from irc.runtime.folding import known_array
 
 _ADVICE = "`program.run_decompositions()` before saving turns many ops into simpler ones."
@@ -139,11 +141,14 @@ class _Loader:
         tied: dict[str, Value] = {}
         for variable, name in self.program.stored.items():
             if variable in read and variable not in self.importer.first_values:
-                array, (member, entry) = self.request.stored_array(variable), self.request.index[name]
+                bits, (member, entry) = self.request.stored_bits(variable), self.request.index[name]
                 place = f"{member} {entry['tensor_meta']}"
                 if place not in tied:
                     with self.b.from_source(name):
-                        stored = self.b.const(array)
+                        if variable.dtype == DType.BFLOAT16 and stays_packed(DType.BFLOAT16, compact(bits).shape):
+                            stored = self.b.emit(ops.Unpack(DType.BFLOAT16), bits)
+                        else:
+                            stored = self.b.const(self.request.stored_array(variable))
                         stored.name = name
                         tied[place] = self.b.cast(stored, working_dtype(variable.dtype))
                 self.importer.define(variable, tied[place])

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from irc.formats.pytorch.archive import Archive
 from irc.formats.pytorch.program import Program, Variable
 from irc.frontends.options import LoadOptions, ShapeSpec
 from irc.frontends.pytorch.constraints import symbol_name
 from irc.frontends.pytorch.plan import Plan
 from irc.ir import Array, DType, ModelError, OptionError
+from irc.ir.constant import compact
 from irc.ir.errors import look_up
+from irc.runtime.reference.cast import unpack
 
 NEXT = "_next"
 """Ends the name of the output that holds the new value of an input that the model writes to."""
@@ -42,11 +46,20 @@ class Request:
                 raise OptionError(f"{name!r} is an output, and cannot be fed")
 
     def stored_array(self, variable: Variable) -> Array:
+        """A weight, in its `port_dtype`."""
+        bits = self.stored_bits(variable)
+        if variable.dtype != DType.BFLOAT16:
+            return bits
+        return np.broadcast_to(unpack(compact(bits), dtype=DType.BFLOAT16, padding=0), bits.shape)
+
+    def stored_bits(self, variable: Variable) -> Array:
+        """A weight as the file holds it."""
         name = self.program.stored[variable]
         if name not in self.index:
             raise ModelError(f"{self.archive.label} holds no values for {name!r}; fetch or export it again")
         array = self.archive.tensor(name, *self.index[name])
-        if array.shape != variable.sizes or array.dtype != port_dtype(variable).numpy:
+        wanted = DType.UINT16 if variable.dtype == DType.BFLOAT16 else port_dtype(variable)
+        if array.shape != variable.sizes or array.dtype != wanted.numpy:
             raise ModelError(f"{self.archive.label}: the values of {name!r} are not of the type that the graph has")
         return array
 

@@ -10,7 +10,7 @@ from irc.frontends.tflite.lowering import LOWERINGS, ON_CODES, WITH_GAPS, Source
 from irc.frontends.tflite.model import Model, Operator, Subgraph, Tensor
 from irc.frontends.tflite.quantization import from_real, holds_sums, to_real
 from irc.frontends.tflite.refusals import refusal
-from irc.frontends.tflite.tensors import dtype_of, has_elements, stored_array
+from irc.frontends.tflite.tensors import has_elements, stored_value
 from irc.ir import Builder, Gap, InferenceError, ModelError, Value, checks
 from irc.ir.graph import MAX_NESTING
 
@@ -72,7 +72,7 @@ class Program:
                 raise _BlockedError
             if not tensor.problem and not has_elements(tensor):
                 raise ModelError(f"tensor {tensor.name!r} is read, but is no input or constant, and not yet computed")
-            scope[tensor] = self.b.const(stored_array(tensor), dtype_of(tensor))
+            scope[tensor] = stored_value(self.b, tensor)
         return scope[tensor]
 
     def _spend(self, steps: int) -> None:

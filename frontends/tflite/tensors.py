@@ -8,12 +8,13 @@ import numpy as np
 
 from irc.frontends.lowering import Unsupported
 from irc.frontends.tflite.model import Quantization, Sparsity, Tensor
-from irc.ir import Array, DType, ModelError
+from irc.ir import Array, Builder, DType, ModelError, Value
+from irc.ir.ops.bits import PACKED_BITS
+from irc.ir.packing import packed_constant, stays_packed
+from irc.runtime.reference.cast import unpack
 
 MAX_DENSE_BYTES = 2**31
 """Of a sparse tensor or a variable, whose size the file's own does not bound."""
-
-_PACKED_BITS = {DType.INT4: 4, DType.UINT4: 4, DType.INT2: 2}
 
 
 def dtype_of(tensor: Tensor) -> DType:
@@ -35,6 +36,14 @@ def stored_array(tensor: Tensor) -> Array:
     return _flat(tensor, math.prod(tensor.shape)).reshape(tensor.shape)
 
 
+def stored_value(b: Builder, tensor: Tensor) -> Value:
+    """The tensor as a constant, which stays packed if it is large."""
+    dtype = dtype_of(tensor)
+    if tensor.sparsity or min(tensor.shape, default=0) < 0 or not stays_packed(dtype, tensor.shape):
+        return b.const(stored_array(tensor), dtype)
+    return packed_constant(b, _bytes(tensor, math.prod(tensor.shape)), dtype, tensor.shape)
+
+
 def reset_array(tensor: Tensor) -> Array:
     """What a variable tensor holds before the first run: zero, or the code for it."""
     _check_shape(tensor, is_bounded=False)
@@ -51,19 +60,18 @@ def _check_shape(tensor: Tensor, is_bounded: bool) -> None:
         raise ModelError(f"tensor {tensor.name!r} of shape {list(tensor.shape)} would take over 2 GiB")
 
 
-def _flat(tensor: Tensor, count: int) -> Array:
+def _bytes(tensor: Tensor, count: int) -> Array:
     dtype = dtype_of(tensor)
-    bits = _PACKED_BITS.get(dtype, 16 if dtype == DType.BFLOAT16 else 8 * dtype.numpy.itemsize)
-    needed = -(-count * bits // 8)
+    needed = -(-count * PACKED_BITS.get(dtype, 8 * dtype.numpy.itemsize) // 8)
     if tensor.data.size < needed:
         raise ModelError(f"tensor {tensor.name!r} needs {needed} bytes, and its buffer has {tensor.data.size}")
-    data = tensor.data[:needed]
-    if dtype in _PACKED_BITS:
-        # Each code, lowest bits first, moves to the top of a byte. The shift back down extends its sign.
-        raised = data[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-        return np.ravel(raised.view(dtype.numpy) >> (8 - bits))[:count]
-    if dtype == DType.BFLOAT16:
-        return (data.view("<u2").astype(np.uint32) << 16).view(np.float32)
+    return tensor.data[:needed]
+
+
+def _flat(tensor: Tensor, count: int) -> Array:
+    dtype, data = dtype_of(tensor), _bytes(tensor, count)
+    if dtype in PACKED_BITS:
+        return unpack(data.view(np.uint16) if dtype == DType.BFLOAT16 else data, dtype=dtype, padding=0)[:count]
     return data != 0 if dtype == DType.BOOL else np.require(data.view(dtype.numpy), requirements="A")
 
 

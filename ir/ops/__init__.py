@@ -39,7 +39,7 @@ from irc.ir.ops.arithmetic import (
     TruncDiv,
 )
 from irc.ir.ops.attention import Attention, Rotary
-from irc.ir.ops.bits import BitCast
+from irc.ir.ops.bits import BitCast, Unpack
 from irc.ir.ops.control import Guard, If, Opaque, Origin, Random, While
 from irc.ir.ops.detection import CropAndResize, Cropping, NonMaxSuppression, RoiAlign, RoiPool, SoftNonMaxSuppression
 from irc.ir.ops.elementwise import Binary, Cast, Unary, Where
@@ -336,6 +336,7 @@ __all__ = [
     "TruncDiv",
     "Unary",
     "Unique",
+    "Unpack",
     "Unsqueeze",
     "UpdateSlice",
     "Where",

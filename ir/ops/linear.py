@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Hashable
 from typing import Literal, TypeAlias
 
 from irc.ir import checks
@@ -33,9 +34,13 @@ class MatMul(Op):
 
 @define_op("dense")
 class Dense(Op):
-    """`activation(x @ weights + bias)` on floats: `x` is `[..., K]`, `weights` `[K, N]` and `bias` `[N]`."""
+    """`activation(x @ weights + bias)` on floats: `x` is `[..., K]`, `weights` `[K, N]` and `bias` `[N]`.
+
+    A `precision` of `int8` permits a target to round `x` to 8 bits first, with a scale for each block of a row.
+    """
 
     activation: Activation = "none"
+    precision: Literal["full", "int8"] = "full"
 
     def infer(self, x: Value, weights: Value, bias: Value | None = None) -> TensorType:
         require(x.rank >= 1, "the input must not be a scalar")
@@ -45,6 +50,10 @@ class Dense(Op):
             checks.check_shape(bias, weights.shape[1:], "the bias")
         dtype = common_dtype(x, weights, bias or x, kinds=checks.FLOAT)
         return TensorType(dtype, (*x.shape[:-1], weights.shape[1]))
+
+    def key(self) -> Hashable:
+        """The digests in stored modules cover keys, and those of a plain layer name no precision."""
+        return Op.key(self) if self.precision != "full" else (self.name, repr({"activation": self.activation}))
 
     def flops(self, result: StaticShape, x: StaticShape, *parameters: StaticShape) -> int:
         return 2 * math.prod(result) * x[-1]

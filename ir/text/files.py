@@ -22,9 +22,13 @@ _ALIGNMENT = 64
 def write(module: Module, path: str | os.PathLike[str]) -> None:
     """Write the text to `path` and, if there are large constants, those to `path` plus `.weights`."""
     path, arrays, size = Path(path), [], 0
+    offsets: dict[tuple[int, int], int] = {}
 
     def refer(array: Array) -> str:
         nonlocal size
+        # A source op and its lowering may see the same bytes in two shapes.
+        if array.flags.c_contiguous and offsets.setdefault(place := (array.ctypes.data, array.nbytes), size) != size:
+            return f"@{offsets[place]}"
         offset, size = size, size + array.nbytes + -array.nbytes % _ALIGNMENT
         arrays.append(array)
         return f"@{offset}"

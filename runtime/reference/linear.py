@@ -35,7 +35,15 @@ def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
 
 
 @kernel(ops.Dense)
-def dense(x: Array, weights: Array, bias: Array | None = None, *, activation: str, out: Array | None = None) -> Array:
+def dense(
+    x: Array,
+    weights: Array,
+    bias: Array | None = None,
+    *,
+    activation: str,
+    precision: str = "full",
+    out: Array | None = None,
+) -> Array:
     result = matmul(x, weights, out)
     if bias is not None:
         result += bias

@@ -77,6 +77,21 @@ _TEXTS = {
         }""",
     "bfloat16-inside": """
         graph(%x: float32[n]) { %b = cast(%x, dtype=bfloat16)  %y = cast(%b, dtype=float32)  return %y }""",
+    "packed-int4": """
+        graph(%scale: float32[]) {
+          %bits = constant uint8[2, 2] [8, 247, 33, 90]
+          %w = unpack(%bits, dtype=int4, padding=1)
+          %y = dequantize(%w, %scale)
+          return %y
+        }""",
+    "packed-bfloat16": """
+        graph(%x: float32[n, 2]) {
+          %bits = constant uint16[2] [16256, 49184]
+          %narrow = unpack(%bits, dtype=bfloat16)
+          %w = cast(%narrow, dtype=float32)
+          %y = add(%x, %w)
+          return %y
+        }""",
     "int4-weights": """
         graph(%scale: float32[]) { %w = constant int4[3] [-8, 0, 7]  %y = dequantize(%w, %scale)  return %y }""",
     "if": """

@@ -51,6 +51,10 @@ def quantize(node: Node[ops.Quantize], b: Builder) -> Value:
 def dequantize(node: Node[ops.Dequantize], b: Builder) -> Value:
     """dequantize(x, scale, zero) = (cast(x) - cast(zero)) * scale"""
     op, (x, scale, *zero_point) = node.op, node.operands
+    if x.dtype.is_carried and x.dtype.is_integer:
+        # Few targets have narrower codes, and weights widen to bytes when compiling.
+        x, *zero_point = (b.cast(codes, DType.of(x.dtype.numpy)) for codes in (x, *zero_point))
+        return b.emit(op, x, scale, *zero_point)
     wide = _exact_float(DType.INT8, scale.dtype)
     if zero := _offset(zero_point):
         exact = _exact_float(x.dtype, wide)

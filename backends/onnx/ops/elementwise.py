@@ -10,6 +10,7 @@ from irc.backends.onnx.kernels import ARITHMETIC, BOOL, BYTES, COMMON, FLOATS, I
 from irc.backends.queries import is_natural
 from irc.formats.onnx import DTYPE_CODES
 from irc.ir import DType, Node, Op, ops
+from irc.runtime.reference.cast import unpack
 from irc.transforms.match import broadcasts_into
 
 _same = EMITTERS.register_by_name
@@ -93,6 +94,14 @@ def cast(g: Graph, node: Node[ops.Cast]) -> Tensor:
     saturate = 0 if dtype.startswith("float8") else None
     rounding = "nearest" if dtype == DType.FLOAT8E8M0 else None
     return g.add("Cast", source, to=DTYPE_CODES[dtype], saturate=saturate, round_mode=rounding)
+
+
+@EMITTERS.register(ops.Unpack, unless=lambda node: "" if node.operands[0].const is None else None)
+def unpacked(g: Graph, node: Node[ops.Unpack]) -> Tensor:
+    """ONNX has these types itself, and the file packs them again."""
+    bits = node.operands[0].const
+    assert bits is not None
+    return g.const(unpack(bits, **node.op.attributes()), node.op.dtype)
 
 
 @EMITTERS.register(ops.BitCast, unless=lambda node: None if {node.operands[0].dtype, node.op.dtype} <= NUMBERS else "")

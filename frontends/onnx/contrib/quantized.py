@@ -1,17 +1,14 @@
-"""What ONNX Runtime's quantiser writes: QLinear ops, dynamically quantised layers and block-quantised weights."""
+"""What ONNX Runtime's quantiser writes: QLinear ops and dynamically quantised layers."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
-from irc.frontends.lowering import Unsupported, static_array
 from irc.frontends.onnx.contrib.table import biased, contrib, require_defaults, standard
 from irc.frontends.onnx.lowering import SourceNode
 from irc.frontends.onnx.ops.pooling import window_sums
-from irc.ir import Array, Builder, DType, Value, ops
+from irc.ir import Builder, DType, Value, ops
 
 _POOL_ATTRIBUTES = ("auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides", "channels_last")
 
@@ -91,27 +88,3 @@ def dynamic_product(b: Builder, x: Value, weights: Value, scale: Value, zero_poi
 def dynamic_quantize_matmul(b: Builder, node: SourceNode) -> Value:
     product = dynamic_product(b, node.input(0), node.input(1), node.input(2), node.optional(3))
     return biased(b, product, node.optional(4))
-
-
-def _unpack(packed: Array, rows: int, columns: int, bits: int) -> Array:
-    """Each row starts on a byte, whose low bits come first."""
-    shifts = np.arange(0, 8, bits, dtype=np.uint8)
-    codes: Array = (packed.reshape(rows, -1, 1) >> shifts) & np.uint8(2**bits - 1)
-    return np.ascontiguousarray(codes.reshape(rows, -1)[:, :columns].T)
-
-
-@contrib("MatMulNBits", inputs=6, attributes=["K", "N", "bits", "block_size", "accuracy_level"])
-def matmul_n_bits(b: Builder, node: SourceNode) -> Value:
-    """`accuracy_level` only permits a runtime to round the input."""
-    depth, width, bits, block = node["K"], node["N"], node.get("bits", 4), node["block_size"]
-    zero_points, blocks = node.optional(3), -(-depth // block)
-    if bits not in (2, 4, 8) or node.optional(4) or (zero_points and zero_points.dtype != DType.UINT8):
-        raise Unsupported("irc lowers it only for 2, 4 or 8 bits, with packed zero points and without g_idx")
-    codes = _unpack(static_array(node.input(1), "the weights"), width, depth, bits)
-    if zero_points:
-        zeros = _unpack(static_array(zero_points, "the zero points"), width, blocks, bits)
-    else:
-        zeros = np.broadcast_to(np.uint8(2 ** (bits - 1)), (blocks, width))
-    scales = b.transpose(b.reshape(node.input(2), [width, blocks]), (1, 0))
-    weights = b.emit(ops.Dequantize(axis=0, block=block), codes, scales, zeros)
-    return biased(b, standard(b, "MatMul", node.input(), weights), node.optional(5))

@@ -117,6 +117,8 @@ CASES = [
     case("DynamicQuantizeMatMul", X, codes(8, 8), SCALES, codes(8), ROW),
     case("MatMulNBits", floats(2, 40), codes(8, 3, 8) * 2, floats(24), K=40, N=8, bits=4, block_size=16),
     case("MatMulNBits", floats(2, 40), codes(8, 3, 8) * 2, floats(24), codes(16), K=40, N=8, bits=4, block_size=16),
+    case("MatMulNBits", floats(2, 40), codes(8, 3, 8) * 2, floats(24), floats(24), K=40, N=8, bits=4, block_size=16),
+    case("MatMulNBits", floats(2, 40), codes(8, 3, 16) * 2, floats(24), codes(24), K=40, N=8, bits=8, block_size=16),
     case("RotaryEmbedding", X, np.int64([2]), *ANGLES),
     case(
         "RotaryEmbedding",
