@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from irc.ir import Builder, Node, Op, TensorType, Value, ops
 from irc.ir.op import Perm
 from irc.ir.types import Shape
+from irc.transforms.quantized_weights import QuantizedWeights
 
 
 def compose(first: Perm, second: Perm) -> Perm:
@@ -33,6 +34,8 @@ def transposed(b: Builder, x: Value, perm: Sequence[int]) -> Value:
         result = b.const(x.const[(None,) * (len(perm) - x.rank)].transpose(perm), x.dtype)
         result.name = x.name
         return result
+    if weights := QuantizedWeights.of(x):
+        return weights.transposed(perm).emit(b)
     x = b.unsqueeze(x, range(len(perm) - x.rank))
     if inner := x.producer(ops.Transpose):
         return b.transpose(inner.operands[0], compose(inner.op.perm, tuple(perm)))

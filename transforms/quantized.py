@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterable
 import attrs
 import numpy as np
 
-from irc.ir import Array, DType, Node, Op, Trait, Value, ops
+from irc.ir import Array, Builder, DType, Node, Op, Trait, Value, ops
 
 CODE_DTYPES = (DType.INT8, DType.UINT8)
 
@@ -59,6 +59,11 @@ class Quantized:
         limits = np.iinfo(self.zero_point.dtype)
         return int(limits.min), int(limits.max)
 
+    @property
+    def is_reversible(self) -> bool:
+        """Whether `quantize` gets every code back from its number, as it does unless the number overflows."""
+        return bool(((self.scale > 0) & (self.scale < np.finfo(np.float32).max / _CODE_SPAN)).all())
+
     def has_parameters_of(self, other: Quantized) -> bool:
         """Whether equal codes stand for equal numbers in both."""
         same_kind = (self.dtype, self.axis) == (other.dtype, other.axis)
@@ -71,6 +76,15 @@ class Quantized:
         with np.errstate(over="ignore"):
             steps = np.rint(np.float32(number) / self.scale)
         return int(np.clip(steps + int(self.zero_point), *self.limits))
+
+    def number_of(self, code: int) -> float:
+        """What `dequantize` makes of a code, for one scale."""
+        return float(np.float32(code - int(self.zero_point)) * self.scale)
+
+    def round(self, b: Builder, x: Value) -> Value:
+        """`x` quantised and dequantised by these parameters, for one scale."""
+        codes = b.emit(ops.Quantize(self.dtype), x, self.scale, self.zero_point)
+        return b.emit(ops.Dequantize(), codes, self.scale, self.zero_point)
 
     def spread(self, parameter: Array) -> Array:
         """A scale or zero point, made to broadcast against the codes."""

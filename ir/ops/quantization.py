@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from irc.ir import checks, dims
 from irc.ir.checks import FLOAT, common_dtype, require
 from irc.ir.graph import Value
-from irc.ir.op import Op, StaticShape, Trait, define_op
+from irc.ir.op import Op, Perm, StaticShape, Trait, define_op
 from irc.ir.ops.linear import MatMul
 from irc.ir.ops.spatial import Conv, Convolution
 from irc.ir.records import base_record
 from irc.ir.types import DType, TensorType
+
+if TYPE_CHECKING:
+    from irc.ir.builder import Builder
 
 _FLOAT_CODES = (DType.FLOAT4E2M1, DType.FLOAT8E4M3FN, DType.FLOAT8E4M3FNUZ, DType.FLOAT8E5M2, DType.FLOAT8E5M2FNUZ)
 
@@ -36,6 +42,12 @@ class Quantization(Op):
         if zero_point is not None:
             require(zero_point.dtype == codes, f"the zero point must be {codes}, got {zero_point.dtype}")
             checks.check_shape(zero_point, scale.shape, "the zero point")
+
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return 0 if self.block or operands[0].const is not None or any(v.dtype.is_carried for v in operands) else 1
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        return b.emit_all(self.replace(axis=perm.index(self.axis)) if operands[1].rank else self, *operands)
 
 
 @define_op("quantize")

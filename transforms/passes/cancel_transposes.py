@@ -15,6 +15,7 @@ from irc.ir.op import Perm
 from irc.transforms.base import Analyses, Pass, define_pass
 from irc.transforms.edit import erase_dead, replace_node
 from irc.transforms.permute import compose, data_operands, emit_permuted, keeps_order, transposed
+from irc.transforms.quantized_weights import QuantizedWeights
 
 # A transpose that moves only axes of size 1 copies nothing, but is still a node.
 _COPY_COST, _VIEW_COST = 100, 1
@@ -43,7 +44,8 @@ class CancelTransposes(Pass):
 
 def _cost(x: Value, perm: Perm) -> int:
     shape = (1,) * (len(perm) - x.rank) + x.shape
-    if x.const is not None or perm == tuple(range(len(perm))) or (x.rank < len(perm) and set(shape) == {1}):
+    is_constant = x.const is not None or QuantizedWeights.of(x)
+    if is_constant or perm == tuple(range(len(perm))) or (x.rank < len(perm) and set(shape) == {1}):
         return 0
     return _VIEW_COST if keeps_order(shape, perm) else _COPY_COST
 

@@ -7,6 +7,7 @@ import math
 from irc.ir import Builder, Node, Op, Trait, Value, ops
 from irc.transforms.base import define_pass
 from irc.transforms.match import broadcasts_into, is_private, uniform_value, with_constant
+from irc.transforms.quantized_weights import QuantizedWeights
 from irc.transforms.rewrite import RewritePass
 
 
@@ -29,13 +30,10 @@ def constant_goes_right(node: Node[ops.Binary], b: Builder) -> Value | None:
 
 @Canonicalize.rule(ops.MatMul)
 def matmul_by_weights(node: Node[ops.MatMul], b: Builder) -> Value | None:
-    """matmul(x, w) = dense(x, w), for a constant matrix of floats."""
+    """matmul(x, w) = dense(x, w), for a constant matrix of floats, which may be quantised."""
     x, weights = node.operands
-    return (
-        b.emit(ops.Dense(), x, weights)
-        if weights.const is not None and weights.rank == 2 and x.dtype.is_float
-        else None
-    )
+    is_constant = weights.const is not None or QuantizedWeights.of(weights)
+    return b.emit(ops.Dense(), x, weights) if is_constant and weights.rank == 2 and x.dtype.is_float else None
 
 
 @Canonicalize.rule(ops.Min, ops.Max)

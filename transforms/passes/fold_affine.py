@@ -8,7 +8,8 @@ from irc.ir import Array, Builder, Node, Op, Value, ops
 from irc.transforms.affine import AFFINE_OPS, as_affine, narrowed
 from irc.transforms.base import Numerics, define_pass
 from irc.transforms.exactness import has_few_bits, is_rounding_visible
-from irc.transforms.match import is_private, is_rewritable, linear_source
+from irc.transforms.match import broadcasts_into, is_private, is_rewritable, linear_source
+from irc.transforms.quantized_weights import QuantizedWeights
 from irc.transforms.triggered import TriggeredPass
 
 
@@ -45,6 +46,9 @@ def _scaled_weights(b: Builder, linear: Node[Op], scale: Array, outputs: bool) -
     weights = linear.operands[1]
     if (scale == 1).all():
         return weights
+    if outputs and (stored := QuantizedWeights.of(weights)):
+        rescaled = stored.scaled(_per_weight(linear.op, stored.codes, scale, outputs))
+        return rescaled and rescaled.emit(b)
     if weights.const is None or not is_rewritable(weights):
         return None
     with np.errstate(all="ignore"):
@@ -62,7 +66,10 @@ def _scaled_weights(b: Builder, linear: Node[Op], scale: Array, outputs: bool) -
 
 def _bias(node: Node[Op]) -> Array | None:
     """The third operand, zero if absent, and None if it is no constant."""
-    return node.operands[2].const if len(node.operands) > 2 else np.zeros(())
+    if len(node.operands) < 3:
+        return np.zeros(())
+    stored = QuantizedWeights.of(node.operands[2])
+    return stored.real() if stored else node.operands[2].const
 
 
 def _emit(b: Builder, op: Op, x: Value, weights: Value | None, bias: Array) -> Value | None:
@@ -84,6 +91,21 @@ def after_linear(node: Node[Op], b: Builder) -> Value | None:
     weights = _scaled_weights(b, linear, scale, outputs=True)
     result = _emit(b, linear.op, linear.operands[0], weights, bias * scale + shift)
     return result and source.viewed(b, result)
+
+
+@FoldAffine.rule(ops.Add)
+def quantized_bias(node: Node[ops.Add], b: Builder) -> Value | None:
+    """conv(x, w) + dequantize(t) = conv(x, w, dequantize(t))"""
+    for x, addend in (node.operands, node.operands[::-1]):
+        source, stored = linear_source(x), QuantizedWeights.of(addend)
+        if not source or not stored or len(source.node.operands) > 2 or not broadcasts_into(addend, x):
+            continue
+        sizes = (1,) * (x.rank - addend.rank) + addend.shape
+        axes = source.channel_axes
+        is_per_channel = axes and sizes == tuple(size if axis in axes else 1 for axis, size in enumerate(x.shape))
+        if is_per_channel and (bias := stored.reshaped([stored.codes.size])):
+            return source.viewed(b, b.emit(source.node.op, *source.node.operands, bias.emit(b)))
+    return None
 
 
 @FoldAffine.rule(ops.Conv, ops.ConvTranspose, ops.Dense)

@@ -7,6 +7,7 @@ import math
 from irc.ir import Builder, Node, Value, ops
 from irc.transforms.base import define_pass
 from irc.transforms.match import is_rectified, uniform_value
+from irc.transforms.quantized import dequantized, quantized
 from irc.transforms.rewrite import RewritePass
 
 
@@ -51,6 +52,28 @@ def pad_into_max_pool(node: Node[ops.MaxPool], b: Builder) -> Value | None:
     (x,) = node.operands
     source = pad.operands[0] if (pad := x.producer(ops.Pad)) else x
     return _pool_over(b, node.op, _merged_pads(node.op, x, (-math.inf, 0) if is_rectified(source) else (-math.inf,)))
+
+
+@FoldPadding.rule(ops.Conv, ops.MaxPool)
+def pad_through_codes(node: Node[ops.Conv | ops.MaxPool], b: Builder) -> Value | None:
+    """conv(dequantize(quantize(pad(x, p, 0)))) = conv(dequantize(quantize(x)), pads=p), and so for padded codes."""
+    x, *parameters = node.operands
+    if not (tensor := dequantized(x)) or tensor.axis is not None or not (dequantize := x.node):
+        return None
+    neutral = int(tensor.zero_point) if isinstance(node.op, ops.Conv) else tensor.limits[0]
+    quantize, stored = tensor.codes.private_producer(ops.Quantize), quantized(tensor.codes)
+    if quantize and stored:
+        fills = tuple(fill for fill in (0, -math.inf) if stored.code_of(fill) == neutral)
+        merged = _merged_pads(node.op, quantize.operands[0], fills)
+        merged = merged and (b.emit(quantize.op, merged[0], *quantize.operands[1:]), merged[1])
+    else:
+        merged = _merged_pads(node.op, tensor.codes, (neutral,))
+    if not merged:
+        return None
+    source = b.emit(dequantize.op, merged[0], *dequantize.operands[1:])
+    if isinstance(node.op, ops.MaxPool):
+        return _pool_over(b, node.op, (source, merged[1]))
+    return b.emit(node.op.replace(pads=merged[1]), source, *parameters)
 
 
 @FoldPadding.rule(ops.AvgPool)

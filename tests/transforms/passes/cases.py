@@ -5,14 +5,16 @@ import re
 import numpy as np
 import pytest
 
-_LITERAL = re.compile(r"\b([fi]|b|h|d)'(.*?)'|\bw'(.*?)'")
+_LITERAL = re.compile(r"\b([fibhdsuc])'(.*?)'|\bw'(.*?)'")
 _DTYPES = {"f": "float32", "h": "float16", "d": "float64", "i": "int64", "b": "bool"}
+_DTYPES |= {"s": "int8", "u": "uint8", "c": "int32"}
 
 
 def graph(inputs, body, outputs="%y"):
     """A whole graph. In `body` a constant may stand where it is read.
 
     `f'2'` is a float32 scalar, `i'[1, 2]'` an int64 vector, and `h`, `d` and `b` give float16, float64 and bool.
+    `s`, `u` and `c` give int8, uint8 and int32, for quantised codes.
     `w'3, 4'` is a float32 tensor of that shape which counts up in quarters.
     """
     constants = []
