@@ -67,11 +67,6 @@ def _separable_scratch(call: Call) -> int:
     return int(given["window_down"] * line + operand_sizes(call, -1)[2] * channels)
 
 
-def _attention_scratch(call: Call) -> int:
-    *_, keys, depth = operand_sizes(call, 1)
-    return (depth + 48) * _whole_panels(keys) + keys * _whole_panels(operand_sizes(call, -1)[3])  # QUERY_BLOCK
-
-
 _WINDOW = {f"{what}_{axis}": int for what in ("window", "stride", "dilation") for axis in ("down", "across")}
 _MARGINS = dict.fromkeys(("top", "bottom", "left", "right"), int)
 _BIAS, _RESIDUAL = contiguous("bias", 1, optional=True), _image("residual", optional=True)
@@ -112,14 +107,6 @@ MULTIPLY = define_kernel(
     Source("multiply", lambda call: operand_sizes(call, 0)[3] * 64),
     [_image("a"), _image("b", "strided")],
     _OUT,
-)
-ATTEND = define_kernel(
-    "attend",
-    Source("attend", _attention_scratch),
-    [_image("query"), _image("key", "strided"), _image("value", "strided"), _image("mask", optional=True)],
-    _OUT,
-    scale=float,
-    zero_nan_rows=bool,
 )
 RECUR = define_kernel(
     "recur",

@@ -9,7 +9,7 @@ from irc.ir import Builder, DType, Node, Op, SequenceType, Value, ops
 from irc.transforms import Rule
 
 _HEAVY = (
-    *(ops.Convolution, ops.Pool, ops.Dense, ops.MatMul, ops.Attention, ops.Recurrent),
+    *(ops.Convolution, ops.Pool, ops.Dense, ops.MatMul, ops.Attention, ops.Rotary, ops.Recurrent),
     *(ops.Norm, ops.AlongAxis, ops.ReduceMean, ops.NonMaxSuppression),
 )
 

@@ -16,7 +16,8 @@ static char *aligned(void *address) { return (char *)address + -(uintptr_t)addre
 static bool grow(Block *block, uint64_t bytes, bool with_spare) {
     if (block->data && bytes <= block->capacity) return true;
     if (bytes > PTRDIFF_MAX / IRC_GROWTH - IRC_ALIGNMENT) return false;
-    size_t capacity = (size_t)bytes * (with_spare ? IRC_GROWTH : 1), shift = block->raw ? (size_t)(block->data - block->raw) : 0;
+    size_t capacity = (size_t)bytes * (with_spare ? IRC_GROWTH : 1),
+           shift = block->raw ? (size_t)(block->data - block->raw) : 0;
     char *raw = realloc(block->raw, capacity + IRC_ALIGNMENT);
     if (!raw) return with_spare && grow(block, bytes, false);
     if (aligned(raw) != raw + shift) memmove(aligned(raw), raw + shift, block->capacity);

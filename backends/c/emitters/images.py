@@ -75,3 +75,10 @@ def bias_of(p: CBuilder, layer: Layer, channels: Dim) -> View | None:
 
 def residual_of(p: CBuilder, layer: Layer, out: View) -> View | None:
     return p.broadcast(p[layer.residual], out.shape) if layer.residual else None
+
+
+def with_four_axes(p: CBuilder, x: View) -> View:
+    """With leading axes added, or those beyond four merged."""
+    if x.rank <= 4:
+        return x.repeated(0, *[1] * (4 - x.rank))
+    return p.reshaped(x, (dims.product(x.shape[:-3]), *x.shape[-3:]))

@@ -1,4 +1,4 @@
-"""Dense layers, matrix products, attention and recurrent layers, of float32."""
+"""Dense layers, matrix products and recurrent layers, of float32."""
 
 from __future__ import annotations
 
@@ -7,22 +7,14 @@ import math
 from irc.backends.c import kernels
 from irc.backends.c.builder import EMITTERS, CBuilder, is_float32
 from irc.backends.c.emitters.convolution import layers
-from irc.backends.c.emitters.images import bias_of, residual_of, window_fields
+from irc.backends.c.emitters.images import bias_of, residual_of, window_fields, with_four_axes
 from irc.backends.program.fusion import Layer
 from irc.backends.program.maps.products import matrix_operands
 from irc.backends.program.scalars import Element
 from irc.backends.program.steps import Parameter
-from irc.backends.program.strided import broadcast_shape
 from irc.backends.program.views import View
 from irc.backends.program.weights import is_filled_weight
 from irc.ir import Node, Op, dims, ops
-
-
-def _with_four_axes(p: CBuilder, x: View) -> View:
-    """With leading axes added, or those beyond four merged."""
-    if x.rank <= 4:
-        return x.repeated(0, *[1] * (4 - x.rank))
-    return p.reshaped(x, (dims.product(x.shape[:-3]), *x.shape[-3:]))
 
 
 def _multiply_rows(
@@ -32,7 +24,7 @@ def _multiply_rows(
     p.require_equal([x.shape[-1]], [weights.shape[0]], "the inner sizes of a product differ")
     views = [view for view in (x, out, residual) if view]
     lines = [view.reshaped((1, 1, dims.product(x.shape[:-1]), view.shape[-1])) for view in views]
-    images = [line for line in lines if line] if all(lines) else [_with_four_axes(p, view) for view in views]
+    images = [line for line in lines if line] if all(lines) else [with_four_axes(p, view) for view in views]
     fields |= window_fields([1]) | {"residual": images[2] if residual else None}
     p.call(kernels.CONVOLVE, images[0], p.packed(weights), out=images[1], **fields)
 
@@ -55,32 +47,7 @@ def dense(p: CBuilder, layer: Layer) -> View:
 def matmul(p: CBuilder, node: Node[Op]) -> View:
     a, b = matrix_operands(p, p[node.operands[0]], p[node.operands[1]])
     out = p.result(node.result, (*a.shape[:-1], b.shape[-1]))
-    p.call(kernels.MULTIPLY, _with_four_axes(p, a), _with_four_axes(p, b), out=_with_four_axes(p, out))
-    return out
-
-
-@EMITTERS.register(ops.Attention, when=lambda node: is_float32(node) and node.op.is_plain(node.operands))
-def attention(p: CBuilder, node: Node[ops.Attention]) -> View:
-    query, key, value, *mask = (p[operand] for operand in node.operands)
-    p.require_equal(
-        [query.shape[-1], key.shape[-2]], [key.shape[-1], value.shape[-2]], "query, key and value do not match"
-    )
-    batch = broadcast_shape(*(view.shape[:-2] for view in (query, key, value)))
-    operands = [p.broadcast(view, (*batch, *view.shape[-2:])) for view in (query, key, value)]
-    for view in mask:
-        # Its rows are made dense before they are repeated, which would take the room of all scores.
-        rows = p.laid_out(p.broadcast(view, (*view.shape[:-1], key.shape[-2])), "rows")
-        operands.append(p.broadcast(rows, (*batch, query.shape[-2], key.shape[-2])))
-    out = p.result(node.result, (*batch, query.shape[-2], value.shape[-1]))
-    images = [_with_four_axes(p, view) for view in operands]
-    p.call(
-        kernels.ATTEND,
-        *images[:3],
-        out=_with_four_axes(p, out),
-        mask=images[3] if mask else None,
-        scale=node.op.scale,
-        zero_nan_rows=node.op.zero_nan_rows,
-    )
+    p.call(kernels.MULTIPLY, with_four_axes(p, a), with_four_axes(p, b), out=with_four_axes(p, out))
     return out
 
 

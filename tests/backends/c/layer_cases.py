@@ -7,6 +7,7 @@ import numpy as np
 
 from irc.ir import Builder, DType, Module, TensorType, dims, ops
 from irc.runtime import run
+from tests.backends.c.attention_cases import attention_cases
 
 
 @attrs.frozen(eq=False)
@@ -157,4 +158,4 @@ def _rows():
     yield b.done("formula", mixed, backward, swapped, b.transpose(x, (2, 1, 0)), b.transpose(b.mul(x, x), (1, 2, 0)))
 
 
-LAYERS = [*_products(), *_convolutions(), *_rows()]
+LAYERS = [*_products(), *_convolutions(), *_rows(), *attention_cases(Maker)]
