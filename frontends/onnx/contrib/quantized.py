@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from irc.frontends.onnx.contrib.table import biased, contrib, require_defaults, standard
 from irc.frontends.onnx.lowering import SourceNode
 from irc.frontends.onnx.ops.pooling import window_sums
+from irc.frontends.onnx.ops.quantization import is_static_layer, real
 from irc.ir import Builder, DType, Value, ops
 
 _POOL_ATTRIBUTES = ("auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides", "channels_last")
@@ -63,9 +64,16 @@ def concat(b: Builder, node: SourceNode) -> Value:
 def gemm(b: Builder, node: SourceNode) -> Value:
     x = b.transpose(node.input(0), (1, 0)) if node.get("transA") else node.input(0)
     y = b.transpose(node.input(3), (1, 0)) if node.get("transB") else node.input(3)
-    sums = biased(b, standard(b, "MatMulInteger", x, y, node.optional(2), node.optional(5)), node.optional(6))
+    bias, result_scale = node.optional(6), node.optional(7)
+    is_plain = node.get("alpha", 1.0) == 1 and (not bias or bias.shape == y.shape[1:])
+    if is_plain and result_scale and is_static_layer(x, node.inputs[1:], [node.input(1), result_scale]):
+        operands = [real(b, x, node.input(1), node.optional(2)), real(b, y, node.input(4), node.optional(5), axis=1)]
+        if bias:
+            operands.append(real(b, bias, b.mul(node.input(1), node.input(4))))
+        return _codes(b, node, b.emit(ops.Dense(), *operands), 7, x.dtype)
+    sums = biased(b, standard(b, "MatMulInteger", x, y, node.optional(2), node.optional(5)), bias)
     result = b.mul(b.cast(sums, DType.FLOAT32), b.mul(b.mul(node.input(1), node.input(4)), node.get("alpha", 1.0)))
-    return _codes(b, node, result, 7, x.dtype) if node.optional(7) else result
+    return _codes(b, node, result, 7, x.dtype) if result_scale else result
 
 
 def _scaled_product(b: Builder, operands: Sequence[Value | None], x_scale: Value, y_scale: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
@@ -81,9 +82,36 @@ def _requantize(b: Builder, node: SourceNode, sums: Value, x_scale: Value, y_sca
     return b.emit(ops.Quantize(zero_point.dtype), scaled, b.const(1, DType.FLOAT32), zero_point)
 
 
+def is_static_layer(x: Value, parameters: Sequence[Value | None], activation_scales: Sequence[Value]) -> bool:
+    """Whether a QLinear product has the canonical form: 8-bit codes, constant parameters, one scale per activation.
+
+    Any other is lowered to exact integer sums.
+    """
+    is_constant = all(parameter.const is not None for parameter in parameters if parameter)
+    is_per_tensor = all(scale.shape in ((), (1,)) and scale.dtype == DType.FLOAT32 for scale in activation_scales)
+    return x.dtype in (DType.INT8, DType.UINT8) and is_constant and is_per_tensor
+
+
+def real(b: Builder, codes: Value, scale: Value, zero_point: Value | None = None, axis: int = 0) -> Value:
+    """`dequantize`, by one scale or by a vector of them along `axis`."""
+    scale, zero_point = _single(b, scale), zero_point and _single(b, zero_point)
+    if zero_point and zero_point.shape != scale.shape:
+        scale, zero_point = b.expand(scale, b.shape(zero_point)), b.expand(zero_point, b.shape(scale))
+    return b.emit(ops.Dequantize(axis=axis if scale.rank else 0), codes, scale, *filter(None, [zero_point]))
+
+
+def _result_codes(b: Builder, node: SourceNode, y: Value) -> Value:
+    return b.emit(ops.Quantize(node.input(7).dtype), y, _single(b, node.input(6)), _single(b, node.input(7)))
+
+
 @LOWERINGS.register("QLinearMatMul")
 def qlinear_matmul(b: Builder, node: SourceNode) -> Value:
     x, y, added = as_matrices(b, node.input(0), node.input(3))
+    parameters = [node.input(index) for index in (1, 2, 4, 5, 6, 7)]
+    is_plain = y.dtype.is_integer and all(parameter.rank <= 1 for parameter in parameters)
+    if is_plain and is_static_layer(x, parameters, [node.input(1), node.input(6)]):
+        factors = real(b, x, node.input(1), node.input(2)), real(b, y, node.input(4), node.input(5), y.rank - 1)
+        return b.squeeze(_result_codes(b, node, b.emit(ops.MatMul(), *factors)), added)
     zero_points = _per_row(b, node.input(2)), _single(b, node.input(5))
     if x.dtype.is_integer and y.dtype.is_integer:
         sums = b.emit(ops.MatMulInteger(), x, y, *zero_points)
@@ -109,8 +137,14 @@ def qlinear_conv(b: Builder, node: SourceNode) -> Value:
     def per_channel(parameter: Value) -> Value:
         return aligned(b, parameter, 1, x.rank) if parameter.rank else parameter
 
-    x = node.input()
-    sums = _convolve(b, node, x, node.input(3), _zero_points(b, x, node.input(2), node.input(5)))
-    if bias := node.optional(8):
+    x, weights, bias = node.input(), node.input(3), node.optional(8)
+    if is_static_layer(x, node.inputs[1:], [node.input(1), node.input(6)]):
+        operands = [real(b, x, node.input(1), node.input(2)), real(b, weights, node.input(4), node.input(5))]
+        if bias:
+            operands.append(real(b, bias, b.mul(node.input(1), node.input(4))))
+        op = ops.Conv(groups=node.get("group", 1), **window_attributes(node, x.shape[2:], weights.shape[2:]))
+        return _result_codes(b, node, b.emit(op, *operands))
+    sums = _convolve(b, node, x, weights, _zero_points(b, x, node.input(2), node.input(5)))
+    if bias:
         sums = b.add(sums, per_channel(bias))
     return _requantize(b, node, sums, _single(b, node.input(1)), per_channel(_single(b, node.input(4))))

@@ -12,6 +12,7 @@ import attrs
 from irc.formats.tensorflow import ForeignValueError
 from irc.frontends.lowering import Unsupported
 from irc.frontends.options import LoadOptions, declare_input, reserve_size_names
+from irc.frontends.tensorflow import fake_quantization
 from irc.frontends.tensorflow.graph.frames import structure
 from irc.frontends.tensorflow.graph.nodes import Graph, Tensor
 from irc.frontends.tensorflow.importing.importer import Importer
@@ -143,6 +144,7 @@ class _Conversion:
             if not isinstance(item, Value):
                 raise OptionError(f"the output {name!r} is a tensor list; use the tensor that is stacked from it")
             module.add_output(name, item)
+        fake_quantization.settle(module)
         module.body.erase_dead_nodes()
         _drop_unused_inputs(module, self.request.optional)
         used = {variable for variable, item in state.initial.items() if isinstance(item, Value) and item.uses}

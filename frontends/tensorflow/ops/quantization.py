@@ -1,7 +1,7 @@
 """Quantisation, real and simulated.
 
 Rounding follows TensorFlow's float32 arithmetic step by step: the IR's `quantize` divides and rounds ties to even,
-which would put some values a whole step away.
+which would put some values a whole step away. Fake quantisation also offers its canonical form.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from irc.frontends.lowering import normalise_axis, static_int
+from irc.frontends.tensorflow.fake_quantization import offer
 from irc.frontends.tensorflow.lowering import SourceNode, lowering
 from irc.frontends.tensorflow.ops.common import along
 from irc.ir import Builder, DType, Value, checks, ops
@@ -124,7 +125,9 @@ def fake_quant(b: Builder, node: SourceNode, x: Value, low: Value, high: Value) 
     start, stop = (b.mul(b.sub(code, zero_code), step) for code in (lowest, highest))
     zero = b.emit(ops.Floor(), b.sub(0.5, b.mul(start, scale)))
     steps = b.sub(b.mul(b.sub(clamp(b, x, start, stop), start), scale), zero)
-    return b.mul(b.emit(ops.Floor(), b.add(steps, 0.5)), b.where(empty, 0, step))
+    step = b.where(empty, 0, step)
+    rounded = b.mul(b.emit(ops.Floor(), b.add(steps, 0.5)), step)
+    return offer(b, x, rounded, step, zero_code, range(lowest, highest + 1), x.rank - 1 if x.rank else None)
 
 
 @lowering("FakeQuantWithMinMaxArgs")
@@ -151,8 +154,7 @@ def quantize_and_dequantize(
     below, above = _symmetric_scales(b, low, high, lowest, highest)
     low_decides = b.emit(ops.Less(), below, above)
     step = b.where(low_decides, b.div(low, lowest), b.div(high, highest))
-    if given:
-        x = clamp(
-            b, x, b.where(low_decides, low, b.mul(step, lowest)), b.where(low_decides, b.mul(step, highest), high)
-        )
-    return b.mul(_rounding(node, "HALF_TO_EVEN")(b, b.mul(x, b.emit(ops.Min(), below, above))), step)
+    start, stop = b.where(low_decides, low, b.mul(step, lowest)), b.where(low_decides, b.mul(step, highest), high)
+    steps = b.mul(clamp(b, x, start, stop) if given else x, b.emit(ops.Min(), below, above))
+    rounded = b.mul(_rounding(node, "HALF_TO_EVEN")(b, steps), step)
+    return offer(b, x, rounded, step, 0, range(lowest, highest + 1), axis)

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from tests.frontends.onnx.families import Fed, check_node, op_names
+import irc
+from irc.transforms.quantized import match_group
+from tests.frontends.onnx.families import Fed, check_node, feeds_of, import_model, node_model, op_names, run_onnxruntime
 from tests.runtime.families import normal
 
 single = np.float32
@@ -51,20 +53,29 @@ def test_conv_integer(options):
     assert op_names(module) == ["conv_integer"]
 
 
-@pytest.mark.parametrize("scale", [single(0.02), single([0.01, 0.02, 0.03, 0.013])])
-def test_qlinear_products(scale):
+def qlinear_nodes(scale, x_scale):
     def inputs(x, weights):
-        return [
-            x,
-            single(0.05),
-            np.uint8(120),
-            weights,
-            scale,
-            np.zeros_like(scale, np.int8),
-            single(0.3),
-            np.uint8(99),
-        ]
+        return [x, x_scale, np.uint8(120), weights, scale, np.zeros_like(scale, np.int8), single(0.3), np.uint8(99)]
 
-    check_node("QLinearMatMul", inputs(Fed(codes(2, 30, 9), "bs"), codes(9, 4, dtype=np.int8)), 10, tolerance=0)
+    yield "QLinearMatMul", inputs(Fed(codes(2, 30, 9), "bs"), codes(9, 4, dtype=np.int8)), {}
     convolved = inputs(Fed(codes(2, 3, 9, 8), "n.hw"), codes(4, 3, 3, 3, dtype=np.int8))
-    check_node("QLinearConv", [*convolved, np.int32([900, -4000, 0, 5])], 10, tolerance=0, pads=[1, 1, 1, 1])
+    yield "QLinearConv", [*convolved, np.int32([900, -4000, 0, 5])], {"pads": [1, 1, 1, 1]}
+
+
+WEIGHT_SCALES = pytest.mark.parametrize("scale", [single(0.02), single([0.01, 0.02, 0.03, 0.013])])
+
+
+@WEIGHT_SCALES
+def test_qlinear_products_with_a_fed_scale(scale):
+    for op, inputs, options in qlinear_nodes(scale, Fed(single(0.05))):
+        check_node(op, inputs, 10, tolerance=0, **options)
+
+
+@WEIGHT_SCALES
+def test_static_qlinear_products_are_groups_and_keep_their_ties(scale, tmp_path):
+    for op, inputs, options in qlinear_nodes(scale, single(0.05)):
+        model = node_model(op, inputs, 10, **options)
+        module = import_model(model)
+        assert any(map(match_group, module.walk()))
+        package = irc.load_package(irc.compile(module, "numpy", tmp_path / op).out)
+        np.testing.assert_array_equal(package.run(feeds_of(inputs))["y0"], run_onnxruntime(model, inputs)[0])

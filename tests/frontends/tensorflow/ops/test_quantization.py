@@ -1,16 +1,23 @@
 from itertools import product
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
+import irc
+from irc.runtime import run
+from irc.transforms.quantized import match_group
 from tests.frontends.tensorflow.ops.harness import (
     BOTH,
     Const,
     case,
     check,
+    check_program,
     data,
     each,
     fed,
+    run_tensorflow,
+    trace,
 )
 
 MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")
@@ -65,3 +72,37 @@ CASES = [
 @each(CASES)
 def test_matches_tensorflow(case):
     check(case)
+
+
+def fake_quant(x, low, high, axis=None, **options):
+    if axis is None:
+        return tf.quantization.fake_quant_with_min_max_vars(x, low, high, **options)
+    return tf.quantization.fake_quant_with_min_max_vars_per_channel(x, low, high, **options)
+
+
+def round_trip(x, low, high, axis=None, **options):
+    return tf.quantization.quantize_and_dequantize_v2(x, low, high, range_given=axis is None, axis=axis, **options)
+
+
+@pytest.mark.parametrize("bits", [8, 5])
+@pytest.mark.parametrize("rounding", [fake_quant, round_trip])
+def test_a_model_trained_for_integers_becomes_groups(rounding, bits):
+    def weights(*shape):
+        array = data(*shape, low=-1, high=1)
+        peaks = np.abs(array).max(tuple(range(len(shape) - 1)))
+        return rounding(array, -peaks, peaks, len(shape) - 1, narrow_range=True, num_bits=bits)
+
+    def network(x):
+        x = tf.nn.conv2d(rounding(x, -1.3, 1.1), weights(3, 3, 2, 4), 1, "SAME")
+        x = tf.nn.batch_normalization(x, 0.1, 2.0, 0.5, np.float32([1, -0.7, 0.3, 2]), 1e-3)
+        x = tf.nn.max_pool2d(rounding(tf.nn.relu6(x), 0.0, 6.0, num_bits=bits), 2, 2, "VALID")
+        x = tf.nn.depthwise_conv2d(tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), weights(3, 3, 4, 1), [1] * 4, "VALID")
+        x = tf.reshape(rounding(x, -7.3, 9.1), [-1, 36])
+        return rounding(tf.nn.bias_add(tf.matmul(x, weights(36, 5)), data(5)), -21.7, 19.3)
+
+    module = irc.optimize(check_program(network, [None, 6, 6, 2], (3, 6, 6, 2)))
+    groups = filter(None, map(match_group, module.walk()))
+    assert [group.node.op.name for group in groups] == ["conv", "max_pool", "conv", "dense"]
+    feeds = {"x0": data(3, 6, 6, 2)}
+    (expected,) = run_tensorflow(trace(network, [None, 6, 6, 2]), feeds, ["y:0"])
+    np.testing.assert_allclose(run(module, feeds)["y"], expected, atol=1e-5)
