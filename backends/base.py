@@ -98,6 +98,10 @@ class Backend:
         """Passes that move the module toward the target's habits. The optimiser tidies up after them."""
         return [SetLayout(self.layout)] if self.layout else []
 
+    def lowering(self) -> list[Pass]:
+        """Passes that alternate with the legaliser, to tidy up after its decompositions."""
+        return []
+
     def finishing(self) -> list[Step]:
         """The passes that make the module legal. Their declarations order them, as they do those of `preparation`."""
         legalize = Legalize(refusal=self.refusal, extra_rules=tuple(self.decompositions))
@@ -105,7 +109,7 @@ class Backend:
         layout = [SetLayout(self.layout)] if self.layout else []
         return [
             *fusion,
-            Fixpoint("lower", (Prune(), FoldConstants(), legalize, *layout)),
+            Fixpoint("lower", (Prune(), FoldConstants(), *self.lowering(), legalize, *layout)),
             *([Cse()] if self.level else []),
         ]
 

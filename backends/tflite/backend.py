@@ -10,12 +10,14 @@ import irc.backends.tflite.ops  # noqa: F401  (registers the emitters)
 from irc.backends.base import Backend, Written, define_backend, feeds_text
 from irc.backends.defaults import save_defaults
 from irc.backends.runtime import Runtime
-from irc.backends.tflite.model import EMITTERS, Model
+from irc.backends.tflite import integer
+from irc.backends.tflite.model import EMITTERS
 from irc.backends.tflite.rules import RULES
 from irc.backends.weights import Weights
 from irc.formats import flatbuffer, tflite
 from irc.ir import Gap, Module, Node, Op, TensorType, Type
 from irc.transforms import Pass
+from irc.transforms.passes.complete_groups import CompleteGroups
 from irc.transforms.passes.sink_transposes import SinkTransposes
 
 
@@ -45,7 +47,16 @@ class TfLite(Backend):
         if Weights.made_by(node):
             return None
         variables = [value for value in (*node.operands, *node.results) if value.const is None]
-        return next(filter(None, (_unstorable(value.type) for value in variables)), None) or EMITTERS.refusal(node)
+        if reason := next(filter(None, (_unstorable(value.type) for value in variables)), None):
+            return reason
+        reason = EMITTERS.refusal(node)
+        return None if reason is None or integer.is_covered(node) else reason
+
+    def has_integer_form(self, node: Node[Op]) -> bool:
+        return integer.has_integer_form(node)
+
+    def lowering(self) -> list[Pass]:
+        return [CompleteGroups()]
 
     def preparation(self) -> list[Pass]:
         return [*super().preparation(), SinkTransposes()]
@@ -72,5 +83,5 @@ class TfLite(Backend):
             return file.read(8)[4:] == tflite.IDENTIFIER
 
     def write(self, module: Module, path: Path) -> Written:
-        flatbuffer.write(Model().table(module), path, tflite.IDENTIFIER)
+        flatbuffer.write(integer.model_for(module).table(module), path, tflite.IDENTIFIER)
         return save_defaults(self, module, path, Written())

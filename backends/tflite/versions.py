@@ -20,13 +20,27 @@ _BY_DTYPE: dict[str, dict[str, int]] = {
     "CONCATENATION": {"int8": 2, "int16": 3},
     "DEQUANTIZE": {"int8": 2, "float16": 3},
     "GATHER": {"int8": 2, "bool": 3, "int16": 4},
+    "GELU": {"uint8": 2},
     "MUL": {"int64": 5},
     "RANGE": {"int64": 2},
+    "RELU": {"uint8": 2},
     "SIGN": {"int32": 2},
     "STRIDED_SLICE": {"int8": 2, "bool": 3},
     "SUB": {"int64": 4},
     "TRANSPOSE": {"int8": 2, "bool": 3, "int16": 5},
     "WHERE": {"float32": 2, "int32": 2, "int64": 2},
+}
+_INT8_FROM_TWO = """
+    ABS ADD ARG_MAX ARG_MIN AVERAGE_POOL_2D BATCH_MATMUL BATCH_TO_SPACE_ND DEPTH_TO_SPACE GELU LOGISTIC LOG_SOFTMAX
+    MAXIMUM MAX_POOL_2D MEAN MINIMUM MIRROR_PAD MUL PAD PADV2 REDUCE_MAX REDUCE_MIN RELU RELU6 RESIZE_BILINEAR
+    RESIZE_NEAREST_NEIGHBOR SOFTMAX SPACE_TO_BATCH_ND SPACE_TO_DEPTH SPLIT_V SUB SUM TANH TOPK_V2
+"""
+_ON_INT8 = {
+    **dict.fromkeys(_INT8_FROM_TWO.split(), 2),
+    "CONV_2D": 3,
+    "DEPTHWISE_CONV_2D": 3,
+    "FULLY_CONNECTED": 4,
+    "TILE": 3,
 }
 _FROM_FIVE_AXES = {"PAD": 4, "PADV2": 4, "STRIDED_SLICE": 4, "TRANSPOSE": 4}
 _BROADCASTING_FIVE_AXES = {"DIV": 2, "MAXIMUM": 3, "MINIMUM": 3, "SUB": 3}
@@ -47,6 +61,8 @@ def needed_version(operator: str, inputs: Sequence[Table], output: Table, option
     versions = [_ALWAYS.get(operator, 1)]
     versions += [_BY_DTYPE.get(operator, {}).get(_DTYPE_NAMES[tensor["type"]], 1) for tensor in typed]
     versions += [version for name, version in _WITH_OPTION.get(operator, {}).items() if options.get(name)]
+    if _DTYPE_NAMES[first["type"]] == "int8":
+        versions.append(_ON_INT8.get(operator, 1))
     if len(shapes[0]) > 4:
         versions.append(_FROM_FIVE_AXES.get(operator, 1))
     signatures = {tuple(tensor.values.get("shape_signature") or tensor.values["shape"]) for tensor in inputs}
@@ -61,4 +77,10 @@ def needed_version(operator: str, inputs: Sequence[Table], output: Table, option
             versions.append(2)
         case "DEQUANTIZE" if first.get("quantization") and len(first["quantization"].values["scale"]) > 1:
             versions.append(5)  # upstream says so of int8 alone, but earlier ones read only one scale of any dtype
+        case "MUL" if first.get("quantization") and _scale(inputs[0]) * _scale(inputs[1]) >= _scale(output):
+            versions.append(3)
     return max(versions)
+
+
+def _scale(tensor: Table) -> float:
+    return float(tensor.values["quantization"].values["scale"][0])

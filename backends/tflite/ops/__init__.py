@@ -1,5 +1,5 @@
 """The emitters, by family. Importing the package registers them all."""
 
-from irc.backends.tflite.ops import control, elementwise, indexing, linear, shape, spatial, suppression
+from irc.backends.tflite.ops import control, elementwise, indexing, linear, quantization, shape, spatial, suppression
 
-__all__ = ["control", "elementwise", "indexing", "linear", "shape", "spatial", "suppression"]
+__all__ = ["control", "elementwise", "indexing", "linear", "quantization", "shape", "spatial", "suppression"]

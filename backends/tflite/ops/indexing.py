@@ -8,7 +8,7 @@ from irc.backends.emitters import dtypes
 from irc.backends.objections import not_largest_of_last_axis, rank_above, scalar_operand
 from irc.backends.queries import is_natural
 from irc.backends.tflite.model import EMITTERS, Operand, Subgraph, int32
-from irc.backends.tflite.ops.kernels import MOVABLE, NUMBERS
+from irc.backends.tflite.ops.kernels import CODES, MOVABLE, NUMBERS
 from irc.ir import Array, DType, Node, TensorType, Value, ops
 from irc.transforms.decompositions.indexing import scatters_rows
 
@@ -95,7 +95,7 @@ def nonzero(g: Subgraph, node: Node[ops.NonZero]) -> Value:
     return g.op("WHERE", *node.operands)
 
 
-@EMITTERS.register(ops.TopK, dtypes=NUMBERS, unless=not_largest_of_last_axis)
+@EMITTERS.register(ops.TopK, dtypes=NUMBERS | CODES, unless=not_largest_of_last_axis)
 def top_k(g: Subgraph, node: Node[ops.TopK]) -> list[Value]:
     (x, k), (like, _) = node.operands, node.results
     values, indices = g.op_all("TOPK_V2", x, g.sizes(k), out=[like.type, TensorType(DType.INT32, like.shape)])

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from irc.backends.emitters import dtypes
 from irc.backends.objections import rank_above
 from irc.backends.queries import static_sizes
 from irc.backends.tflite.model import EMITTERS, Subgraph, int32
-from irc.backends.tflite.ops.kernels import DELEGATED_RANK, MOVABLE, NUMBERS, NUMBERS_AND_BOOL
+from irc.backends.tflite.ops.kernels import CODES, DELEGATED_RANK, MOVABLE, NUMBERS, NUMBERS_AND_BOOL
 from irc.formats import tflite
 from irc.ir import DType, Node, Op, TensorType, Value, ops
 
@@ -72,7 +74,7 @@ def expand(g: Subgraph, node: Node[ops.Expand]) -> Value:
     return g.op("BROADCAST_TO", x, target)
 
 
-@EMITTERS.register(ops.Tile, dtypes=NUMBERS_AND_BOOL)
+@EMITTERS.register(ops.Tile, dtypes=NUMBERS_AND_BOOL | CODES)
 def tile(g: Subgraph, node: Node[ops.Tile]) -> Value:
     x, repeats = node.operands
     return g.op("TILE", x, g.sizes(repeats)) if x.rank else x
@@ -84,7 +86,7 @@ def concat(g: Subgraph, node: Node[ops.Concat]) -> Value:
     return g.op("CONCATENATION", *parts, axis=node.op.axis)
 
 
-@EMITTERS.register(ops.Split, dtypes=NUMBERS)
+@EMITTERS.register(ops.Split, dtypes=NUMBERS | CODES)
 def split(g: Subgraph, node: Node[ops.Split]) -> list[Value]:
     x, sizes = node.operands
     return g.op_all("SPLIT_V", x, g.sizes(sizes), int32(node.op.axis), num_splits=len(node.results))
@@ -103,14 +105,16 @@ def _unpaddable(node: Node[ops.Pad]) -> str | None:
     return None if all(isinstance(size, int) and amount < size for size, amount in mirrored) else ""
 
 
-@EMITTERS.register(ops.Pad, dtypes=NUMBERS, unless=_unpaddable)
+@EMITTERS.register(ops.Pad, dtypes=NUMBERS | CODES, unless=_unpaddable)
 def pad(g: Subgraph, node: Node[ops.Pad]) -> Value:
     x, pads, *fill = node.operands
     if node.op.mode != "constant":
         return g.op("MIRROR_PAD", x, g.sizes(pads), mode=tflite.MIRROR_PAD_MODES[node.op.mode.upper()])
-    if fill and (fill[0].const is None or fill[0].const.any()):
-        return g.op("PADV2", x, g.sizes(pads), *fill)
-    return g.op("PAD", x, g.sizes(pads))
+    number = fill[0].const if fill else np.zeros((), x.dtype.numpy)
+    encoding = g.encoding(x)
+    if number is not None and number == (encoding.with_dtype(x.dtype).zero_point if encoding else 0):
+        return g.op("PAD", x, g.sizes(pads))
+    return g.op("PADV2", x, g.sizes(pads), fill[0] if fill else number)
 
 
 @EMITTERS.register(ops.Range, dtypes=dtypes("int32 int64"))

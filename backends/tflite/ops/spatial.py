@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from irc.backends.emitters import dtypes
 from irc.backends.tflite.model import EMITTERS, Operand, Subgraph, int32
-from irc.backends.tflite.ops.kernels import FLOAT, NUMBERS
+from irc.backends.tflite.ops.kernels import CODES, FLOAT, NUMBERS
 from irc.formats import tflite
 from irc.ir import DType, Node, TensorType, Value, dims, ops
 from irc.ir.ops.spatial import resolve_same_padding
@@ -48,13 +47,22 @@ def _unfit_window(node: Window) -> str | None:
     return None if _padding(node) else "only SAME or VALID padding"
 
 
-def _window_options(g: Subgraph, node: Window) -> dict[str, Any]:
-    return {
-        "padding": tflite.PADDINGS[str(_padding(node))],
-        "stride_h": node.op.strides[0],
-        "stride_w": node.op.strides[1],
-        "fused_activation_function": g.fuse_activation(node),
-    }
+def window_options(node: Window) -> dict[str, Any]:
+    op = node.op
+    options = {"padding": tflite.PADDINGS[str(_padding(node))], "stride_h": op.strides[0], "stride_w": op.strides[1]}
+    if isinstance(op, ops.Pool):
+        options.update(filter_height=op.window[0], filter_width=op.window[1])
+    if isinstance(op, ops.Conv):
+        options.update(dilation_h_factor=op.dilations[0], dilation_w_factor=op.dilations[1])
+    return options
+
+
+def conv_operator(node: Node[ops.Conv]) -> tuple[str, tuple[int, ...], dict[str, Any]]:
+    """Its name, the axis order in which it wants the weights, and its options."""
+    weights, options = node.operands[1], window_options(node)
+    if node.op.is_depthwise(weights):
+        return "DEPTHWISE_CONV_2D", (2, 0, 1, 3), options | {"depth_multiplier": weights.shape[3] // node.op.groups}
+    return "CONV_2D", (3, 0, 1, 2), options
 
 
 def _bias(node: Window) -> Operand:
@@ -63,13 +71,18 @@ def _bias(node: Window) -> Operand:
 
 @EMITTERS.register(ops.Conv, dtypes=FLOAT, unless=_unfit_window)
 def conv(g: Subgraph, node: Node[ops.Conv]) -> Value:
-    op, (x, weights, *_) = node.op, node.operands
-    options = _window_options(g, node)
-    options.update(dilation_h_factor=op.dilations[0], dilation_w_factor=op.dilations[1])
-    if node.op.is_depthwise(node.operands[1]):
-        options["depth_multiplier"] = weights.shape[3] // op.groups
-        return g.op("DEPTHWISE_CONV_2D", x, g.transposed(weights, (2, 0, 1, 3)), _bias(node), **options)
-    return g.op("CONV_2D", x, g.transposed(weights, (3, 0, 1, 2)), _bias(node), **options)
+    (x, weights, *_), (operator, perm, options) = node.operands, conv_operator(node)
+    fused = g.fuse_activation(node)
+    return g.op(operator, x, g.transposed(weights, perm), _bias(node), fused_activation_function=fused, **options)
+
+
+def result_sizes(g: Subgraph, node: Node[ops.ConvTranspose], x: Value) -> Operand:
+    """The shape of a transposed convolution's result, from the tensor that holds its input."""
+    if node.result.static_shape is not None:
+        return int32(node.result.static_shape)
+    factors, vector = [1, *node.op.strides, 0], TensorType(DType.INT32, [4])
+    offsets = [new - old * factor for new, old, factor in zip(node.result.shape, x.shape, factors, strict=True)]
+    return g.op("ADD", g.op("MUL", g.shape(x), int32(factors), out=vector), int32(offsets), out=vector)
 
 
 def is_plain_transposed(op: ops.ConvTranspose) -> bool:
@@ -83,15 +96,8 @@ def is_plain_transposed(op: ops.ConvTranspose) -> bool:
 )
 def conv_transpose(g: Subgraph, node: Node[ops.ConvTranspose]) -> Value:
     x, weights, *_ = node.operands
-    sizes: Operand
-    if node.result.static_shape is None:
-        factors, vector = [1, *node.op.strides, 0], TensorType(DType.INT32, [4])
-        offsets = [new - old * factor for new, old, factor in zip(node.result.shape, x.shape, factors, strict=True)]
-        sizes = g.op("ADD", g.op("MUL", g.shape(x), int32(factors), out=vector), int32(offsets), out=vector)
-    else:
-        sizes = int32(node.result.static_shape)
-    filters = g.transposed(weights, (2, 0, 1, 3))
-    return g.op("TRANSPOSE_CONV", sizes, filters, x, _bias(node), **_window_options(g, node))
+    inputs = result_sizes(g, node, x), g.transposed(weights, (2, 0, 1, 3)), x, _bias(node)
+    return g.op("TRANSPOSE_CONV", *inputs, fused_activation_function=g.fuse_activation(node), **window_options(node))
 
 
 def _unfit_pool(node: Node[ops.Pool]) -> str | None:
@@ -104,10 +110,10 @@ def _unfit_pool(node: Node[ops.Pool]) -> str | None:
     return _unfit_window(node) or ("padding never counts" if counts_pads else None)
 
 
-@EMITTERS.register(ops.MaxPool, ops.AvgPool, dtypes=FLOAT, unless=_unfit_pool)
+@EMITTERS.register(ops.MaxPool, ops.AvgPool, dtypes=FLOAT | CODES, unless=_unfit_pool)
 def pool(g: Subgraph, node: Node[ops.Pool]) -> Value:
-    operator, (height, width) = "MAX_POOL_2D" if isinstance(node.op, ops.MaxPool) else "AVERAGE_POOL_2D", node.op.window
-    return g.op(operator, *node.operands, filter_height=height, filter_width=width, **_window_options(g, node))
+    operator = "MAX_POOL_2D" if isinstance(node.op, ops.MaxPool) else "AVERAGE_POOL_2D"
+    return g.op(operator, *node.operands, fused_activation_function=g.fuse_activation(node), **window_options(node))
 
 
 def _unfit_resize(node: Node[ops.Resize]) -> str | None:
@@ -119,7 +125,7 @@ def _unfit_resize(node: Node[ops.Resize]) -> str | None:
     return None if node.op.has_exact_positions(node.operands[0], node.result) or op.convention == "tensorflow" else ""
 
 
-@EMITTERS.register(ops.Resize, dtypes=FLOAT, unless=_unfit_resize)
+@EMITTERS.register(ops.Resize, dtypes=FLOAT | CODES, unless=_unfit_resize)
 def resize(g: Subgraph, node: Node[ops.Resize]) -> Value:
     (x, sizes), (corners, centres) = node.operands, node.op.tensorflow_flags() or (False, False)
     operator = "RESIZE_BILINEAR" if node.op.mode == "linear" else "RESIZE_NEAREST_NEIGHBOR"
@@ -129,7 +135,7 @@ def resize(g: Subgraph, node: Node[ops.Resize]) -> Value:
 @EMITTERS.register(
     ops.DepthToSpace,
     ops.SpaceToDepth,
-    dtypes=NUMBERS | dtypes("uint8"),
+    dtypes=NUMBERS | CODES,
     unless=lambda node: None if node.op.layout == "channels_last" else "",
 )
 def move_depth(g: Subgraph, node: Node[ops.DepthToSpace | ops.SpaceToDepth]) -> Value:
@@ -139,7 +145,7 @@ def move_depth(g: Subgraph, node: Node[ops.DepthToSpace | ops.SpaceToDepth]) -> 
 @EMITTERS.register(
     ops.SpaceToBatch,
     ops.BatchToSpace,
-    dtypes=NUMBERS,
+    dtypes=NUMBERS | CODES,
     unless=lambda node: None if (node.result.rank, len(node.op.block)) == (4, 2) else "",
 )
 def move_batch(g: Subgraph, node: Node[ops.SpaceToBatch | ops.BatchToSpace]) -> Value:

@@ -1,9 +1,13 @@
-"""Runs written models on LiteRT, and reads them with its schema."""
+"""Runs written models on LiteRT and TFLite Micro, and reads them with its schema."""
+
+import functools
 
 import numpy as np
+import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+ARENA_BYTES = 2**22
 OPERATOR_NAMES = {code: name for name, code in vars(schema.BuiltinOperator).items() if name.isupper()}
 
 
@@ -24,6 +28,33 @@ def load(report, delegate=True):
         return [results[port.name] for port in report.outputs]
 
     return run
+
+
+def on_litert(resolver, path, feeds):
+    return Interpreter(str(path), experimental_op_resolver_type=resolver).get_signature_runner()(**feeds)
+
+
+def on_micro(path, feeds):
+    micro = pytest.importorskip("tflite_micro").runtime
+    interpreter, signature = micro.Interpreter.from_file(str(path), arena_size=ARENA_BYTES), read(path).signatureDefs[0]
+    for index, port in enumerate(signature.inputs):
+        interpreter.set_input(feeds[port.name.decode()], index)
+    interpreter.invoke()
+    return {port.name.decode(): interpreter.get_output(index) for index, port in enumerate(signature.outputs)}
+
+
+RUNTIMES = {
+    "reference": functools.partial(on_litert, OpResolverType.BUILTIN_REF),
+    "optimised": functools.partial(on_litert, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES),
+    "xnnpack": functools.partial(on_litert, OpResolverType.AUTO),
+    "micro": on_micro,
+}
+"""Each runs a file on feeds, and gives the outputs by name."""
+
+
+def float_tensors(path):
+    tensors = (tensor for graph in read(path).subgraphs for tensor in graph.tensors)
+    return sum(tensor.type == schema.TensorType.FLOAT32 for tensor in tensors)
 
 
 def read(path):

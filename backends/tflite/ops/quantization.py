@@ -1,0 +1,39 @@
+"""Conversions between floats and codes, and between the codes of two encodings."""
+
+from __future__ import annotations
+
+from irc.backends.tflite.encoding import Encoding, converted_codes
+from irc.backends.tflite.model import EMITTERS, Subgraph
+from irc.ir import DType, Node, Value, ops
+from irc.ir.graph import Yield
+
+MAX_MULTIPLIER = 2.0**14
+"""The kernels shift a product of two codes left by a multiplier's exponent, in 32 bits."""
+
+
+def _unfit_dequantize(node: Node[ops.Dequantize]) -> str | None:
+    is_constant = all(operand.const is not None for operand in node.operands)
+    is_bias = is_constant and node.operands[0].dtype == DType.INT32 and node.result.dtype == DType.FLOAT32
+    return None if is_bias or converted_codes(node) else ""
+
+
+@EMITTERS.register(ops.Dequantize, unless=_unfit_dequantize)
+def dequantize(g: Subgraph, node: Node[ops.Dequantize]) -> Value:
+    """The subgraph converts it when an operator asks for the floats."""
+    return node.result
+
+
+@EMITTERS.register(ops.Quantize, unless=lambda node: None if converted_codes(node) else "")
+def quantize(g: Subgraph, node: Node[ops.Quantize]) -> Value:
+    x, result = node.operands[0], converted_codes(node)
+    assert result
+    encoding = Encoding.of(result).with_dtype(g.model.code_dtype)
+    dequantized = x.producer(ops.Dequantize)
+    source = converted_codes(dequantized) if dequantized and dequantized.block is node.block else None
+    if not source or source.scale >= MAX_MULTIPLIER * result.scale:
+        return g.op("QUANTIZE", x, encoding=encoding)
+    if all(isinstance(user.op, Yield) for user in node.result.users):
+        encoding = Encoding.of(result)
+    if Encoding.of(source).with_dtype(encoding.dtype) == encoding:
+        return g.codes(source.codes, encoding)
+    return g.op("QUANTIZE", g.stored_codes(source), encoding=encoding)
