@@ -53,6 +53,8 @@ class Backend:
     """Whether it can store `cast` and `dequantize` of constants as they are, which `--compress` needs."""
     holds_defaults: ClassVar[bool] = True
     """Whether a caller can leave out an input that has a default. If not, `write` ends with `save_defaults`."""
+    keeps_state: ClassVar[bool] = False
+    """Whether its results hold `Module.state` between runs. If not, those pairs stay plain inputs and outputs."""
     max_bytes: ClassVar[int | None] = None
     """The size of the largest file that the format allows, if all weights must lie in one."""
     max_axis: ClassVar[int | None] = None
@@ -85,6 +87,10 @@ class Backend:
     def usage(self, out: Path, inputs: Sequence[str], outputs: Sequence[str]) -> str:
         """One line that runs the result."""
         return ""
+
+    def stateful_usage(self, out: Path, inputs: Sequence[str], outputs: Sequence[str]) -> str:
+        """The same for a result that keeps state."""
+        return self.usage(out, inputs, outputs)
 
     def recognizes(self, path: Path) -> bool:
         """Whether `irc run` should hand this path to the target's runtime, rather than compile it as a source."""

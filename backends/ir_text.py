@@ -30,6 +30,7 @@ class IrText(Backend):
     """The module as text, with its large constants in a file beside it."""
 
     suffix = ".ir"
+    keeps_state = True
     runtime = Runtime("irc's interpreter", _Interpreted)
 
     def written_ops(self) -> Collection[type[Op]]:

@@ -37,7 +37,7 @@ def load_package(folder: str | os.PathLike[str]) -> ModuleType:
         key = home, _fingerprint(home)
         # No other process may know the name, or a pickle that holds it could find another model there.
         package = import_file(f"_irc_model_{uuid.uuid4().hex}", home / "__init__.py")
-        copyreg.pickle(package.Model, lambda model: (_restore_model, (*key, model.threads)))
+        copyreg.pickle(package.Model, lambda model: (_restore_model, (*key, model.threads), _saved_state(model)))
     except MemoryError:
         raise
     except Exception as error:  # damaged Python can raise anything
@@ -49,6 +49,10 @@ def load_package(folder: str | os.PathLike[str]) -> ModuleType:
 def _fingerprint(folder: Path) -> int:
     """A checksum of a package's code, which includes that of its weights."""
     return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+
+
+def _saved_state(model: Any) -> Any:
+    return model.save_state() if hasattr(model, "save_state") else None
 
 
 def _restore_model(folder: Path, fingerprint: int, threads: int) -> Any:

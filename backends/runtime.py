@@ -29,7 +29,10 @@ class Session:
     path: Path
 
     def run(self, feeds: Mapping[str, Any], outputs: Sequence[str]) -> Mapping[str, Any]:
-        """The outputs by name. `outputs` is empty where the caller does not know them, and then means all."""
+        """The outputs by name. `outputs` is empty where the caller does not know them, and then means all.
+
+        For a model with state, `feeds` may also hold every state, and the result then holds their outputs too.
+        """
         raise NotImplementedError
 
     def signature(self) -> Module:

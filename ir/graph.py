@@ -275,6 +275,8 @@ class Module:
     metadata: dict[str, str] = attrs.Factory(dict)
     source_node_count: int | None = None
     """How many nodes the source file held, for reports."""
+    state: dict[str, str] = attrs.Factory(dict)
+    """For each input that a model should keep between runs, the output with its next value."""
     _symbols: set[str] = attrs.field(factory=set, init=False)
 
     @property
@@ -339,6 +341,7 @@ class Module:
             dict(self.defaults),
             dict(self.metadata),
             self.source_node_count,
+            dict(self.state),
         )
         copy._symbols = set(self._symbols)
         return copy

@@ -14,7 +14,19 @@ from irc.ir.types import DType, TensorType
 def verify(module: Module) -> None:
     """Raise a `VerificationError` that names the first offending op and the rule it breaks."""
     _verify_signature(module)
+    verify_state(module)
     _verify_block(module.body, set())
+
+
+def verify_state(module: Module) -> None:
+    """Each state's output must be able to feed its input."""
+    inputs, outputs, feeds = module.inputs, module.outputs, Counter(module.state.values())
+    for name, output in module.state.items():
+        if name not in inputs or output not in outputs or feeds[output] > 1:
+            raise VerificationError(f"{output!r} and {name!r} must be an output and an input that form no other pair")
+        taken, given = inputs[name].type, outputs[output].type
+        if not isinstance(taken, TensorType) or not types.compatible(types.outline(taken), types.outline(given)):
+            raise VerificationError(f"a state is a tensor of one type, but {output!r} is {given}, {name!r} {taken}")
 
 
 def _verify_signature(module: Module) -> None:

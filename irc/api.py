@@ -22,6 +22,7 @@ from irc.ir import Module, OptionError, verify
 from irc.ir.constant import Constant, compact
 from irc.ir.errors import look_up
 from irc.ir.origins import lowered_nodes
+from irc.ir.state import StateSpec, pair_state
 from irc.plugins import load_plugins
 from irc.report import Report, describe_ports
 from irc.transforms import PassManager, default_pipeline, parse_passes
@@ -100,6 +101,7 @@ def compile(
     plugins: Sequence[StrPath] = (),
     observers: Sequence[Observer] = (),
     compress: str | None = None,
+    state: StateSpec = (),
     obfuscate: bool = False,
     name_map: StrPath | None = None,
     **options: Any,
@@ -115,6 +117,8 @@ def compile(
     sources = [Path(path) for path in (model, load_options.get("weights")) if isinstance(path, str | os.PathLike)]
     if name_map is not None and not obfuscate:
         raise OptionError("--name-map needs --obfuscate")
+    if state and not backend.keeps_state:
+        raise OptionError(f"the {target} target keeps no state; leave out --state, and feed the outputs back yourself")
     destination = default_destination(sources, backend) if out is None else Path(out)
     destinations = Destinations(backend, destination, None if name_map is None else Path(name_map))
     destinations.check(sources)
@@ -123,6 +127,7 @@ def compile(
     with files_read() as read:  # such as a caffemodel, variables or external data
         module = migrate(model.clone()) if isinstance(model, Module) else load(model, **load_options)
     destinations.check(read)
+    pair_state(module, state or ())
 
     ops_before, bytes_before = module.source_node_count or module.count_ops(), _weight_bytes(module)
     _transform(module, steps, observers)
@@ -133,7 +138,7 @@ def compile(
     if defaults_file := defaults_path(backend, module, destination):
         check_replaceable(defaults_file)
     written = destinations.write(module, hiding.name_map, [*sources, *read])
-    return Report(
+    report = Report(
         out=destination,
         target=target,
         ops_before=ops_before,
@@ -145,6 +150,7 @@ def compile(
         defaults_file=defaults_file,
         must_feed=tuple(written.input_names.get(name, name) for name in module.defaults if defaults_file),
     )
+    return report.with_state(module.state if backend.keeps_state else {})
 
 
 def plan(

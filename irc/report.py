@@ -30,6 +30,14 @@ class Port:
 
 
 @attrs.frozen
+class KeptState:
+    """An input and an output of the source that the result keeps to itself."""
+
+    input: Port
+    output: Port
+
+
+@attrs.frozen
 class Report:
     """The outcome of `irc.compile`, which `--json` prints."""
 
@@ -45,6 +53,18 @@ class Report:
     """The inputs that have a default in the source and none in the result."""
     defaults_file: Path | None = None
     """The .npz file with those defaults."""
+    state: tuple[KeptState, ...] = ()
+
+    def with_state(self, pairs: Mapping[str, str]) -> Report:
+        """The report with these inputs, and their outputs, moved to `state`."""
+        inputs, outputs = ({port.source_name: port for port in ports} for ports in (self.inputs, self.outputs))
+        state = tuple(KeptState(inputs.pop(name), outputs.pop(output)) for name, output in pairs.items())
+        return attrs.evolve(self, inputs=tuple(inputs.values()), outputs=tuple(outputs.values()), state=state)
+
+    def without_state(self) -> Report:
+        """The report with the state as inputs and outputs again."""
+        inputs, outputs = [pair.input for pair in self.state], [pair.output for pair in self.state]
+        return attrs.evolve(self, inputs=(*self.inputs, *inputs), outputs=(*self.outputs, *outputs), state=())
 
     def to_json(self) -> dict[str, Any]:
         paths = {"out": str(self.out), "defaults_file": self.defaults_file and str(self.defaults_file)}

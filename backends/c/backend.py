@@ -16,9 +16,11 @@ from irc.backends.c.builder import EMITTERS, CBuilder
 from irc.backends.c.folder import SIGNATURE_FILE, write_folder
 from irc.backends.c.printer import Entry
 from irc.backends.c.sources import Config, choose_isas
+from irc.backends.c.state import StateTable
 from irc.backends.c.syntax import RESERVED_WORDS
 from irc.backends.program.names import Namer
 from irc.backends.program.stages import finish
+from irc.backends.program.state import plan_state
 from irc.backends.program.views import Buffer, View
 from irc.backends.runtime import Runtime
 from irc.ir import Gap, Module, Node, Op, OptionError
@@ -43,6 +45,7 @@ class CBackend(Backend):
     runtime = Runtime("its C library", "irc.backends.c.session:ProgramSession", may_crash=False)
     compresses = False
     decompositions = legality.RULES
+    keeps_state = True
     disposable = ("build", "run")
 
     symbol_prefix: str | None = option(
@@ -73,14 +76,17 @@ class CBackend(Backend):
 
     def entry(self, module: Module) -> Entry:
         """The finished program of a legal module."""
-        p = CBuilder(reassociate=self.level == 2)
+        p, plan = CBuilder(reassociate=self.level == 2), plan_state(module)
+        module = plan.module
         program = finish(p.build(module.body.arguments, list(module.body), module.body.results))
         defaults: dict[Buffer, View] = {}
         for name, buffer in zip(module.input_names, program.inputs, strict=True):
             if name in module.defaults:
                 array = np.asarray(module.defaults[name], buffer.dtype.numpy)
                 defaults[buffer] = p.weights.add(buffer, name, buffer.dtype, array.shape, array)
-        return Entry(program, module.input_names, module.output_names, defaults)
+        growths = [p.size(cache.growth) or 0 for cache in plan.caches]
+        state = StateTable(plan, program, growths) if plan.states else None
+        return Entry(program, module.input_names, module.output_names, defaults, state)
 
     def write(self, module: Module, path: Path) -> None:
         stem = Namer().fresh(path.name.removesuffix("_c"), "model")

@@ -11,10 +11,12 @@ import attrs
 
 from irc.backends.c.printer import Entry, GraphPrinter
 from irc.backends.c.sources import FILE_UNIT, LIBRARY_UNITS, PROGRAM_UNITS, Config, runtime_sources
+from irc.backends.c.state import StateTable
 from irc.backends.c.syntax import RESERVED_WORDS, comment, indented, storage_type, wrap
 from irc.backends.c.toolchain import NEEDED_FLAGS
 from irc.backends.c.weights import Blob, embed
 from irc.backends.program.names import Namer
+from irc.backends.program.views import Buffer, View
 from irc.ir import Module, dims
 from irc.runtime.interpreter import declared_shape
 
@@ -36,28 +38,34 @@ _LOAD_EMBEDDED = """\
 class _Interface:
     """The members of the header's records."""
 
-    module: Module
     entry: Entry
+    given: list[Buffer] = attrs.Factory(list)
+    results: list[View] = attrs.Factory(list)
+    """With `given`, the program's inputs and outputs less those of the state."""
     sizes: dict[str, str] = attrs.Factory(dict)
     inputs: list[str] = attrs.Factory(list)
     outputs: list[str] = attrs.Factory(list)
 
     def __attrs_post_init__(self) -> None:
+        entry, program = self.entry, self.entry.program
+        self.given = program.inputs[: len(entry.state.plan.inputs) if entry.state else None]
+        self.results = program.outputs[: len(entry.state.plan.outputs) if entry.state else None]
         namer = Namer(*RESERVED_WORDS)
-        self.inputs = [namer.fresh(name, "input") for name in self.entry.input_names]
-        self.sizes = {symbol: namer.fresh(symbol) for symbol in self.entry.program.input_symbols}
+        self.inputs = [namer.fresh(name, "input") for name in entry.input_names[: len(self.given)]]
+        symbols = (symbol for symbol, (index, _) in program.input_symbols.items() if index < len(self.given))
+        self.sizes = {symbol: namer.fresh(symbol) for symbol in symbols}
         namer = Namer(*RESERVED_WORDS)
-        self.outputs = [namer.fresh(name, "output") for name in self.entry.output_names]
+        self.outputs = [namer.fresh(name, "output") for name in entry.output_names[: len(self.results)]]
 
     def input_shapes(self, record: str = "") -> list[list[str]]:
         return [
             [str(size) if isinstance(size, int) else record + self.sizes[str(size)] for size in buffer.whole.shape]
-            for buffer in self.entry.program.inputs
+            for buffer in self.given
         ]
 
     def input_members(self) -> list[str]:
         lines = [f"int64_t {member}; /* a size that may differ from run to run */" for member in self.sizes.values()]
-        ports = zip(self.entry.input_names, self.inputs, self.entry.program.inputs, self.input_shapes(), strict=True)
+        ports = zip(self.entry.input_names, self.inputs, self.given, self.input_shapes(), strict=False)
         for name, member, buffer, shape in ports:
             note = f"{name}: {buffer.dtype}[{', '.join(shape)}]" + "; null for its default" * (
                 buffer in self.entry.defaults
@@ -67,7 +75,7 @@ class _Interface:
 
     def output_members(self) -> list[str]:
         lines = []
-        for name, member, view in zip(self.entry.output_names, self.outputs, self.entry.program.outputs, strict=True):
+        for name, member, view in zip(self.entry.output_names, self.outputs, self.results, strict=False):
             known = (
                 size if isinstance(size, int) else self.sizes.get(dims.symbol_name(size) or "", "?")
                 for size in view.shape
@@ -78,12 +86,13 @@ class _Interface:
         return lines or ["int unused;"]
 
     def run_lines(self, name: str) -> list[str]:
-        views = self.entry.program.outputs
+        views = self.results
         sizes = [size for shape in self.input_shapes("inputs->") for size in shape]
         lines = wrap("const void *const given[] = {", [f"inputs->{member}" for member in self.inputs] or ["NULL"], "};")
         lines += wrap("const isize given_shapes[] = {", sizes or ["0"], "};")
         lines += [f"const void *results[{len(views) or 1}];", f"isize shapes[{sum(view.rank for view in views) or 1}];"]
-        lines += ["Status status = irc_run((Context *)model, 0, given, given_shapes, results, shapes);"]
+        call = "irc_step((Context *)model," if self.entry.state else "irc_run((Context *)model, 0,"
+        lines += [f"Status status = {call} given, given_shapes, results, shapes);"]
         lines += [f"if (status) return ({name}_status)status;"]
         start = 0
         for index, (member, view) in enumerate(zip(self.outputs, views, strict=True)):
@@ -98,10 +107,13 @@ def write_folder(module: Module, entry: Entry, folder: Path, config: Config, emb
     blob, name = Blob(), config.prefix
     printer = GraphPrinter(blob.address)
     printer.add(entry)
-    needs, interface = printer.needs, _Interface(module, entry)
+    needs, interface = printer.needs, _Interface(entry)
     (folder / "src").mkdir(parents=True)
     fields = blob.write(folder / "weights.bin")
-    declarations = []
+    state = entry.state
+    fields += [state.field()] if state else []
+    declarations = state.declarations() if state else []
+    state_bytes = state.arena_bytes if state else 0
     if embeds_weights:
         embed(folder / "weights.bin", folder / "src" / "weights.c")
         (folder / "weights.bin").unlink()
@@ -116,7 +128,7 @@ def write_folder(module: Module, entry: Entry, folder: Path, config: Config, emb
         "flags": " ".join(NEEDED_FLAGS),
         "library": " ".join([f"{name}.c", *(f"src/{unit}" for unit in library)]),
         "program": " ".join(f"src/{unit}" for unit in program),
-        "arena_bytes": str(_CONTEXT_BYTES + needs.arena_bytes + needs.scratch_bytes),
+        "arena_bytes": str(_CONTEXT_BYTES + needs.arena_bytes + needs.scratch_bytes + (state_bytes or 0)),
         "inputs": "\n".join(indented(interface.input_members())),
         "outputs": "\n".join(indented(interface.output_members())),
         "run": "\n".join(indented(interface.run_lines(name))),
@@ -127,12 +139,13 @@ def write_folder(module: Module, entry: Entry, folder: Path, config: Config, emb
         **_weight_words(name, embeds_weights),
     }
     config = attrs.evolve(config, files=needs.files, functions=needs.functions)
-    has_arena = not needs.slot_count
+    has_arena = not needs.slot_count and state_bytes is not None
+    extras = [*(["arena"] if has_arena else []), *(["state"] if state else [])]
     files = {
-        f"{name}.h": _filled("model.h", words, arena=_filled("arena.h", words) if has_arena else ""),
-        f"{name}.c": _filled("model.c", words, arena=_filled("arena.c", words) if has_arena else ""),
+        f"{name}.h": _filled("model.h", words, extras="".join(_filled(f"{extra}.h", words) for extra in extras)),
+        f"{name}.c": _filled("model.c", words, extras="".join(_filled(f"{extra}.c", words) for extra in extras)),
         **{file: _filled(file, words) for file in ("Makefile", "CMakeLists.txt", "README.md")},
-        SIGNATURE_FILE: _signature(module, config),
+        SIGNATURE_FILE: _signature(module, config, state),
         "src/graph.c": printer.text(fields, declarations),
         "src/config.h": config.text(),
         **{f"src/{path}": text for path, text in runtime_sources().items()},
@@ -158,13 +171,15 @@ def _filled(template: str, words: dict[str, str], **more: str) -> str:
     return Template(text).substitute(words | more)
 
 
-def _signature(module: Module, config: Config) -> str:
+def _signature(module: Module, config: Config, state: StateTable | None) -> str:
+    sides = state.plan if state else module
     tables = {
         kind: [
             {"name": name, "dtype": value.dtype.numpy.name, "shape": declared_shape(value.type)}
             for name, value in ports.items()
         ]
-        for kind, ports in (("inputs", module.inputs), ("outputs", module.outputs))
+        for kind, ports in (("inputs", sides.inputs), ("outputs", sides.outputs))
     }
     build = {"isas": list(config.isas), "kernels": sorted(config.files)}
-    return json.dumps(tables | {"optional": list(module.defaults)} | build, indent=1) + "\n"
+    optional = {"optional": [name for name in module.defaults if name in sides.inputs]}
+    return json.dumps(tables | optional | (state.signature() if state else {}) | build, indent=1) + "\n"

@@ -154,6 +154,9 @@ MULTIPLY_BYTES = define_kernel(
     [contiguous("out", 2, DType.INT32)],
 )
 
+OVERWRITE = define_kernel(
+    "overwrite", Source("overwrite"), [_image("update"), Operand("starts", DType.INT64, 1, "strided")], _OUT, length=int
+)
 NONZERO = define_kernel(
     "nonzero", Source("select"), [contiguous("x", 1, DType.BOOL)], [contiguous("out", 1, DType.INT64)]
 )

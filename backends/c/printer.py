@@ -12,6 +12,7 @@ from irc.backends.c.kernels import FORMULA_FILE, SOURCES
 from irc.backends.c.loops import MapPrinter
 from irc.backends.c.scope import Scope, bare, pointer_name
 from irc.backends.c.sources import record_name
+from irc.backends.c.state import StateTable
 from irc.backends.c.syntax import INDENT, braces, comment, indented, number, storage_type, string, wrap
 from irc.backends.program.scalars import Count
 from irc.backends.program.steps import Alloc, Branch, Call, Check, Let, Loop, Map, Parameter, Program, Step, walk
@@ -23,7 +24,7 @@ from irc.ir import DType, Op, dims
 _STEPS_PER_FUNCTION = 100
 
 _HEAD = """\
-/* The computation. `n` holds the sizes that vary; t_ marks a temporary, w_ a weight and in_ an input. */
+/* The computation. `n` holds the sizes that vary; t_ marks a temporary, w_ a weight, in_ an input, s_ a cache. */
 #include "scalar.h"
 
 /* A model may compare whatever it likes. */
@@ -41,6 +42,7 @@ class Entry:
     output_names: Sequence[str]
     defaults: Mapping[Buffer, View] = attrs.Factory(dict)
     """For an input that may be left out, the weight that stands in."""
+    state: StateTable | None = None
 
 
 @attrs.define
@@ -168,11 +170,13 @@ class _ProgramPrinter:
         return [*body, "return IRC_OK;"]
 
     def _pointer_type(self, buffer: Buffer) -> str:
-        return f"{'' if buffer.kind == 'temp' else 'const '}{storage_type(buffer.dtype)} *"
+        return f"{'' if buffer.kind in ('temp', 'state') else 'const '}{storage_type(buffer.dtype)} *"
 
     def _address(self, buffer: Buffer) -> str:
         if buffer.kind == "weight":
             return self.weight_address(buffer)
+        if buffer.kind == "state":
+            return f"(void *)frame->inputs[{self.inputs[buffer]}]"
         if buffer.kind == "input":
             given, default = f"frame->inputs[{self.inputs[buffer]}]", self.entry.defaults.get(buffer)
             return f"{given} ? {given} : {self.weight_address(default.buffer)}" if default else given

@@ -14,7 +14,7 @@ from irc.backends.program.scalars import Apply, Count, Element, Number, Position
 from irc.backends.program.views import Buffer, View
 from irc.ir import Dim, DType, dims
 
-_PREFIXES = {"input": "in", "weight": "w", "temp": "t"}
+_PREFIXES = {"input": "in", "state": "s", "weight": "w", "temp": "t"}
 _SIZE_FUNCTIONS = {"floordiv": "floor_div", "mod": "floor_mod", "min": "min_int", "max": "max_int"}
 
 

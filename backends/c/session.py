@@ -14,6 +14,7 @@ import numpy as np
 
 from irc.backends.c.folder import SIGNATURE_FILE
 from irc.backends.c.sources import FILE_UNIT, LIBRARY_UNITS, PROGRAM_UNITS, Config, choose_isas
+from irc.backends.c.state import decode_state, encode_state
 from irc.backends.c.toolchain import Toolchain
 from irc.backends.runtime import Session
 from irc.ir import Array, DType, ExecutionError, ModelError, Module, TensorType, dims
@@ -35,6 +36,7 @@ class ProgramSession(Session):
                 for kind in ("inputs", "outputs")
             )
             self.optional: list[str] = signature["optional"]
+            self._states, self._state_tag = signature.get("state", []), signature.get("state_tag")
             files = {str(path.relative_to(source)): path for path in sorted(source.rglob("*.[ch]"))}
             runtime = {name: path.read_text("utf-8") for name, path in files.items() if name not in _OWN_UNITS}
             runtime["config.h"] = Config.shared(choose_isas(signature["isas"]), signature["kernels"]).text()
@@ -64,6 +66,8 @@ class ProgramSession(Session):
             raise ExecutionError(str(error)) from error
 
     def _run(self, inputs: Mapping[str, Any], threads: int) -> dict[str, Array]:
+        inputs = dict(inputs)
+        states = [np.asarray(inputs.pop(row["name"]), row["dtype"]) for row in self._states if row["name"] in inputs]
         given, sizes = complete_inputs(inputs, self.inputs, dict.fromkeys(self.optional, np.empty(0))), dict[str, int]()
         with tempfile.TemporaryDirectory(dir=self._scratch.name) as scratch:
             files = []
@@ -72,7 +76,12 @@ class ProgramSession(Session):
                 if name in inputs:
                     np.save(files[-1], check_tensor(name, given[name], np.dtype(dtype), shape, sizes))
             options = ["--threads", str(threads), "--weights", str(self.folder / "weights.bin"), "--out", scratch]
+            saved = Path(scratch, "state.bin")
+            if states:
+                saved.write_bytes(encode_state(self._state_tag, states))
+                options += ["--state", str(saved)]
             done = subprocess.run([self._program, *options, *files], capture_output=True, errors="replace")
             if done.returncode:
                 raise ExecutionError(done.stderr.strip().removeprefix("error: ") or f"run ended with {done.returncode}")
-            return {name: np.load(Path(scratch, f"{index}.npy")) for index, name in enumerate(self.outputs)}
+            outputs = {name: np.load(Path(scratch, f"{index}.npy")) for index, name in enumerate(self.outputs)}
+            return outputs | (decode_state(saved.read_bytes(), self._states) if states else {})

@@ -17,7 +17,7 @@ from irc.ir import DType, Op, OptionError
 from irc.ir.errors import look_up
 
 ISAS = ("avx512", "avx2", "neon", "generic")
-LIBRARY_UNITS = ("context.c", "dispatch.c", "threads.c", *(f"simd/{isa}.c" for isa in (*ISAS, "neon_dot")))
+LIBRARY_UNITS = ("context.c", "dispatch.c", "state.c", "threads.c", *(f"simd/{isa}.c" for isa in (*ISAS, "neon_dot")))
 PROGRAM_UNITS = ("run.c", "npy.c")
 FILE_UNIT = "files.c"
 

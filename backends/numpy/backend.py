@@ -28,6 +28,7 @@ class NumpyBackend(Backend):
     layout = "channels_last"
     runtime = Runtime("NumPy", "irc.backends.numpy.session:PackageSession", may_crash=False)
     fuses_activations = True
+    keeps_state = True
 
     native: bool = option(False, "Run a numpy package in a C library, built with the system's compiler.")
     isa: Collection[str] | None = option(
@@ -57,9 +58,12 @@ class NumpyBackend(Backend):
         return [op for op in registered_ops().values() if op.region_count or find_kernel(op)]
 
     def usage(self, out: Path, inputs: Sequence[str], outputs: Sequence[str]) -> str:
-        if str(out).isidentifier() and not keyword.iskeyword(str(out)):
-            return f"import {out}; outputs = {out}.run({feeds_text(inputs)})"
-        return f"import irc; outputs = irc.load_package({str(out)!r}).run({feeds_text(inputs)})"
+        module, package = _spelling(out)
+        return f"import {module}; outputs = {package}.run({feeds_text(inputs)})"
+
+    def stateful_usage(self, out: Path, inputs: Sequence[str], outputs: Sequence[str]) -> str:
+        module, package = _spelling(out)
+        return f"import {module}; model = {package}.Model(); outputs = model.run({feeds_text(inputs)})"
 
     def recognizes(self, path: Path) -> bool:
         # Any two of a package's files tell it, so that one that lacks a file is reported as such.
@@ -74,6 +78,13 @@ class NumpyBackend(Backend):
         from irc.backends.numpy.native import write_native_package  # noqa: PLC0415
 
         write_native_package(module, path, self.level == 2, self.isa)
+
+
+def _spelling(out: Path) -> tuple[str, str]:
+    """What to import, and the expression that then gives the package."""
+    if str(out).isidentifier() and not keyword.iskeyword(str(out)):
+        return str(out), str(out)
+    return "irc", f"irc.load_package({str(out)!r})"
 
 
 def _loop_depth(node: Node[Op]) -> int:

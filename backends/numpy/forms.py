@@ -12,6 +12,7 @@ ASSIGN = KernelSpec("assign", returns_views=True)
 """Binds all outputs to the inputs at once."""
 NATIVE = KernelSpec("native")
 """Runs the program of the package's C library whose number is the first input."""
+NATIVE_WITH_STATE = KernelSpec("native", writes_state=True)
 
 ALL = (None, None, None)
 """The slice `:`."""

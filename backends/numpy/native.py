@@ -24,6 +24,7 @@ from irc.backends.numpy.syntax import INDENT, literal, wrap
 from irc.backends.program.builder import Weights, describe, is_weight_node
 from irc.backends.program.names import name_hint
 from irc.backends.program.stages import finish
+from irc.backends.program.state import is_storage, plan_state
 from irc.backends.program.steps import Call
 from irc.backends.program.views import Buffer, Recipe, nominal
 from irc.ir import Module, Node, Op, Value, dims, ops
@@ -35,10 +36,9 @@ _FEWEST_NODES = 6
 _FEWEST_ELEMENTS = 2**14
 
 _IMPORTS = """\
-from .kernels import Executor, open_library
 from .weights import load_weights
 
-library = open_library(__file__, {name})
+library = k.open_library(__file__, {name})
 if library:
     from .buffers import buffers
     from .graph import forward
@@ -100,7 +100,7 @@ class _MixedBuilder(NumpyBuilder):
         read = dict.fromkeys(value for node in nodes for value in node.reads() if value.node not in inside)
         inputs = [value for value in read if not (value.node and is_weight_node(value.node))]
         outputs = [value for node in nodes for value in node.results if not inside.issuperset(value.users)]
-        if not outputs:
+        if not outputs and not any(map(is_storage, inputs)):
             return
         c = CBuilder(self.weights, reassociate=self.reassociate)
         program = finish(c.build(inputs, nodes, outputs))
@@ -109,7 +109,7 @@ class _MixedBuilder(NumpyBuilder):
         results = tuple(self.variable(value.type, name_hint(value)) for value in outputs)
         self.add(
             Call(
-                forms.NATIVE,
+                forms.NATIVE_WITH_STATE if any(map(is_storage, inputs)) else forms.NATIVE,
                 (len(self.entries) - 1, *(self[value] for value in inputs)),
                 results,
                 comment=describe(nodes),
@@ -132,6 +132,8 @@ class _MixedBuilder(NumpyBuilder):
 
 
 def write_native_package(module: Module, folder: Path, reassociate: bool, isa: Collection[str] | None) -> None:
+    plan = plan_state(module)
+    module = plan.module
     toolchain, package, p = Toolchain.find("--native"), Package(), _MixedBuilder(module, reassociate)
     if isa is None and any(word.startswith(("-march=", "-mcpu=")) for word in toolchain.command):
         message = "-march or -mcpu only sets the oldest processor that runs the package; --isa leaves wider kernels out"
@@ -157,7 +159,7 @@ def write_native_package(module: Module, folder: Path, reassociate: bool, isa: C
         loading += [f"{INDENT}else:", *unpacking]
     package.function(open_library)
     imports = _IMPORTS.format(name=literal(library_name(library)))
-    write_package(module, Contents(modules, loading, imports, "library"), package, p.weights, folder)
+    write_package(plan, Contents(modules, loading, imports, "library"), package, p.weights, folder)
 
     files = {name: text.encode() for name, text in (runtime | sources).items()} | {library_name(library): library}
     for name, contents in files.items():

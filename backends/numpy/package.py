@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import attrs
@@ -13,15 +13,18 @@ from irc.backends.numpy.builder import NumpyBuilder
 from irc.backends.numpy.bundle import bundle
 from irc.backends.numpy.modules import program_modules, source
 from irc.backends.numpy.printer import Package, Printer
+from irc.backends.numpy.state import state_lines, table_lines
 from irc.backends.numpy.syntax import INDENT, literal, wrap
 from irc.backends.numpy.weights import write_weights
 from irc.backends.program.builder import Weights
 from irc.backends.program.memory import FOREVER
 from irc.backends.program.stages import finish
+from irc.backends.program.state import StatePlan, plan_state
 from irc.backends.program.views import Recipe
 from irc.ir import Module, SequenceType, Value
 from irc.runtime.interpreter import declared_shape
 from irc.runtime.numpy.executor import Executor, open_weights
+from irc.runtime.numpy.state import StatefulExecutor
 
 _INIT = '''\
 """A model compiled by irc. It needs only NumPy.
@@ -31,21 +34,25 @@ _INIT = '''\
 `Model.inputs` and `Model.outputs` give the names, dtypes and shapes. graph.py holds the computation.
 """
 
+from . import kernels as k
 {imports}
 
 __all__ = ["Model", "run"]
 
 
-class Model(Executor):
+class Model({base}):
 {attributes}
 
 
-run = Model().run
+{run}
 '''
+_STATEFUL_RUN = '''\
+def run(inputs):
+    """One run from the first state. To keep the state between runs, make a `Model`."""
+    return Model().run(inputs)'''
 _IMPORTS = """\
 from .buffers import buffers
 from .graph import forward
-from .kernels import Executor
 from .weights import load_weights"""
 
 
@@ -76,19 +83,20 @@ def derivation_lines(printer: Printer, indent: str) -> list[str]:
 
 
 def write_plain_package(module: Module, folder: Path, reassociate: bool) -> None:
-    p, package = NumpyBuilder(reassociate=reassociate), Package()
-    printer = select(p, module, package)
-    modules = program_modules(module, printer)
-    write_package(module, Contents(modules, derivation_lines(printer, INDENT)), package, p.weights, folder)
+    p, package, plan = NumpyBuilder(reassociate=reassociate), Package(), plan_state(module)
+    printer = select(p, plan.module, package)
+    modules = program_modules(plan.module, printer)
+    write_package(plan, Contents(modules, derivation_lines(printer, INDENT)), package, p.weights, folder)
 
 
-def write_package(module: Module, contents: Contents, package: Package, weights: Weights, folder: Path) -> None:
-    attributes = _model_attributes(module, contents, package, weights)
-    files = {
-        **contents.modules,
-        "__init__.py": _INIT.format(imports=contents.imports, attributes="\n".join(attributes)),
-    }
-    files["kernels.py"] = bundle([*package.kernels, Executor, open_weights])
+def write_package(plan: StatePlan, contents: Contents, package: Package, weights: Weights, folder: Path) -> None:
+    init = _INIT.format(
+        imports=contents.imports,
+        base=package.function(StatefulExecutor if plan.states else Executor),
+        attributes="\n".join(_model_attributes(plan, contents, package, weights)),
+        run=_STATEFUL_RUN if plan.states else "run = Model().run",
+    )
+    files = {**contents.modules, "__init__.py": init, "kernels.py": bundle([*package.kernels, open_weights])}
     folder.mkdir()
     opening = f"{INDENT}w = k.open_weights(__file__, checksum={write_weights(package.stored, folder):#010x})"
     lines = [f"def load_weights({contents.parameter}):", opening, *contents.loading, f"{INDENT}return w"]
@@ -97,19 +105,24 @@ def write_package(module: Module, contents: Contents, package: Package, weights:
         (folder / name).write_text(text, "utf-8", newline="\n")
 
 
-def _model_attributes(module: Module, contents: Contents, package: Package, weights: Weights) -> list[str]:
-    def table(name: str, values: Mapping[str, Value]) -> list[str]:
-        rows = [(key, (value.dtype.numpy.name, declared_shape(value.type))) for key, value in values.items()]
-        return wrap(INDENT, f"{name} = {{", [f"{literal(key)}: {literal(row)}" for key, row in rows], "}")
+def _model_attributes(plan: StatePlan, contents: Contents, package: Package, weights: Weights) -> list[str]:
+    def ports(name: str, values: Mapping[str, Value]) -> list[str]:
+        return table_lines(name, {key: (x.dtype.numpy.name, declared_shape(x.type)) for key, x in values.items()})
 
-    lines = [*table("inputs", module.inputs), *table("outputs", module.outputs)]
+    def defaults(attribute: str, names: Collection[str]) -> list[str]:
+        items = []
+        for name, array in plan.module.defaults.items():
+            if name in names:
+                buffer = weights.add(("default", name), name, inputs[name].dtype, None, np.asarray(array)).buffer
+                package.stored[buffer] = None
+                items.append(f"{literal(name)}: _weights.{buffer.name}")
+        return wrap(INDENT, f"{attribute} = {{", items, "}") if items else []
+
+    inputs = plan.module.inputs
+    lines = [*ports("inputs", plan.inputs), *ports("outputs", plan.outputs)]
+    lines += state_lines(plan, package) if plan.states else []
     lines += [f"{INDENT}_weights = load_weights({contents.parameter})"]
-    if sequences := tuple(name for name, value in module.inputs.items() if isinstance(value.type, SequenceType)):
+    if sequences := tuple(name for name, value in inputs.items() if isinstance(value.type, SequenceType)):
         lines.append(f"{INDENT}_sequences = {literal(sequences)}")
-    defaults = []
-    for name, array in module.defaults.items():
-        buffer = weights.add(("default", name), name, module.inputs[name].dtype, None, np.asarray(array)).buffer
-        package.stored[buffer] = None
-        defaults.append(f"{literal(name)}: _weights.{buffer.name}")
-    lines += wrap(INDENT, "_defaults = {", defaults, "}") if defaults else []
+    lines += [*defaults("_defaults", plan.inputs), *defaults("_first_values", {x.name for x in plan.states})]
     return [*lines, f"{INDENT}_buffers = buffers", f"{INDENT}_forward = forward"]

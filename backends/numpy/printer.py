@@ -189,11 +189,14 @@ class Printer:
         else:
             arguments = list(map(self.parameter, call.inputs))
         arguments += [f"{name}={self.parameter(value)}" for name, value in call.parameters.items()]
-        if results[0] in self._assembled:
+        if results and results[0] in self._assembled:
             targets, out = "", self.parameter(call.outputs[0])
         else:
             self.assigned.update(dict.fromkeys(buffer.name for buffer in results))
-            targets, out = f"{', '.join(buffer.name for buffer in results)} = ", self._place(results[0]) or ""
+            targets, out = (
+                f"{', '.join(buffer.name for buffer in results)} = ",
+                (results and self._place(results[0])) or "",
+            )
         if kernel.function:
             return wrap(
                 indent,
@@ -201,7 +204,7 @@ class Printer:
                 arguments + [f"out={out}"] * bool(out),
                 ")",
             )
-        if kernel is forms.NATIVE:
+        if kernel in (forms.NATIVE, forms.NATIVE_WITH_STATE):
             return wrap(indent, f"[{targets.removesuffix(' = ')}] = w.native.run(", arguments, ")")
         if kernel is forms.COPY:
             return [f'{indent}{targets}np.array({arguments[0]}, order="C")']

@@ -19,7 +19,13 @@ class PackageSession(Session):
 
     def run(self, feeds: Mapping[str, Any], outputs: Sequence[str]) -> Mapping[str, Any]:
         try:
-            return dict(self.package.run(feeds))
+            states = getattr(self.package.Model, "_next", {})
+            if not states.keys() & feeds.keys():
+                return dict(self.package.run(feeds))
+            model = self.package.Model()
+            model.load_state({name: feeds[name] for name in states})
+            results = model.run({name: data for name, data in feeds.items() if name not in states})
+            return dict(results) | {states[name]: array for name, array in model.save_state().items()}
         except (ArithmeticError, IndexError, TypeError, ValueError) as error:
             raise ExecutionError(str(error)) from error
 

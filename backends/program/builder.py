@@ -12,6 +12,7 @@ import numpy as np
 
 from irc.backends.program.fusion import Group
 from irc.backends.program.names import Namer, name_hint
+from irc.backends.program.state import is_storage
 from irc.backends.program.steps import Alloc, Step
 from irc.backends.program.table import Emitter, KernelTable
 from irc.backends.program.views import Buffer, BufferKind, Recipe, View
@@ -129,7 +130,7 @@ class ProgramBuilder:
                     self._symbols[symbol_name] = self.symbol(symbol_name)
                 is_plain = isinstance(size, int) or symbol_name is not None
                 shape.append(self.size(size) or 0 if is_plain else self.symbol("n"))
-        buffer = self.buffer("input", value.dtype, shape, name)
+        buffer = self.buffer("state" if is_storage(value) else "input", value.dtype, shape, name)
         self.bind(value, buffer.whole)
         return buffer
 

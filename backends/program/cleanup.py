@@ -17,6 +17,7 @@ from irc.backends.program.steps import (
     bodies,
     buffers_read,
     buffers_written,
+    changes_state,
     symbols_of,
     symbols_read,
     views_written,
@@ -35,7 +36,7 @@ def remove_dead_steps(program: Program) -> None:
         for target in [step.symbol] if isinstance(step, Let) else buffers_written(step):
             writers[target].append(step)
         parents.update((inner, step) for body in bodies(step) for inner in body)
-        if isinstance(step, Check):
+        if isinstance(step, Check) or changes_state(step):
             pending.append(step)
 
     def need(buffers: Iterable[Buffer], symbols: Iterable[str]) -> None:

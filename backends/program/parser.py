@@ -50,6 +50,9 @@ class _Parser:
         raise ValueError("expected one function that ends in a return")
 
     def declare(self, name: str, kind: Any, type_: ast.expr | None) -> Buffer:
+        match type_:
+            case ast.Call(ast.Name("state"), [inner]):
+                kind, type_ = "state", inner
         if not isinstance(type_, ast.Subscript):
             raise ValueError(f"{name} needs a type, such as float32[n, 3]")
         sizes = self.value(type_.slice)

@@ -57,6 +57,8 @@ class KernelSpec:
     """Whether its results may be views of its inputs, which must then stay as they are."""
     strided_out: bool = False
     """Without a signature: whether it can write into part of a larger array."""
+    writes_state: bool = False
+    """Whether it changes a state among its inputs, and so must run even if its results are not needed."""
 
 
 @attrs.define(eq=False)
@@ -224,6 +226,12 @@ def buffers_read(step: Step) -> list[Buffer]:
 
 def buffers_written(step: Step) -> list[Buffer]:
     return [step.buffer] if isinstance(step, Alloc) else [view.buffer for view in views_written(step)]
+
+
+def changes_state(step: Step) -> bool:
+    return (isinstance(step, Call) and step.kernel.writes_state) or any(
+        x.kind == "state" for x in buffers_written(step)
+    )
 
 
 def symbols_of(sizes: Iterable[Dim]) -> set[str]:

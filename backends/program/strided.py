@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import ChainMap
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -121,9 +121,13 @@ class StridedBuilder(ProgramBuilder):
         super().add(step)
 
     def check(self, condition: Scalar, message: str) -> None:
-        if condition not in self._known:
-            self._known[condition] = True
-            self.add(Check(condition, message))
+        self.once(condition, lambda: self.add(Check(condition, message)))
+
+    def once(self, key: Hashable, add_steps: Callable[[], None]) -> None:
+        """Add steps, unless those with this key have run on every path to here."""
+        if key not in self._known:
+            self._known[key] = True
+            add_steps()
 
     def require_equal(self, a: Sequence[Dim], b: Sequence[Dim], message: str = "sizes do not match") -> None:
         for one, other in zip(a, b, strict=True):

@@ -26,7 +26,10 @@ _INDENT = "    "
 
 
 def program_text(program: Program) -> str:
-    parameters = ", ".join(f"{buffer}: {_type(buffer)}" for buffer in program.inputs)
+    parameters = ", ".join(
+        f"{buffer}: state({_type(buffer)})" if buffer.kind == "state" else f"{buffer}: {_type(buffer)}"
+        for buffer in program.inputs
+    )
     declared = [buffer for buffer in program.buffers() if buffer.kind in ("weight", "result")]
     lines = [f"{buffer} = {buffer.kind}({_type(buffer)}{_placement(buffer, program)})" for buffer in declared]
     lines += [*_lines(program.steps, program), f"return {', '.join(map(_view, program.outputs))}"]

@@ -79,7 +79,7 @@ def _require_defined(used: Iterable[Buffer | str], scope: _Scope) -> None:
 def _verify_step(step: Step, scope: _Scope) -> None:
     _require_defined((*symbols_read(step), *buffers_read(step)), scope)
     for view in views_written(step):
-        _require(view.buffer.kind in ("temp", "result"), f"it writes the {view.buffer.kind} {view.buffer}")
+        _require(view.buffer.kind in ("state", "temp", "result"), f"it writes the {view.buffer.kind} {view.buffer}")
         if view.buffer.kind == "result":
             scope[view.buffer] = None
         _require_defined([view.buffer], scope)

@@ -11,8 +11,11 @@ import attrs
 from irc.ir import Array, Dim, DType, dims
 from irc.ir.types import Shape
 
-BufferKind: TypeAlias = Literal["input", "weight", "temp", "result"]
-"""The memory plan places a `temp`. A `result` is whatever memory a kernel returns."""
+BufferKind: TypeAlias = Literal["input", "state", "weight", "temp", "result"]
+"""A `state` is an input that steps may write. The memory plan places a `temp`.
+
+A `result` is whatever memory a kernel returns.
+"""
 
 _NOMINAL_SIZE = 64
 

@@ -18,6 +18,7 @@ from irc.frontends.keras.cut import STATE_MARK
 from irc.frontends.keras.releases import departure
 from irc.frontends.oracle import Feeds, Source, Tap
 from irc.ir.errors import UnavailableError
+from irc.ir.state import NEXT
 
 
 def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
@@ -40,7 +41,7 @@ def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
     part = keras.Model([tensors[name] for name in given], [tensors[tap.tensor] for tap in wanted])
     results = part(list(given.values()), training=False)
     found = dict(zip(wanted, results if isinstance(results, list) else [results], strict=True))
-    found |= {tap: states[name] for tap in taps if (name := tap.tensor.removesuffix("_next")) in states}
+    found |= {tap: states[name] for tap in taps if (name := tap.tensor.removesuffix(NEXT)) in states}
     return {tap: np.asarray(result) for tap, result in found.items()}
 
 

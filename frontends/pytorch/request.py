@@ -12,10 +12,8 @@ from irc.frontends.pytorch.plan import Plan
 from irc.ir import Array, DType, ModelError, OptionError
 from irc.ir.constant import compact
 from irc.ir.errors import look_up
+from irc.ir.state import NEXT
 from irc.runtime.reference.cast import unpack
-
-NEXT = "_next"
-"""Ends the name of the output that holds the new value of an input that the model writes to."""
 
 
 class Request:

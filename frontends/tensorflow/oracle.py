@@ -20,6 +20,7 @@ from tensorflow.python.saved_model.loader_impl import parse_saved_model
 from irc.frontends.oracle import Feeds, Source, Tap
 from irc.frontends.tensorflow.containers import checkpoint_prefix, choose_meta_graph
 from irc.frontends.tensorflow.resources.table_ops import IMPORTS
+from irc.ir.state import NEXT
 
 v1 = tf.compat.v1
 _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
@@ -170,7 +171,7 @@ def _run_session(source: Source, session: Any, signature: Any, feeds: Feeds, tap
         )
         found = dict(zip(fetches, results, strict=True))
     for tap in taps:
-        if tap not in found and (variable := variables.get(tap.tensor.removesuffix("_next"))):
+        if tap not in found and (variable := variables.get(tap.tensor.removesuffix(NEXT))):
             found[tap] = session.run(_read(variable))
     return found
 

@@ -15,9 +15,10 @@ from irc.frontends.tflite.ports import DEFAULT_SIGNATURE, Ports, find_ports, nee
 from irc.frontends.tflite.refusals import refusal
 from irc.frontends.tflite.subgraphs import STRUCTURAL, Program, Scope, Variable
 from irc.frontends.tflite.tensors import dtype_of
-from irc.frontends.tflite.variables import NEXT, find_variables
+from irc.frontends.tflite.variables import find_variables
 from irc.ir import Array, DType, Error, Gap, ModelError, Module, OptionError, UnsupportedError, Value
 from irc.ir.errors import CompileWarning
+from irc.ir.state import NEXT
 from irc.runtime.folding import FoldingBuilder
 
 

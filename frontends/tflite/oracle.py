@@ -17,8 +17,9 @@ from irc.frontends.tflite.model import Model, Subgraph, Tensor, read_model
 from irc.frontends.tflite.ports import find_ports, needed_operators
 from irc.frontends.tflite.subgraphs import Resource, Variable
 from irc.frontends.tflite.tensors import dtype_of
-from irc.frontends.tflite.variables import NEXT, find_variables
+from irc.frontends.tflite.variables import find_variables
 from irc.ir import Array, DType
+from irc.ir.state import NEXT
 
 _KEY = "verify"
 _ONLY_ON_XNNPACK = "Convolution2DTransposeBias"

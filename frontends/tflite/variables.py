@@ -12,11 +12,9 @@ from irc.frontends.tflite.ports import Ports
 from irc.frontends.tflite.subgraphs import Program, Variable
 from irc.frontends.tflite.tensors import reset_array
 from irc.ir import Array, Module, Value, ops
+from irc.ir.state import NEXT
 from irc.runtime.folding import FoldingBuilder
 from irc.runtime.interpreter import evaluate
-
-NEXT = "_next"
-"""What follows a variable's name in that of the output with its new value."""
 
 
 def find_variables(model: Model, ports: Ports) -> dict[str, tuple[Variable, Array]]:

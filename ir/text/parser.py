@@ -60,6 +60,10 @@ class _Parser:
             key = tokens.string()
             tokens.expect("=")
             self.module.metadata[key] = tokens.string()
+        while tokens.accept("state"):
+            output = tokens.string()
+            tokens.expect("=")
+            self.module.state[tokens.string()] = output
         tokens.expect("graph")
         tokens.enclosed("(", self.parse_input, ")")
         tokens.expect("{")

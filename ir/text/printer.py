@@ -88,6 +88,7 @@ class _Printer:
     def module(self, module: Module) -> str:
         self.lines = [f"irc {VERSION}"]
         self.lines += [f"meta {quote(key)} = {quote(value)}" for key, value in module.metadata.items()]
+        self.lines += [f"state {quote(output)} = {quote(name)}" for name, output in module.state.items()]
         inputs = []
         for name, value in module.inputs.items():
             text = f"{self.define(value, name)}{self.alias(value, name)}: {value.type}"

@@ -30,6 +30,8 @@ from irc.destinations import protecting
 from irc.inspection.units import amount
 from irc.report import Port, Report
 
+_STATES_SHOWN = 4  # a decoder has dozens, all alike
+
 
 @click.command("compile", cls=TargetCommand)
 @click.argument("model", type=Path)
@@ -87,6 +89,10 @@ def summary(report: Report) -> Iterator[tuple[str, str]]:
     for label, ports in (("input", report.inputs), ("output", report.outputs)):
         for port in ports:
             yield label, str(port) + _changes(port)
+    for pair in report.state[:_STATES_SHOWN]:
+        yield "state", f"{pair.input}, from {pair.output.name}"
+    if len(report.state) > _STATES_SHOWN:
+        yield "state", f"and {len(report.state) - _STATES_SHOWN} more"
     yield "ops", f"{report.ops_before} -> {report.ops_after}"
     before, after = report.weight_bytes_before, report.weight_bytes_after
     saved = f" ({amount(before - after, 'B')} or {1 - after / before:.0%} saved)" if after < 0.99 * before else ""
@@ -96,7 +102,8 @@ def summary(report: Report) -> Iterator[tuple[str, str]]:
         names = ", ".join(report.must_feed)
         yield "defaults", f"{report.target} cannot hold them, so feed {names} from {report.defaults_file}"
     inputs, outputs = ([port.name for port in ports] for ports in (report.inputs, report.outputs))
-    if call := find_backend(report.target).usage(report.out, inputs, outputs):
+    backend = find_backend(report.target)
+    if call := (backend.stateful_usage if report.state else backend.usage)(report.out, inputs, outputs):
         yield "call", call
 
 

@@ -132,6 +132,13 @@ target_options = _together(
         help=f"{', '.join(target_names())}. Default: {DEFAULT_TARGET}.",
     ),
     click.option("--compress", type=click.Choice(["float16", "int8"]), help="Store the weights smaller."),
+    click.option(
+        "--state",
+        metavar="OUT=IN",
+        multiple=True,
+        help="Keep an output inside the model as the next run's input. `*` matches in both names, and `auto` finds "
+        "the usual pairs. Repeatable.",
+    ),
     click.option("--obfuscate", is_flag=True, help="Replace every internal name."),
 )
 

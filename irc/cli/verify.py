@@ -69,6 +69,7 @@ def check(
     atol: float | None,
 ) -> None:
     """Verify and print the verdict: as lines, or as the field `verification` of a JSON report."""
+    report = report.without_state()  # a session loads the state that it is fed, and gives it back
     arrays = read_inputs(given, [port.source_name for port in report.inputs])
     try:
         with progress(logged=True) as show:

@@ -45,7 +45,9 @@ class Trial(contextlib.ExitStack):
         self.tolerance = attrs.evolve(tolerance, least_rtol=self.runtime.least_rtol)
         self._is_large = report.weight_bytes_before >= _LARGE_BYTES
         self.load_options = {key: options[key] for key in options.keys() & api.load_keywords()}
-        self.compile_options = {key: options[key] for key in options.keys() - api.load_keywords() - {"name_map"}}
+        self.compile_options = {
+            key: options[key] for key in options.keys() - api.load_keywords() - {"name_map", "state"}
+        }
         self.module = self.load()
         chosen = attrs.evolve(
             container_options(options),

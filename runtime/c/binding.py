@@ -20,6 +20,8 @@ Ports: TypeAlias = Sequence[tuple[str, int]]
 
 # By C's `Status`. Any other is a ValueError.
 NATIVE_ERRORS: dict[int, type[Exception]] = {3: IndexError, 4: MemoryError}
+# Below this size, copying an output costs less than the page faults of a new buffer for the next run.
+RELEASED_BYTES = 2**23
 
 
 def library_name(contents: bytes) -> str:
@@ -44,6 +46,9 @@ def open_library(beside: str, name: str) -> ctypes.CDLL | None:
     library.model_irc_create.argtypes = pointer, pointer, ctypes.c_int
     library.model_irc_run.argtypes = pointer, ctypes.c_int, pointer, pointer, pointer, pointer
     library.model_irc_destroy.argtypes = library.model_irc_message.argtypes = (pointer,)
+    library.model_irc_clear_journal.argtypes = library.model_irc_undo.argtypes = (pointer,)
+    library.model_irc_release.argtypes, library.model_irc_release.restype = (pointer, pointer, ctypes.c_size_t), pointer
+    library.model_irc_free.argtypes = (pointer,)
     library.model_irc_message.restype = ctypes.c_char_p
     return library
 
@@ -57,18 +62,45 @@ def aligned_weight(array: Array) -> Array:
     return copy
 
 
+class ReleasedOutput:
+    """Memory that the library has handed over. NumPy makes an array of it, and keeps it alive."""
+
+    def __init__(self, library: ctypes.CDLL, memory: int, address: int, shape: Sequence[int], dtype: str) -> None:
+        self.free, self.memory = library.model_irc_free, memory
+        self.__array_interface__ = {"data": (address, False), "shape": tuple(shape), "typestr": np.dtype(dtype).str}
+
+    def __del__(self) -> None:
+        self.free(self.memory)
+
+
 class NativeInstance:
     """The memory and threads of one run at a time."""
 
     def __init__(self, model: NativeModel, threads: int) -> None:
-        self.destroy, self.context = model.library.model_irc_destroy, ctypes.c_void_p()
+        self.library, self.context = model.library, ctypes.c_void_p()
         if model.library.model_irc_create(ctypes.byref(self.context), model.addresses, min(threads, 2**16)):
             raise MemoryError("the native library could not allocate its buffers")
         self.outputs = (ctypes.c_void_p * max(len(outputs) for _, outputs in model.ports))()
         self.sizes = (ctypes.c_int64 * max(sum(rank for _, rank in outputs) for _, outputs in model.ports))()
 
     def __del__(self) -> None:
-        self.destroy(self.context)
+        self.library.model_irc_destroy(self.context)
+
+    def clear_journal(self) -> None:
+        self.library.model_irc_clear_journal(self.context)
+
+    def undo(self) -> None:
+        self.library.model_irc_undo(self.context)
+
+    def output(self, address: int, shape: Sequence[int], dtype: str) -> Array:
+        """An array that later runs leave alone."""
+        copy = np.empty(shape, dtype)
+        if copy.nbytes >= RELEASED_BYTES and (
+            memory := self.library.model_irc_release(self.context, address, copy.nbytes)
+        ):
+            return np.asarray(ReleasedOutput(self.library, memory, address, shape, dtype))
+        ctypes.memmove(copy.ctypes.data, address, copy.nbytes)
+        return copy
 
 
 class NativeModel:
@@ -82,19 +114,21 @@ class NativeModel:
         instance = arena.native = arena.native or NativeInstance(self, arena.threads)
         arrays, addresses, sizes = [], [], list[int]()
         for data, (dtype, rank) in zip(given, inputs, strict=True):
-            array = np.asarray(data, dtype, "C")
-            arrays.append(array := array if array.flags.aligned else array.copy())
-            if array.ndim != rank:
-                raise ValueError(f"a kernel gave {array.ndim} axes where the model has {rank}")
-            addresses.append(array.ctypes.data)
-            sizes += array.shape
+            # A decoder has dozens of caches, and asking NumPy for an address is slow.
+            if (address := arena.cache_addresses.get(id(data))) is None:
+                data = np.asarray(data, dtype, "C")
+                arrays.append(data if data.flags.aligned else data.copy())
+                if data.ndim != rank:
+                    raise ValueError(f"a kernel gave {data.ndim} axes where the model has {rank}")
+                address = arrays[-1].ctypes.data
+            addresses.append(address)
+            sizes += data.shape
         packed = struct.pack(f"{len(addresses)}P", *addresses), struct.pack(f"{len(sizes)}q", *sizes)
         if status := self.library.model_irc_run(instance.context, program, *packed, instance.outputs, instance.sizes):
             message = self.library.model_irc_message(instance.context).decode(errors="replace")
             raise NATIVE_ERRORS.get(status, ValueError)(message)
         results, start = [], 0
         for address, (dtype, rank) in zip(instance.outputs, outputs, strict=False):
-            results.append(result := np.empty(instance.sizes[start : start + rank], dtype))
-            ctypes.memmove(result.ctypes.data, address, result.nbytes)
+            results.append(instance.output(address, instance.sizes[start : start + rank], dtype))
             start += rank
         return results

@@ -1,6 +1,11 @@
 /* Creates instances, checks the inputs of a run, and manages memory. */
+#define _DEFAULT_SOURCE
 #include <stdlib.h>
 #include <string.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
 
 #include "kernels.h"
 
@@ -13,13 +18,24 @@ static char *aligned(void *address) { return (char *)address + -(uintptr_t)addre
 #define IRC_GROWTH 2
 #endif
 
-static bool grow(Block *block, uint64_t bytes, bool with_spare) {
+/* Faulting in a large block page by page can take longer than computing what it holds. */
+static void prefer_huge_pages(char *raw, size_t bytes) {
+#ifdef MADV_HUGEPAGE
+    enum { TWO_HUGE_PAGES = 1 << 22 };
+    size_t lead = (uintptr_t)raw % (size_t)sysconf(_SC_PAGESIZE); /* all of a mapping, or realloc could not move it */
+    if (bytes >= TWO_HUGE_PAGES) madvise(raw - lead, lead + bytes, MADV_HUGEPAGE);
+#endif
+    (void)raw, (void)bytes;
+}
+
+bool irc_grow(Block *block, uint64_t bytes, bool with_spare) {
     if (block->data && bytes <= block->capacity) return true;
     if (bytes > PTRDIFF_MAX / IRC_GROWTH - IRC_ALIGNMENT) return false;
     size_t capacity = (size_t)bytes * (with_spare ? IRC_GROWTH : 1),
            shift = block->raw ? (size_t)(block->data - block->raw) : 0;
     char *raw = realloc(block->raw, capacity + IRC_ALIGNMENT);
-    if (!raw) return with_spare && grow(block, bytes, false);
+    if (!raw) return with_spare && irc_grow(block, bytes, false);
+    prefer_huge_pages(raw, capacity + IRC_ALIGNMENT);
     if (aligned(raw) != raw + shift) memmove(aligned(raw), raw + shift, block->capacity);
     *block = (Block){aligned(raw), raw, capacity};
     return true;
@@ -27,14 +43,27 @@ static bool grow(Block *block, uint64_t bytes, bool with_spare) {
 
 Status irc_reserve(Context *c, int slot, isize count, size_t item_size, const char *where) {
     if (count < 0) return irc_fail(c, IRC_BAD_SIZE, where, "a size is negative or too large");
-    if (grow(&c->slots[slot], (uint64_t)count * item_size, true)) return IRC_OK;
+    if (irc_grow(&c->slots[slot], (uint64_t)count * item_size, true)) return IRC_OK;
     return irc_fail(c, IRC_NO_MEMORY, where, irc_describe(IRC_NO_MEMORY));
 }
+
+void *irc_release(Context *c, const void *output, size_t bytes) {
+    for (Block *block = c->slots; block < c->slots + irc_library.slot_count; block++) {
+        if (block->data != output || bytes < block->capacity / (2 * IRC_GROWTH)) continue;
+        char *raw = block->raw;
+        *block = (Block){0};
+        return raw;
+    }
+    return NULL;
+}
+
+void irc_free(void *memory) { free(memory); }
 
 float *irc_scratch(Worker *worker, isize floats) {
     Block *block = &worker->scratch;
     uint64_t bytes = (uint64_t)floats * sizeof(float);
-    if (worker->context->is_in_arena ? bytes <= block->capacity : grow(block, bytes, true)) return (float *)block->data;
+    if (worker->context->is_in_arena ? bytes <= block->capacity : irc_grow(block, bytes, true))
+        return (float *)block->data;
     worker->context->lacks_memory = true;
     return NULL;
 }
@@ -51,7 +80,7 @@ Status irc_create(Context **context, const void *weights, int threads) {
     if (!c) return IRC_NO_MEMORY;
     Status status = initialize(c, weights);
     c->slots = calloc((size_t)irc_library.slot_count + 1, sizeof *c->slots);
-    if (!status && !(c->slots && grow(&c->arena, irc_library.arena_bytes, false))) status = IRC_NO_MEMORY;
+    if (!status && !(c->slots && irc_grow(&c->arena, irc_library.arena_bytes, false))) status = IRC_NO_MEMORY;
     if (status) {
         irc_destroy(c);
         return status;
@@ -64,7 +93,8 @@ Status irc_create(Context **context, const void *weights, int threads) {
 Status irc_create_in(Context **context, const void *weights, void *arena, size_t size) {
     *context = NULL;
     if (!arena || irc_library.slot_count) return IRC_BAD_ARGUMENT;
-    if (size < IRC_CONTEXT_BYTES + irc_library.arena_bytes + irc_library.scratch_bytes) return IRC_NO_MEMORY;
+    size_t needed = irc_library.arena_bytes + irc_library.scratch_bytes + irc_library.state.arena_bytes;
+    if (size < IRC_CONTEXT_BYTES + needed) return IRC_NO_MEMORY;
     Context *c = (Context *)aligned(arena);
     Status status = initialize(c, weights);
     c->is_in_arena = true;
@@ -78,6 +108,9 @@ void irc_destroy(Context *c) {
     if (!c || c->is_in_arena) return;
     irc_stop_threads(c);
     for (int slot = 0; c->slots && slot < irc_library.slot_count; slot++) free(c->slots[slot].raw);
+    for (int state = 0; c->held && state < irc_library.state.count; state++) free(c->held[state].block.raw);
+    free(c->held);
+    free(c->journal.raw);
     free(c->slots);
     free(c->arena.raw);
     free(c->caller.scratch.raw);

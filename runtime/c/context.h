@@ -30,6 +30,17 @@
 #define irc_describe IRC_NAME(describe)
 #define irc_fail IRC_NAME(fail)
 #define irc_reserve IRC_NAME(reserve)
+#define irc_grow IRC_NAME(grow)
+#define irc_release IRC_NAME(release)
+#define irc_free IRC_NAME(free)
+#define irc_step IRC_NAME(step)
+#define irc_reset IRC_NAME(reset)
+#define irc_state_bytes IRC_NAME(state_bytes)
+#define irc_save_state IRC_NAME(save_state)
+#define irc_load_state IRC_NAME(load_state)
+#define irc_remember IRC_NAME(remember)
+#define irc_clear_journal IRC_NAME(clear_journal)
+#define irc_undo IRC_NAME(undo)
 #define irc_scratch IRC_NAME(scratch)
 #define irc_parallel IRC_NAME(parallel)
 #define irc_start_threads IRC_NAME(start_threads)
@@ -57,7 +68,9 @@ typedef enum {
 
 enum {
     IRC_ALIGNMENT = 64,
-    IRC_CONTEXT_BYTES = 1024 /* the room for the instance itself in a caller's arena */
+    IRC_CONTEXT_BYTES = 1024, /* the room for the instance itself in a caller's arena */
+    IRC_HELD_BYTES = 128,     /* and that for the record of each state */
+    IRC_STATE_RANK = 12
 };
 #define IRC_MAX_SIZE INT64_C(0x7fffffff)
 #define IRC_MAX_ELEMENTS (INT64_C(1) << 40)
@@ -90,7 +103,24 @@ typedef struct {
 } Program;
 
 typedef struct {
+    const isize *first_shape; /* a size below zero is the caller's at place `-1 - size` among the inputs' shapes */
+    uint32_t steady_axes;     /* a bit for each axis whose size no run may change */
+    int cache, axis;          /* the cache that it belongs to and grows along; -1 if an output replaces it */
+} StateSpec;
+
+/* After the caller's inputs, the first program takes the states and then an extent for each cache. That has no data,
+   and the shape [length, growth, 0]. The states that are replaced come first, and are its last outputs. */
+typedef struct {
+    int count, replaced_count, cache_count;
+    const StateSpec *specs;
+    void (*count_growths)(const isize *input_shapes, isize *growths);
+    uint64_t tag;       /* tells its saved states from other models' */
+    size_t arena_bytes; /* for all states, if their sizes are static */
+} StateTable;
+
+typedef struct {
     const Program *programs;
+    StateTable state;
     size_t arena_bytes;           /* for the buffers of static size */
     size_t scratch_bytes;         /* what kernels ask for, if all sizes are static */
     int slot_count;               /* of blocks for the other buffers */
@@ -107,6 +137,12 @@ typedef struct {
     size_t capacity;
 } Block;
 
+/* A state. A cache's entries lie as if its growing axis had the size `capacity`. */
+typedef struct {
+    Block block;
+    isize capacity, shape[IRC_STATE_RANK];
+} Held;
+
 /* One thread's view of an instance. */
 typedef struct {
     Context *context;
@@ -118,6 +154,10 @@ struct Context {
     const Kernels *kernels;
     const void *weights;
     Block arena, *slots;
+    Held *held;
+    Block journal; /* what this run has overwritten in the state */
+    size_t journal_bytes;
+    bool has_state;
     Pool *pool;
     isize threads;
     bool is_in_arena;
@@ -135,6 +175,30 @@ IRC_EXPORT const char *irc_message(const Context *c);
 IRC_EXPORT const char *irc_isa(const Context *c);
 IRC_EXPORT const char *irc_describe(Status status);
 
+/* Hands over the memory of a large output, for `irc_free`, so that it need not be copied. Null if it cannot. */
+IRC_EXPORT void *irc_release(Context *c, const void *output, size_t bytes);
+IRC_EXPORT void irc_free(void *memory);
+
+/* Runs the first program with the instance's state, and with the inputs and outputs that these two count. */
+Status irc_step(Context *c, const void *const *inputs, const isize *input_shapes, const void **outputs,
+                isize *output_shapes);
+static inline int irc_given_count(void) {
+    return irc_library.programs->input_count - irc_library.state.count - irc_library.state.cache_count;
+}
+static inline int irc_result_count(void) {
+    return irc_library.programs->output_count - irc_library.state.replaced_count;
+}
+
+void irc_reset(Context *c);
+size_t irc_state_bytes(const Context *c);
+Status irc_save_state(Context *c, void *buffer, size_t size);
+Status irc_load_state(Context *c, const void *buffer, size_t size);
+
+/* Notes bytes of the state that are about to change. If there is no memory for that, the run will report it. */
+bool irc_remember(Context *c, void *place, size_t bytes);
+IRC_EXPORT void irc_clear_journal(Context *c);
+IRC_EXPORT void irc_undo(Context *c);
+
 Status irc_check_weights(const void *data, size_t size);
 Status irc_map_file(const char *path, const void **data, size_t *size);
 void irc_unmap_file(const void *data, size_t size);
@@ -144,6 +208,9 @@ IRC_EXPORT const Kernels *irc_choose_kernels(void);
 
 /* Keeps "where: problem" as the run's message, and returns the status. */
 Status irc_fail(Context *c, Status status, const char *where, const char *problem);
+
+/* Gives a block room for this many bytes, and keeps what it holds. */
+bool irc_grow(Block *block, uint64_t bytes, bool with_spare);
 
 /* Gives a slot room for `count` elements, and keeps what it holds. A count of -1 stands for an invalid shape. */
 Status irc_reserve(Context *c, int slot, isize count, size_t item_size, const char *where);

@@ -12,13 +12,15 @@
 
 #include "npy.h"
 
-static const char USAGE[] = "usage: run [--threads N] [--repeat N] [--weights FILE] [--out DIR] INPUT.npy ...\n"
-                            "Takes one file per input, in order; - stands for an input's default.\n"
-                            "Writes DIR/0.npy, DIR/1.npy and so on. --repeat prints the best time.\n";
+static const char USAGE[] =
+    "usage: run [--threads N] [--repeat N] [--weights FILE] [--state FILE] [--out DIR] INPUT.npy ...\n"
+    "Takes one file per input, in order; - stands for an input's default.\n"
+    "Writes DIR/0.npy, DIR/1.npy and so on. --repeat prints the best time.\n"
+    "A model with state starts from the --state file if that exists, and leaves its new state there.\n";
 
 typedef struct {
     int threads, repeat, file_count;
-    const char *weights, *out;
+    const char *weights, *state, *out;
     char **files;
 } Options;
 
@@ -77,6 +79,7 @@ static Options parse_options(int count, char **arguments, const Program *program
         if (!strcmp(flag, "--threads")) options.threads = positive_number(flag, value);
         else if (!strcmp(flag, "--repeat")) options.repeat = positive_number(flag, value);
         else if (!strcmp(flag, "--weights")) options.weights = value;
+        else if (!strcmp(flag, "--state") && irc_library.state.count) options.state = value;
         else if (!strcmp(flag, "--out")) options.out = value;
         else stop("there is no option %s; see --help", flag);
     }
@@ -152,6 +155,31 @@ static void write_outputs(const Options *options, const Program *program, const 
     free(path);
 }
 
+static void restore_state(Context *context, const char *path) {
+    struct stat about;
+    irc_reset(context);
+    if (!path || (stat(path, &about) && errno == ENOENT)) return;
+    const void *data;
+    size_t size;
+    if (irc_map_file(path, &data, &size)) stop("cannot read %s", path);
+    if (irc_load_state(context, data, size)) stop("%s: %s", path, irc_message(context));
+    irc_unmap_file(data, size);
+}
+
+/* The old file stays until the new one is whole. */
+static void store_state(Context *context, const char *path) {
+    size_t size = irc_state_bytes(context);
+    char *data = allocate(size, 1), *draft = allocate(strlen(path) + sizeof ".XXXXXX", 1);
+    irc_save_state(context, data, size);
+    FILE *file = fdopen(mkstemp(strcat(strcpy(draft, path), ".XXXXXX")), "wb");
+    if (!file || fwrite(data, 1, size, file) < size || fclose(file) || rename(draft, path)) {
+        const char *reason = strerror(errno);
+        remove(draft);
+        stop("cannot write %s: %s", path, file ? reason : "its folder is missing or read-only");
+    }
+    free(data), free(draft);
+}
+
 static double milliseconds(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -159,7 +187,8 @@ static double milliseconds(void) {
 }
 
 int main(int count, char **arguments) {
-    const Program *program = irc_library.programs;
+    Program visible = *irc_library.programs, *program = &visible;
+    visible.input_count = irc_given_count(), visible.output_count = irc_result_count();
     Options options = parse_options(count, arguments, program);
     write_outputs(&options, program, NULL, NULL);
     size_t ports = (size_t)(program->input_count + program->output_count), mapped_bytes = 0;
@@ -174,12 +203,14 @@ int main(int count, char **arguments) {
     if (status) stop("%s", irc_describe(status));
     double best = 0;
     for (int round = 0; round == 0 || round < options.repeat; round++) {
+        restore_state(context, options.state);
         double start = milliseconds();
-        if (irc_run(context, 0, inputs, input_shapes, outputs, output_shapes)) stop("%s", irc_message(context));
+        if (irc_step(context, inputs, input_shapes, outputs, output_shapes)) stop("%s", irc_message(context));
         double time = milliseconds() - start;
         if (round == 0 || time < best) best = time;
     }
     write_outputs(&options, program, outputs, output_shapes);
+    if (options.state) store_state(context, options.state);
     if (options.repeat) printf("best of %d runs: %.4f ms, on %s kernels\n", options.repeat, best, irc_isa(context));
 
     irc_destroy(context);

@@ -35,7 +35,23 @@ class Arena:
         self.lanes: dict[Hashable, Array] = {}
         self.native: Any = None
         """The instance of the package's C library, if it has one."""
+        self.journal: list[tuple[Array, Array]] = []
+        """Each place in a state that this run has overwritten, with what it held."""
+        self.cache_addresses: Mapping[int, int] = {}
+        """During a run, where the arrays of the caches lie, by their `id`."""
         self.forget_sizes()
+
+    def clear_journal(self) -> None:
+        self.journal.clear()
+        if self.native:
+            self.native.clear_journal()
+
+    def undo(self) -> None:
+        """Put back what was overwritten since the journal was cleared."""
+        for place, old in reversed(self.journal):
+            place[...] = old
+        if self.native:
+            self.native.undo()
 
     def forget_sizes(self) -> None:
         self.views: dict[tuple[int, ...], SimpleNamespace] = {}

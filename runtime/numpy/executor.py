@@ -39,14 +39,6 @@ def open_weights(beside: str, checksum: int) -> SimpleNamespace:
     return weights
 
 
-def context_for(arena: Arena) -> contextvars.Context:
-    context = contextvars.Context()
-    context.run(ARENA.set, arena)
-    if ERRORS_FOLLOW_CONTEXT:
-        context.run(np.seterr, all="ignore")
-    return context
-
-
 class Executor:
     """Runs the model. It owns its buffers, may be called from several threads at once, and can be pickled."""
 
@@ -74,20 +66,35 @@ class Executor:
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The outputs by name. The inputs stay as they are, and later calls leave the outputs alone."""
+        arrays, sizes = self._accept(inputs)
+        try:
+            context = self._idle.pop()
+        except IndexError:
+            context = self._new_context()
+        try:
+            return self._execute(context, arrays, sizes)
+        finally:
+            self._idle.append(context)
+
+    def _new_context(self) -> contextvars.Context:
+        context = contextvars.Context()
+        context.run(ARENA.set, Arena(self.threads, vars(self._weights).values()))
+        if ERRORS_FOLLOW_CONTEXT:
+            context.run(np.seterr, all="ignore")
+        return context
+
+    def _accept(self, inputs: Mapping[str, Any]) -> tuple[list[Any], dict[str, int]]:
+        """The inputs in order, and the values of the named sizes."""
         if type(inputs) is not dict or inputs.keys() != self.inputs.keys():
             inputs = complete_inputs(inputs, self.inputs, self._defaults)
         sizes: dict[str, int] = {}
         arrays = [check(name, inputs[name], dtype, declared, sizes) for name, check, dtype, declared in self._checks]
-        try:
-            context = self._idle.pop()
-        except IndexError:
-            context = context_for(Arena(self.threads, vars(self._weights).values()))
-        try:
-            arena, key, model = context[ARENA], tuple(sizes.values()), type(self)
-            buffers = arena.views.get(key) or arena.lay_out(key, model._buffers(sizes))
-            if ERRORS_FOLLOW_CONTEXT:
-                return context.run(model._forward, self._weights, buffers, *arrays)
-            with np.errstate(all="ignore"):
-                return context.run(model._forward, self._weights, buffers, *arrays)
-        finally:
-            self._idle.append(context)
+        return arrays, sizes
+
+    def _execute(self, context: contextvars.Context, arrays: list[Any], sizes: dict[str, int]) -> dict[str, Any]:
+        arena, key, model = context[ARENA], tuple(sizes.values()), type(self)
+        buffers = arena.views.get(key) or arena.lay_out(key, model._buffers(sizes))
+        if ERRORS_FOLLOW_CONTEXT:
+            return context.run(model._forward, self._weights, buffers, *arrays)
+        with np.errstate(all="ignore"):
+            return context.run(model._forward, self._weights, buffers, *arrays)

@@ -24,7 +24,7 @@ def complete_inputs(given: Mapping[str, Any], names: Collection[str], defaults: 
 
 
 def check_tensor(
-    name: str, given: Any, dtype: np.dtype[Any], declared: tuple[Any, ...], sizes: dict[str, int]
+    name: str, given: Any, dtype: np.dtype[Any], declared: tuple[Any, ...], sizes: dict[str, int], role: str = "input"
 ) -> Array:
     """The input as an array. Each size in `declared` is an int, None for any, or a name to bind in `sizes`."""
     array = np.asarray(given)
@@ -32,7 +32,7 @@ def check_tensor(
         # Python numbers and lists have no dtype of their own, so they take the model's where it holds them.
         kinds = {"f": "iuf", "c": "iufc", "b": "b"}.get(dtype.kind, "iu")
         if hasattr(given, "dtype") or (array.size and array.dtype.kind not in kinds):
-            raise TypeError(f"input {name!r} must be {dtype}, got {array.dtype}; convert it with astype")
+            raise TypeError(f"{role} {name!r} must be {dtype}, got {array.dtype}; convert it with astype")
         array = np.asarray(given, dtype)
     if array.shape == declared:
         return array
@@ -45,7 +45,7 @@ def check_tensor(
     wanted = ", ".join(
         f"{size}={sizes[size]}" if size in sizes else "?" if size is None else str(size) for size in declared
     )
-    raise ValueError(f"input {name!r} must have shape [{wanted}], got {list(array.shape)}")
+    raise ValueError(f"{role} {name!r} must have shape [{wanted}], got {list(array.shape)}")
 
 
 def check_sequence(

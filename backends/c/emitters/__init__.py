@@ -1,3 +1,12 @@
 """Chooses the C kernels. An op that none of these takes becomes maps."""
 
-from irc.backends.c.emitters import attention, convolution, pooling, products, quantization, rows, selection  # noqa: F401
+from irc.backends.c.emitters import (  # noqa: F401
+    attention,
+    convolution,
+    pooling,
+    products,
+    quantization,
+    rows,
+    selection,
+    state,
+)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from irc.backends.program.maps.table import MAPS
 from irc.backends.program.scalars import Element, Scalar, Size, Subscript, apply
-from irc.backends.program.steps import Map
+from irc.backends.program.steps import Map, Reduction
 from irc.backends.program.strided import StridedBuilder
 from irc.backends.program.views import View
 from irc.ir import Dim, DType, Node, Op, Value, dims, ops
@@ -34,6 +34,34 @@ def _clamped(p: StridedBuilder, bound: Scalar, size: Dim, step: int) -> Dim:
     from_end = apply(ops.Max(), apply(ops.Add(), bound, size), low)
     position = apply(ops.Where(), apply(ops.Less(), bound, 0), from_end, apply(ops.Min(), bound, high))
     return p.let(apply(ops.Sub(), position, low) if low else position, "bound") + low
+
+
+def checked_starts(p: StridedBuilder, starts: View, x: View, update: View, axis: int) -> View:
+    """The starts of an `update_slice`, once they are known to keep the update inside `x`."""
+    last = x.shape[axis] - update.shape[axis]
+    p.require_equal(starts.shape, x.shape[: starts.rank], "each row needs one start")
+
+    def check() -> None:
+        start, faults = Element(starts), p.alloc(DType.BOOL, [], "faults")
+        is_outside = apply(ops.Or(), apply(ops.Less(), start, 0), apply(ops.Less(), last, start))
+        p.add(Map(Element(faults), is_outside, Reduction("max", starts.shape) if starts.rank else None))
+        p.check(apply(ops.Not(), Element(faults)), "a start is out of range")
+
+    p.once((starts, last), check)
+    return starts
+
+
+@MAPS.register(ops.UpdateSlice)
+def update_slice(p: StridedBuilder, node: Node[ops.UpdateSlice]) -> View:
+    axis, (x, update, starts) = node.op.axis, (p[operand] for operand in node.operands)
+    out = p.result(node.result, x.shape)
+    p.assign(out, Element(x))
+    place = out.sliced(axis, 0, update.shape[axis])
+    p.require_equal(update.shape, place.shape, "the update does not fit")
+    starts = checked_starts(p, starts, out, update, axis)
+    starts = starts.repeated(starts.rank, *place.shape[starts.rank :])
+    p.add(Map(Element(place, (Subscript(Element(starts), out.shape[axis], out.strides[axis]),)), Element(update)))
+    return out
 
 
 def _subscript(indices: View, x: View, axis: int) -> Subscript:

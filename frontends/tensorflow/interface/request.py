@@ -16,6 +16,7 @@ from irc.frontends.tensorflow.interface.endpoints import is_for_training, likely
 from irc.frontends.tensorflow.resources.variable_ops import VARIABLES, variable_of
 from irc.ir import ModelError, OptionError
 from irc.ir.errors import CompileWarning
+from irc.ir.state import NEXT
 
 
 @attrs.frozen
@@ -69,7 +70,7 @@ def parameter(tensor: Tensor) -> str:
 
 def next_name(state_input: str) -> str:
     """The output that is fed back into an input on the next run."""
-    return f"{state_input}_next"
+    return state_input + NEXT
 
 
 def resolve(graph: Graph, options: LoadOptions, signature: Signature) -> Request:
