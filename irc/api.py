@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -26,9 +26,11 @@ from irc.ir.state import StateSpec, pair_state
 from irc.plugins import load_plugins
 from irc.report import Report, describe_ports
 from irc.transforms import PassManager, default_pipeline, parse_passes
+from irc.transforms.calibration.request import Request
 from irc.transforms.manager import Observer
 from irc.transforms.passes.compress import Compress
 from irc.transforms.passes.obfuscate import Obfuscate
+from irc.transforms.passes.quantize import Calibrate
 from irc.transforms.pipeline import Step, without
 from irc.transforms.schedule import schedule
 
@@ -102,6 +104,12 @@ def compile(
     observers: Sequence[Observer] = (),
     compress: str | None = None,
     state: StateSpec = (),
+    quantize: str | None = None,
+    calibrate: Any = None,
+    keep_float: Collection[str] | None = None,
+    min_fidelity: float | None = None,
+    integer_io: bool = False,
+    progress: Callable[[str], None] = lambda _: None,
     obfuscate: bool = False,
     name_map: StrPath | None = None,
     **options: Any,
@@ -113,15 +121,17 @@ def compile(
     load_plugins(plugins)
     load_options = {key: options.pop(key) for key in load_keywords() & options.keys()}
     backend = find_backend(target, level=level, **options)
-    steps = plan(backend, level, passes, disable, compress)
+    calibration = calibration_pass(backend, quantize, calibrate, keep_float, min_fidelity, integer_io, progress)
+    steps = plan(backend, level, passes, disable, compress, calibration)
     sources = [Path(path) for path in (model, load_options.get("weights")) if isinstance(path, str | os.PathLike)]
+    samples = [Path(calibrate)] if isinstance(calibrate, str | os.PathLike) else []
     if name_map is not None and not obfuscate:
         raise OptionError("--name-map needs --obfuscate")
     if state and not backend.keeps_state:
         raise OptionError(f"the {target} target keeps no state; leave out --state, and feed the outputs back yourself")
     destination = default_destination(sources, backend) if out is None else Path(out)
     destinations = Destinations(backend, destination, None if name_map is None else Path(name_map))
-    destinations.check(sources)
+    destinations.check([*sources, *samples])
     if isinstance(model, Module) and any(load_options.values()):
         raise OptionError("options about the source belong to irc.load when compiling a module")
     with files_read() as read:  # such as a caffemodel, variables or external data
@@ -137,7 +147,7 @@ def compile(
         _transform(module, [hiding], observers)
     if defaults_file := defaults_path(backend, module, destination):
         check_replaceable(defaults_file)
-    written = destinations.write(module, hiding.name_map, [*sources, *read])
+    written = destinations.write(module, hiding.name_map, [*sources, *samples, *read])
     report = Report(
         out=destination,
         target=target,
@@ -150,6 +160,8 @@ def compile(
         defaults_file=defaults_file,
         must_feed=tuple(written.input_names.get(name, name) for name in module.defaults if defaults_file),
     )
+    if calibration and calibration.outcomes:
+        report = report.with_calibration(calibration.outcomes[-1])
     return report.with_state(module.state if backend.keeps_state else {})
 
 
@@ -159,15 +171,37 @@ def plan(
     passes: Passes | None = None,
     disable: Collection[str] = (),
     compress: str | None = None,
+    calibration: Calibrate | None = None,
 ) -> list[Step]:
     """The whole pipeline: the optimiser, then what the target needs."""
     steps = default_pipeline(level) if passes is None else []
     for item in [passes] if isinstance(passes, str) else passes or ():
         steps += parse_passes(item, level) if isinstance(item, str) else [item]
     if backend:
-        finishing = [*backend.finishing(), *_compression(backend, compress)]
+        finishing = [*backend.finishing(), *([calibration] if calibration else []), *_compression(backend, compress)]
         steps = schedule(steps, backend.preparation(), finishing, entry=backend.origin_passes())
     return without(steps, _names(disable) or ())
+
+
+def calibration_pass(
+    backend: Backend,
+    quantize: str | None,
+    calibrate: Any,
+    keep_float: Collection[str] | None,
+    min_fidelity: float | None,
+    integer_io: bool,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Calibrate | None:
+    """The pass that these options of `compile` ask for."""
+    if quantize is None:
+        if calibrate is not None or keep_float or min_fidelity is not None or integer_io:
+            raise OptionError("--calibrate, --keep-float, --min-fidelity and --integer-io need --quantize int8")
+        return None
+    look_up("quantisation", quantize, {"int8": None})
+    if type(backend).has_integer_form is Backend.has_integer_form:
+        raise OptionError(f"the {backend.name} target has no integer ops, so it cannot take --quantize")
+    request = Request(calibrate, tuple(_names(keep_float) or ()), min_fidelity, integer_io, progress)
+    return Calibrate(request, backend.has_integer_form)
 
 
 def _compression(backend: Backend, to: str | None) -> list[Step]:

@@ -10,6 +10,8 @@ import attrs
 
 from irc.backends import Written
 from irc.ir import SequenceType, Value, dims
+from irc.transforms.calibration.grids import Grid
+from irc.transforms.calibration.outcome import Outcome, Quantization
 
 
 @attrs.frozen
@@ -23,6 +25,9 @@ class Port:
     """Sizes, or the names and formulas of dynamic ones. A sequence gives those of its elements."""
     source_dtype: str | None = None
     """Its dtype in the source, where the result has another."""
+    scale: float | None = None
+    zero_point: int | None = None
+    """With `integer_io`: a code stands for `(code - zero_point) * scale`."""
 
     def __str__(self) -> str:
         sizes = ", ".join("?" if size is None else str(size) for size in self.shape or ())
@@ -53,6 +58,7 @@ class Report:
     """The inputs that have a default in the source and none in the result."""
     defaults_file: Path | None = None
     """The .npz file with those defaults."""
+    quantization: Quantization | None = None
     state: tuple[KeptState, ...] = ()
 
     def with_state(self, pairs: Mapping[str, str]) -> Report:
@@ -69,6 +75,15 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         paths = {"out": str(self.out), "defaults_file": self.defaults_file and str(self.defaults_file)}
         return attrs.asdict(self) | paths
+
+    def with_calibration(self, outcome: Outcome) -> Report:
+        inputs = tuple(_on_grid(port, outcome.input_grids.get(port.source_name)) for port in self.inputs)
+        outputs = tuple(_on_grid(port, outcome.output_grids.get(port.source_name)) for port in self.outputs)
+        return attrs.evolve(self, inputs=inputs, outputs=outputs, quantization=outcome.summary)
+
+
+def _on_grid(port: Port, grid: Grid | None) -> Port:
+    return attrs.evolve(port, source_dtype="float32", scale=grid.scale, zero_point=grid.zero_point) if grid else port
 
 
 def describe_ports(values: Mapping[str, Value], renamed: Mapping[str, str], written: Written) -> tuple[Port, ...]:

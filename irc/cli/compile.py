@@ -15,14 +15,17 @@ from irc.backends.base import backend_class, find_backend
 from irc.cli.files import input_files
 from irc.cli.flags import TargetCommand
 from irc.cli.options import (
+    QUANTIZE_KEYS,
     check_options,
     common_options,
     pipeline_options,
+    quantize_options,
     source_options,
     take_check_options,
     target_options,
     trace_options,
 )
+from irc.cli.quantization import quantization_rows
 from irc.cli.terminal import print_labelled, progress
 from irc.cli.tracing import traced
 from irc.cli.verify import check
@@ -39,6 +42,7 @@ _STATES_SHOWN = 4  # a decoder has dozens, all alike
     "-o", "--out", type=Path, metavar="PATH", help="Where to write. Default: after the model, in this folder."
 )
 @target_options
+@quantize_options
 @click.option("--name-map", type=Path, metavar="FILE", help="With --obfuscate: write what each new name stands for.")
 @source_options
 @pipeline_options
@@ -71,12 +75,16 @@ def command(
         raise click.UsageError("--input, --seed, --rtol and --atol need --verify; to cut the graph, use --inputs")
     fields = options.keys() & attrs.fields_dict(backend_class(target)).keys()
     backend = find_backend(target, **{key: options[key] for key in fields})
-    steps = api.plan(backend, options["level"], options["passes"], options["disable"], options["compress"])
-    with traced(steps, print_pipeline, print_after, time_passes) as observers, progress(not print_after) as show:
+    calibration = api.calibration_pass(backend, *(options[key] for key in QUANTIZE_KEYS))
+    steps = api.plan(backend, options["level"], options["passes"], options["disable"], options["compress"], calibration)
+    with (
+        traced(steps, print_pipeline, print_after, time_passes) as observers,
+        progress(not print_after, logged=bool(calibration)) as show,
+    ):
         show(f"reading {model.name}")
         observers.append(lambda run: show(f"compiling, after {run.pass_.name}"))
         with protecting(input_files(checking["given"])):
-            report = api.compile(model, target, out, observers=observers, **options)
+            report = api.compile(model, target, out, observers=observers, progress=show, **options)
     if not as_json:
         print_labelled(summary(report))
     if verify:
@@ -97,6 +105,8 @@ def summary(report: Report) -> Iterator[tuple[str, str]]:
     before, after = report.weight_bytes_before, report.weight_bytes_after
     saved = f" ({amount(before - after, 'B')} or {1 - after / before:.0%} saved)" if after < 0.99 * before else ""
     yield "weights", f"{amount(before, 'B')} -> {amount(after, 'B')}{saved}"
+    if report.quantization:
+        yield from quantization_rows(report.quantization)
     yield "wrote", str(report.out)
     if report.defaults_file:
         names = ", ".join(report.must_feed)
@@ -110,4 +120,5 @@ def summary(report: Report) -> Iterator[tuple[str, str]]:
 def _changes(port: Port) -> str:
     former = [port.source_name] if port.name != port.source_name else []
     former += [port.source_dtype] if port.source_dtype else []
-    return f"  (was {', '.join(former)})" if former else ""
+    grid = "" if port.scale is None else f"; scale {port.scale:.9g}, zero point {port.zero_point}"
+    return f"  (was {', '.join(former)}{grid})" if former else ""

@@ -142,6 +142,23 @@ target_options = _together(
     click.option("--obfuscate", is_flag=True, help="Replace every internal name."),
 )
 
+quantize_options = _together(
+    click.option("--quantize", type=click.Choice(["int8"]), help="Compute on integers. It needs --calibrate."),
+    click.option(
+        "--calibrate", type=Path, metavar="FILE", help="The samples: a .npy file of rows, or a .npz file by input name."
+    ),
+    click.option(
+        "--keep-float",
+        metavar="A,B",
+        multiple=True,
+        callback=split_names,
+        help="Do not quantise the layers of these source nodes. * matches any text.",
+    ),
+    click.option("--min-fidelity", type=float, metavar="DB", help="Keep the fewest layers in float that reach this."),
+    click.option("--integer-io", is_flag=True, help="Make inputs and outputs int8, and let no op stay in float."),
+)
+QUANTIZE_KEYS = ("quantize", "calibrate", "keep_float", "min_fidelity", "integer_io")
+
 input_option = click.option(
     "--input",
     "given",

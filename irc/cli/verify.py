@@ -18,6 +18,7 @@ from irc.cli.options import (
     check_options,
     common_options,
     pipeline_options,
+    quantize_options,
     source_options,
     take_check_options,
     target_options,
@@ -34,6 +35,7 @@ from irc.verification.verdict import Verdict, verify
 @click.argument("model", type=Path)
 @check_options
 @target_options
+@quantize_options
 @source_options
 @pipeline_options
 @click.option("--json", "as_json", is_flag=True, help="Print only a JSON report.")
@@ -54,7 +56,8 @@ def command(model: Path, target: str, as_json: bool, **options: Any) -> None:
     with tempfile.TemporaryDirectory() as folder:
         with progress() as show:
             show(f"compiling {model.name}")
-            report = api.compile(model, target, Path(folder, f"model{find_backend(target).suffix}"), **options)
+            out = Path(folder, f"model{find_backend(target).suffix}")
+            report = api.compile(model, target, out, progress=show, **options)
         check(model, report, options, {"target": target} if as_json else None, **checking)
 
 

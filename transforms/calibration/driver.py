@@ -1,0 +1,74 @@
+"""Serves one request for quantisation."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from irc.ir import Builder, Module, Node, Op, OptionError, ops
+from irc.ir.errors import CompileWarning
+from irc.ir.origins import drop_origins
+from irc.runtime.interpreter import evaluate
+from irc.transforms.calibration.calibrator import Calibrator
+from irc.transforms.calibration.outcome import POOR_DB, Outcome, Quantization
+from irc.transforms.calibration.request import Request
+from irc.transforms.calibration.samples import read_samples
+from irc.transforms.calibration.search import named_layers, reach_fidelity
+from irc.transforms.edit import replace_node
+
+_REPORTED_LAYERS = 5
+
+
+def quantize(module: Module, request: Request, has_integer_form: Callable[[Node[Op]], bool]) -> Outcome:
+    """Edit the module in place."""
+    _prepare(module)
+    kept = named_layers(module, request.keep_float)
+    request.progress("reading the samples")
+    samples = read_samples(request.samples, module)
+    calibrator = Calibrator(module, samples, has_integer_form, request.integer_io, request.progress)
+    with np.errstate(all="ignore"):
+        result = calibrator.calibrate(kept, rank_layers=True)
+        if request.min_fidelity is not None and result.fidelity.db < request.min_fidelity:
+            if request.integer_io:
+                reached = f"the model reaches {result.fidelity.db:.1f} dB, not {request.min_fidelity:g}"
+                raise OptionError(f"{reached}, and --integer-io lets no layer stay in float")
+            result = reach_fidelity(calibrator, result, request.min_fidelity)
+    if result.fidelity.db < POOR_DB and request.min_fidelity is None:
+        message = f"int8 leaves a fidelity of only {result.fidelity.db:.1f} dB; ask for more with --min-fidelity"
+        warnings.warn(message, CompileWarning, stacklevel=1)
+    module.body, module.defaults = result.module.body, result.module.defaults
+    summary = Quantization(
+        calibration_samples=len(samples.calibration),
+        held_out_samples=len(samples.held_out),
+        fidelity_db=result.fidelity.db,
+        output_fidelity_db={module.output_names[index]: noise.db for index, noise in result.fidelity.outputs.items()},
+        worst_layers=result.losses[:_REPORTED_LAYERS],
+        float_ops=result.float_ops,
+        kept_float=result.kept,
+    )
+    return Outcome(summary, result.input_grids, result.output_grids)
+
+
+def _prepare(module: Module) -> None:
+    """Leave plain float ops with constant weights."""
+    drop_origins(module)
+    module.body.erase_dead_nodes()
+    for node in module.walk():
+        if isinstance(node.op, ops.Quantize | ops.DynamicQuantize) and node.operands[0].const is None:
+            raise OptionError(f"the model is quantised already, as in {node}; compile it without --quantize")
+        if isinstance(node.op, ops.Opaque):
+            raise OptionError(f"calibration must run the model, but irc only passes {node.op.op} through")
+    _expand_weights(module)
+
+
+def _expand_weights(module: Module) -> None:
+    """Those that the source stores smaller are quantised anew, from the floats that they stand for."""
+    b = Builder(module)
+    for node in module.walk():
+        arrays = [operand.const for operand in node.operands]
+        expands = isinstance(node.op, ops.Dequantize | ops.Cast | ops.Unpack | ops.Transpose | ops.Reshaping)
+        if expands and all(array is not None for array in arrays):
+            with b.before(node), b.from_source(*node.sources):
+                replace_node(node, [b.const(evaluate(node.op, arrays)[0], node.result.dtype)])
