@@ -25,7 +25,7 @@ _FAMILIES = {FORMULA_FILE: ""} | dict(sorted((source.file, source.family) for so
 FILES = tuple(_FAMILIES)
 
 _PARAMETER_TYPES: dict[type, str] = {int: "isize", float: "float", bool: "bool", Op: "Activation"}
-_ELEMENT_NAMES = {DType.FLOAT32: "Floats", DType.INT32: "Ints", DType.INT64: "Longs"}
+_ELEMENT_NAMES = {DType.FLOAT32: "Floats", DType.INT32: "Ints", DType.UINT32: "Words", DType.INT64: "Longs"}
 
 
 def choose_isas(names: Collection[str] | str | None) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from irc.backends.numpy.expansion import run_time_recipe
 from irc.backends.program.builder import ProgramBuilder, Weights
 from irc.backends.program.names import name_hint
 from irc.backends.program.steps import Alloc, Call, KernelSpec, Parameter, Program, Step
@@ -46,7 +47,20 @@ class NumpyBuilder(ProgramBuilder):
 
     def add(self, step: Step) -> None:
         """Of a node's steps only one has its comment, which `--profile` goes by."""
+        if isinstance(step, Call):
+            step.inputs = tuple(map(self._expanded, step.inputs))
+            step.parameters = {name: self._expanded(value) for name, value in step.parameters.items()}
         self.steps.append(step)
+
+    def _expanded(self, argument: Parameter) -> Parameter:
+        recipe = run_time_recipe(argument)
+        if recipe is None:
+            return argument
+        # Without a shape it gets no slot, and is deleted after its last use.
+        result = self.buffer("result", argument.dtype, None, argument.buffer.name).whole
+        spec = KernelSpec(recipe.function.__name__, function=recipe.function, returns_views=True)
+        self.add(Call(spec, recipe.arguments, (result,), recipe.keywords))
+        return result
 
     def name_last_step(self) -> None:
         self.steps[-1].comment = self.comment

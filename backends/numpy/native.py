@@ -27,7 +27,7 @@ from irc.backends.program.stages import finish
 from irc.backends.program.state import is_storage, plan_state
 from irc.backends.program.steps import Call
 from irc.backends.program.views import Buffer, Recipe, nominal
-from irc.ir import Module, Node, Op, Value, dims, ops
+from irc.ir import Module, Node, Op, dims, ops
 from irc.ir.errors import CompileWarning
 from irc.runtime.c.binding import NativeModel, library_name, open_library
 
@@ -123,11 +123,10 @@ class _MixedBuilder(NumpyBuilder):
         weights = Weights(self.weights.namer)
         for key, view in self.weights.made.items():
             buffer = view.buffer
-            if isinstance(key, Value) and isinstance(buffer.source, np.ndarray):
-                if buffer in self.restorations:
-                    weights.add(key, buffer.name, buffer.dtype, buffer.shape, self.restorations[buffer])
-                else:
-                    weights.made[key] = view
+            if buffer in self.restorations:
+                weights.add(key, buffer.name, buffer.dtype, buffer.shape, self.restorations[buffer])
+            elif isinstance(buffer.source, np.ndarray):
+                weights.made[key] = view
         return weights
 
 

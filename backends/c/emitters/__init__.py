@@ -2,6 +2,7 @@
 
 from irc.backends.c.emitters import (  # noqa: F401
     attention,
+    blocks,
     convolution,
     pooling,
     products,

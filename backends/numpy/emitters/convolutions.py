@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container
-from typing import Any
 
-import attrs
 import numpy as np
 
-from irc.backends.numpy import forms
-from irc.backends.numpy.builder import EMITTERS, NumpyBuilder, spec_of
-from irc.backends.numpy.emitters.activations import activation_name
-from irc.backends.program.fusion import Layer, layer_from
+from irc.backends.numpy.builder import EMITTERS, NumpyBuilder
+from irc.backends.numpy.emitters.layers import Image, epilogue_of, is_float32, is_image_op, layer_of
+from irc.backends.program.fusion import Layer
 from irc.backends.program.names import name_hint
-from irc.backends.program.scalars import Element
-from irc.backends.program.steps import Call, Map, Parameter
 from irc.backends.program.views import View
 from irc.backends.program.weights import is_filled_weight
 from irc.backends.winograd import may_use_winograd
-from irc.ir import DType, Node, Op, TensorType, Value, ops
+from irc.ir import Node, Op, ops
 from irc.runtime.numpy import convolution, dense, depthwise, images, winograd
 from irc.runtime.registry import Kernel
 
@@ -28,26 +22,13 @@ _SMALL_DENSE = 2**14
 _VECTOR = 16  # float32 lanes: a product with fewer columns takes just as long
 
 
-def _layer(node: Node[Any], free: Container[Node[Op]]) -> Layer:
-    return layer_from(node, free, lambda op: activation_name(op) is not None)
-
-
-def _epilogue(layer: Layer, view_of: Callable[[Value], View]) -> dict[str, Parameter]:
-    residual = {"residual": view_of(layer.residual)} if layer.residual else {}
-    return residual | ({"activation": activation_name(layer.activation)} if layer.activation else {})
-
-
-def _is_float32(node: Node[Op]) -> bool:
-    return node.operands[0].dtype == DType.FLOAT32
-
-
 def _weight_count(node: Node[Op]) -> float:
     return math.prod(node.operands[1].static_shape or ()) if is_filled_weight(node.operands[1]) else math.nan
 
 
 @EMITTERS.register(
     ops.Dense,
-    when=lambda node: _is_float32(node) and node.operands[0].rank == 2 and _weight_count(node) <= _SMALL_DENSE,
+    when=lambda node: is_float32(node) and node.operands[0].rank == 2 and _weight_count(node) <= _SMALL_DENSE,
 )
 def small_dense(p: NumpyBuilder, node: Node[ops.Dense]) -> View:
     """Bare ufuncs on operands of equal rank, which NumPy runs with the least overhead."""
@@ -67,12 +48,12 @@ def small_dense(p: NumpyBuilder, node: Node[ops.Dense]) -> View:
     return result
 
 
-@EMITTERS.register(ops.Dense, when=_is_float32, fusion=_layer)
+@EMITTERS.register(ops.Dense, when=is_float32, fusion=layer_of)
 # Weights that are stored in another form, such as a tied embedding, leave a dense layer as a `matmul`.
 @EMITTERS.register(
     ops.MatMul,
-    when=lambda node: _is_float32(node) and node.operands[1].rank == 2 and _weight_count(node) > _SMALL_DENSE,
-    fusion=_layer,
+    when=lambda node: is_float32(node) and node.operands[1].rank == 2 and _weight_count(node) > _SMALL_DENSE,
+    fusion=layer_of,
 )
 def dense_layer(p: NumpyBuilder, layer: Layer) -> View:
     x, weights, *bias = layer.node.operands
@@ -80,88 +61,19 @@ def dense_layer(p: NumpyBuilder, layer: Layer) -> View:
     is_wide = is_filled_weight(weights) and min(weights.static_shape or [0]) >= 128 and x.rank > 1
     is_tall = not x.static_shape or math.prod(x.static_shape[:-1]) >= dense.FEWEST_ROWS
     kernel = dense.wide_dense if is_wide and is_tall else convolution.pointwise
-    return p.compute(layer.result, kernel, *operands, keywords=_epilogue(layer, p.__getitem__))
-
-
-@attrs.frozen
-class _Image:
-    """A window op seen in two dimensions: a sequence becomes an image one pixel wide."""
-
-    p: NumpyBuilder
-    node: Node[Any]
-
-    @property
-    def op(self) -> ops.Windowed:
-        op: ops.Windowed = self.node.op
-        return op
-
-    @property
-    def x(self) -> Value:
-        return self.node.operands[0]
-
-    def pair(self, values: Any, neutral: Any = 1) -> tuple[Any, Any]:
-        return (*values, neutral)[0], (*values, neutral)[1]
-
-    def lifted_type(self, value: Value) -> TensorType:
-        return TensorType(value.dtype, value.shape if value.rank == 4 else (*value.shape[:2], 1, value.shape[2]))
-
-    def lift(self, value: Value) -> View:
-        if value.rank == 4:
-            return self.p[value]
-        return self.p.call(
-            forms.INDEX, self.p[value], (forms.ALL, forms.ALL, None), type_=self.lifted_type(value), name="image"
-        )
-
-    def padded(self, excess: tuple[int, int] = (0, 0), fill: float = 0) -> View:
-        pairs = zip(self.pair(self.op.pads, (0, 0)), excess, strict=True)
-        pads = tuple((before, after + extra) for (before, after), extra in pairs)
-        image = self.lift(self.x)
-        if not any(map(any, pads)):
-            return image
-        sizes = self.x.shape[1:-1] if self.x.rank == 4 else (self.x.shape[1], 1)
-        shape = (self.x.shape[0], *(size + sum(pair) for size, pair in zip(sizes, pads, strict=True)), self.x.shape[-1])
-        type_, keywords = TensorType(self.x.dtype, shape), {"pads": pads} | ({"fill": fill} if fill else {})
-        known = self.p.known_shape(type_)
-        if known is None or self.x.rank != 4 or not self.p.can_move(self.x, self.node):
-            return self.p.call(images.pad_image, image, type_=type_, name="padded", keywords=keywords)
-        padded = interior = self.p.alloc(self.x.dtype, known, "padded")
-        for axis, (before, _) in enumerate(pads, 1):
-            interior = interior.sliced(axis, before, image.shape[axis])
-        self.p.add(Map(Element(interior), Element(image)))
-        self.p.add(Call(spec_of(images.fill_border), (), (padded,), keywords))
-        return padded
-
-    def geometry(self) -> dict[str, Parameter]:
-        steps = {"strides": self.pair(self.op.strides), "dilations": self.pair(self.op.dilations)}
-        return {name: pair for name, pair in steps.items() if pair != (1, 1)}
-
-    def compute(self, result: Value, kernel: Kernel, *arguments: Parameter, keywords: dict[str, Parameter]) -> View:
-        if result.rank == 4:
-            return self.p.compute(result, kernel, *arguments, keywords=keywords, strided_out=True)
-        image = self.p.call(kernel, *arguments, type_=self.lifted_type(result), name="image", keywords=keywords)
-        return self.p.compute(result, forms.INDEX, image, (forms.ALL, forms.ALL, 0))
-
-
-def _is_image_op(node: Node[ops.Windowed]) -> bool:
-    op = node.op
-    return (
-        _is_float32(node)
-        and node.operands[0].rank in (3, 4)
-        and op.layout == "channels_last"
-        and not isinstance(op.pads, str)
-    )
+    return p.compute(layer.result, kernel, *operands, keywords=epilogue_of(layer, p.__getitem__))
 
 
 @EMITTERS.register(
-    ops.Conv, when=lambda node: _is_image_op(node) and all(map(is_filled_weight, node.operands[1:])), fusion=_layer
+    ops.Conv, when=lambda node: is_image_op(node) and all(map(is_filled_weight, node.operands[1:])), fusion=layer_of
 )
 def conv(p: NumpyBuilder, layer: Layer) -> View:
     node, name, arrange = layer.node, name_hint(layer.result), p.weights.derive
-    image, weights = _Image(p, node), node.operands[1]
+    image, weights = Image(p, node), node.operands[1]
     *extents, inputs, outputs = weights.static_shape or ()
     window, filters = image.pair(extents), p.multiplier(p[weights])
     bias = [p[vector] for vector in node.operands[2:]]
-    geometry, epilogue = image.geometry(), _epilogue(layer, image.lift)
+    geometry, epilogue = image.geometry(), epilogue_of(layer, image.lift)
     if node.op.groups > 1 and (inputs, outputs) != (1, node.op.groups):
         operands = image.padded(), arrange(name, convolution.grouped_weights, filters, node.op.groups), *bias
         keywords = {"window": window} | geometry | epilogue
@@ -211,10 +123,10 @@ def _winograd_tiling(node: Node[ops.Conv], inputs: int, outputs: int) -> tuple[i
     return None
 
 
-@EMITTERS.register(ops.MaxPool, when=_is_image_op)
+@EMITTERS.register(ops.MaxPool, when=is_image_op)
 def max_pool(p: NumpyBuilder, node: Node[ops.MaxPool]) -> View | None:
     op, (x,) = node.op, node.operands
-    image = _Image(p, node)
+    image = Image(p, node)
     if max(op.dilations) > 1 or math.prod(op.window) > 256:
         return None
     overhang = [0, 0]

@@ -88,7 +88,7 @@ def concat_in_place(p: NumpyBuilder, node: Node[ops.Concat]) -> View | None:
 
 @EMITTERS.register(ops.MatMulInteger)
 def integer_product_by_weights(p: NumpyBuilder, node: Node[ops.MatMulInteger]) -> View | None:
-    """The weights become floats once, at import, and their actual sizes tell how many terms sum exactly."""
+    """The actual sizes of the weights tell how many terms sum exactly."""
     x, weights, *zero_points = node.operands
     fixed = [weights, *zero_points[1:]]
     arrays = [value.const for value in fixed if value.const is not None]

@@ -1,0 +1,134 @@
+"""Layers and lookups whose weights stay compressed. A band of them at a time is expanded, and stays in cache.
+
+The weights have one row per output channel or table entry. They are float16, bfloat16 as uint16, or unsigned codes
+that stand for `(code - zero) * scale`. Codes of 4 bits share a byte, the first in the low half. A row of codes is cut
+into equal blocks, with a column of `scales` and `zeros` for each; `zeros` may be `[1, 1]`.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from irc.runtime.numpy.blocks import BLOCK, as_runs, image_blocks, spans
+from irc.runtime.numpy.epilogue import Epilogue, finish, staging
+from irc.runtime.numpy.images import Pair, check_channels, image_windows
+from irc.runtime.numpy.plans import Plan, planned
+from irc.runtime.numpy.products import expect_products
+from irc.runtime.reference.cast import unpack
+from irc.runtime.reference.common import Array
+
+# In elements. A product of few rows is bound by expanding, which wants a band that stays in the second-level cache.
+# One of many is bound by the BLAS, which copies the input anew for each band.
+NARROW_BAND, WIDE_BAND = 4 * BLOCK, 16 * BLOCK
+MOST_WINDOW_ELEMENTS = 2**20
+
+
+def as_rows(
+    stored: Array, dtype: str, padding: int | None, sizes: tuple[int, ...], order: tuple[int, ...], length: int
+) -> Array:
+    """A constant as rows of `length` elements. The arguments are those of a `CompressedMatrix`."""
+    count = sizes[order[0]]
+    if dtype == "bfloat16" and padding is None:
+        stored = (stored.view(np.uint32) >> 16).astype(np.uint16)
+    if "float" in dtype:
+        return stored.reshape(sizes).transpose(order).reshape(count, length)
+    if dtype.endswith("4") and padding is not None and order == (0, 1) and stored.shape == (count, length / 2):
+        return stored ^ np.uint8(0x88) if dtype == "int4" else stored
+    codes = stored if padding is None else unpack(stored, dtype=dtype, padding=padding)
+    codes = codes.reshape(sizes).transpose(order).reshape(count, -1).view(np.uint8)
+    if dtype.startswith("int"):
+        codes = codes + np.uint8(2 ** (int(dtype[-1]) - 1))
+    if codes.shape[1] < length:
+        codes = np.pad(codes, [(0, 0), (0, length - codes.shape[1])])
+    return codes if dtype.endswith("8") else codes[:, ::2] | codes[:, 1::2] << 4
+
+
+def expand_rows(codes: Array, scales: Array | None, zeros: Array | None, bits: int, out: Array) -> Array:
+    """Fills the contiguous float32 `out`."""
+    if scales is None or zeros is None:
+        if codes.dtype == np.uint16:
+            np.left_shift(codes, 16, out=out.view(np.uint32), dtype=np.uint32)
+        else:
+            out[...] = codes
+        return out
+    if bits == 4:
+        # Each code gets a byte of its own, by passes that have no strides.
+        pairs = codes.astype("<u2")
+        pairs |= pairs << 4
+        pairs &= 0x0F0F
+        codes = pairs.view(np.uint8)
+    blocks = out.reshape(*scales.shape, out.shape[1] // scales.shape[1])
+    if zeros.size == 1 and (bits == 4 or zeros.item() == 128):
+        out[...] = (codes - zeros.reshape(())).view(np.int8)
+    else:
+        out[...] = codes
+        blocks -= zeros.astype(np.float32)[..., None]
+    blocks *= scales[..., None]
+    return out
+
+
+def some_rows(array: Array | None, rows: slice | Array) -> Array | None:
+    return array if array is None or array.shape == (1, 1) else array[rows]
+
+
+def multiply_bands(plan: Plan, x: Array, weights: tuple[Array, Array | None, Array | None, int], out: Array) -> None:
+    """`out = x @ weights.T`, for matrices with contiguous rows."""
+    codes, scales, zeros, bits = weights
+    length = codes.shape[1] * codes.itemsize * 8 // bits
+    most = (NARROW_BAND if len(x) < 32 else WIDE_BAND) // length
+    for band in plan.spread(spans(len(codes), most, plan.threads)):
+        expanded = plan.scratch("expanded", (band.stop - band.start, length))
+        plan.add(expand_rows, codes[band], some_rows(scales, band), some_rows(zeros, band), bits, expanded)
+        plan.add(np.matmul, x, expanded[:, : x.shape[1]].T, out[:, band])
+
+
+@planned
+def dense_compressed(
+    plan: Plan, x: Array, codes: Array, scales: Array | None = None, zeros: Array | None = None, *, bits: int,
+    depth: int, bias: Array | None = None, residual: Array | None = None, activation: str = "none",
+    out: Array | None = None,
+) -> Array:  # fmt: skip
+    check_channels(x, depth)
+    out, count = plan.result(out, (*x.shape[:-1], len(codes))), math.prod(x.shape[:-1])
+    if count:
+        expect_products(plan, (count + 32) * depth * len(codes))
+        block, rows = staging(plan, out), plan.contiguous(x, "operand").reshape(count, depth)
+        multiply_bands(plan, rows, (codes, scales, zeros, bits), block.reshape(count, -1))
+        finish(plan, block, Epilogue(bias, residual, activation), out)
+    return out
+
+
+@planned
+def conv_compressed(
+    plan: Plan, x: Array, codes: Array, scales: Array | None = None, zeros: Array | None = None, *, bits: int,
+    depth: int, window: Pair, strides: Pair = (1, 1), dilations: Pair = (1, 1), bias: Array | None = None,
+    residual: Array | None = None, activation: str = "none", out: Array | None = None,
+) -> Array:  # fmt: skip
+    """A convolution of a padded image, with one group."""
+    check_channels(x, depth // math.prod(window))
+    windows = image_windows(plan.contiguous(x, "operand"), window, strides, dilations)
+    out, epilogue = plan.result(out, (*windows.shape[:3], len(codes))), Epilogue(bias, residual, activation)
+    expect_products(plan, out.size * depth)
+    # Small weights cost little to expand again, and short blocks then stay in cache.
+    elements = min(max(4 * len(codes) * depth, 4 * BLOCK), MOST_WINDOW_ELEMENTS)
+    for index in plan.spread(image_blocks(out, max(elements // max(depth, len(codes)), 256), plan.threads)):
+        patches, block = windows[index], staging(plan, out[index])
+        if not patches.flags.c_contiguous:
+            columns = plan.scratch("columns", patches.shape)
+            plan.copy(as_runs(patches), as_runs(columns))
+            patches = columns
+        multiply_bands(plan, patches.reshape(-1, depth), (codes, scales, zeros, bits), block.reshape(-1, len(codes)))
+        finish(plan, block, epilogue.at(index), out[index])
+    return out
+
+
+def look_up_compressed(
+    indices: Array, codes: Array, scales: Array | None = None, zeros: Array | None = None, *, bits: int, depth: int
+) -> Array:
+    rows = np.reshape(indices, -1)
+    expanded = np.empty((len(rows), codes.shape[1] * codes.itemsize * 8 // bits), np.float32)
+    chosen_scales = None if scales is None else scales[rows]
+    expand_rows(codes[rows], chosen_scales, some_rows(zeros, rows), bits, expanded)
+    return expanded[:, :depth].reshape(*np.shape(indices), depth)
