@@ -6,8 +6,8 @@
 #include "product.h"
 
 enum {
-    SPAN = 32,
-    HALF_SPAN = SPAN / 2,
+    FULL_SPAN = 32,
+    HALF_SPAN = FULL_SPAN / 2,
     /* A tile is one row by WIDE_VECTORS, or several by TALL_VECTORS. Both cover whole panels. */
     WIDE_VECTORS = 4,
     TALL_VECTORS = LANES == 4 ? 4 : 2,
@@ -17,12 +17,12 @@ enum {
     CACHED_INPUT_BYTES = 1 << 18 /* so much of the rounded input stays in the second-level cache */
 };
 
-/* SPAN inputs of a row, or half as many if the weights' blocks need that, rounded to `codes * scale`. */
+/* FULL_SPAN inputs of a row, or half as many if the weights' blocks need that, rounded to `codes * scale`. */
 typedef struct {
-    int8_t codes[SPAN];
+    int8_t codes[FULL_SPAN];
     float scale, sum;  /* the sum of what the codes stand for */
     int32_t zero_term; /* what a zero point that all weights share takes from a dot product with them */
-} Span;
+} RoundedSpan;
 
 /* An item is one tile's width, for one block of rows. */
 typedef struct {
@@ -30,7 +30,7 @@ typedef struct {
     Blocks weights;
     isize rows, block_rows, strips, height;
     isize span_length, span_count; /* of a row */
-    Span *spans;                   /* by tile, then span, then row of the tile */
+    RoundedSpan *spans;            /* by tile, then span, then row of the tile */
     const float *padded_rows;
 } BlocksJob;
 
@@ -47,20 +47,22 @@ INLINE ivec dot_nibbles(ivec a, ivec b, ivec sums) { return dot_small_bytes(a, b
 INLINE ivec finish_nibbles(ivec sums) { return sums; }
 #endif
 
-typedef int8_t lane_codes __attribute__((vector_size(LANES)));
+typedef int16_t span_shorts __attribute__((vector_size(2 * LANES)));
+typedef int8_t span_codes __attribute__((vector_size(LANES)));
 
 /* With a NaN or an infinity among the inputs the scale is NaN, and so are the results of that row. */
-INLINE void round_span(Span *span, const float *x, isize count, int zero_point) {
-    vec values[SPAN / LANES], peaks = {0}, faults = {0}, sums = {0};
-    UNROLLED for (int v = 0; v < SPAN / LANES; v++) {
+INLINE void round_span(RoundedSpan *span, const float *x, isize count, int zero_point) {
+    vec values[FULL_SPAN / LANES], peaks = {0}, faults = {0}, sums = {0};
+    UNROLLED for (int v = 0; v < FULL_SPAN / LANES; v++) {
         values[v] = count > v * LANES ? load_first(x + v * LANES, count - v * LANES) : splat(0);
         peaks = at_least(peaks, absolute(values[v])), faults += values[v] * 0;
     }
     /* The floor keeps the inverse finite. */
     float peak = peak_of_lanes(at_least(peaks, splat(0x1p-119f))), inverse = 127 / peak;
-    UNROLLED for (int v = 0; v < SPAN / LANES; v++) {
+    UNROLLED for (int v = 0; v < FULL_SPAN / LANES; v++) {
         vec shifted = values[v] * inverse + ROUNDER;
-        lane_codes codes = __builtin_convertvector((ivec)shifted, lane_codes);
+        /* The low byte is the code. GCC narrows whole vectors only by one step at a time. */
+        span_codes codes = __builtin_convertvector(__builtin_convertvector((ivec)shifted, span_shorts), span_codes);
         memcpy(span->codes + v * LANES, &codes, sizeof codes);
         sums += shifted - ROUNDER;
     }
@@ -77,9 +79,9 @@ static void round_rows(Worker *worker, const void *record, isize begin, isize en
     for (isize row = begin; row < end; row++) {
         /* The last tile is filled up with the last row. */
         const float *x = job->layer->x.data + least(row, job->rows - 1) * job->layer->x.strides[0];
-        Span *span = job->spans + row / height * height * job->span_count + row % height;
+        RoundedSpan *span = job->spans + row / height * height * job->span_count + row % height;
         for (isize at = 0; at < depth; at += length, span += height) {
-            if (length == SPAN && at + SPAN <= depth) round_span(span, x + at, SPAN, zero_point);
+            if (length == FULL_SPAN && at + FULL_SPAN <= depth) round_span(span, x + at, FULL_SPAN, zero_point);
             else round_span(span, x + at, least(length, depth - at), zero_point);
         }
     }
@@ -90,30 +92,31 @@ typedef struct {
     const uint32_t *starts[WIDE_VECTORS];
     vec totals[6][WIDE_VECTORS];
     uintptr_t ahead, ahead_step;
-} Tile;
+} BlocksTile;
 
 _Static_assert(TALL_BYTE_ROWS <= 6 && TALL_FLOAT_ROWS <= 6, "a tile must hold its rows");
 
 /* A tile reads several panels at once, which memory serves slowly. So it fetches the next tile's, in their order.
    Past the last lie the weights of the next layer. */
-INLINE void fetch_ahead(Tile *t, int height, int vectors) {
+INLINE void fetch_next_strip(BlocksTile *t, int height, int vectors) {
     int count = height == 1 ? vectors * LANES / PANEL + 1 : 1;
     UNROLLED for (int index = 0; index < count; index++, t->ahead += t->ahead_step)
         __builtin_prefetch((const void *)t->ahead, 0, 2);
 }
 
-INLINE void sum_rounded(const BlocksJob *job, Tile *t, isize row, int height, int vectors, int bits) {
+INLINE void sum_rounded(const BlocksJob *job, BlocksTile *t, isize row, int height, int vectors, int bits) {
     const Blocks *w = &job->weights;
-    const Span *x = job->spans + row * job->span_count;
+    const RoundedSpan *x = job->spans + row * job->span_count;
     isize length = job->span_length, line = 0;
+    int per_word = 32 / bits, parts = per_word / 4;
     for (isize span = 0, block = 0, left = w->block; span < job->span_count; span++, x += height) {
         ivec sums[6][WIDE_VECTORS];
         UNROLLED for (int r = 0; r < height; r++) UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = (ivec){0};
         isize half = 0;
         do {
-            UNROLLED for (int at = 0; at < HALF_SPAN; at += 32 / bits, line += PANEL) {
-                fetch_ahead(t, height, vectors);
-                UNROLLED for (int part = 0; part < 8 / bits; part++) {
+            UNROLLED for (int at = 0; at < HALF_SPAN; at += per_word, line += PANEL) {
+                fetch_next_strip(t, height, vectors);
+                UNROLLED for (int part = 0; part < parts; part++) {
                     ivec codes[WIDE_VECTORS];
                     UNROLLED for (int v = 0; v < vectors; v++) {
                         uvec words = (uvec)load_words(t->starts[v] + line);
@@ -143,8 +146,9 @@ INLINE void sum_rounded(const BlocksJob *job, Tile *t, isize row, int height, in
     }
 }
 
-INLINE void sum_decoded(const BlocksJob *job, Tile *t, isize row, int height, int vectors, int bits) {
+INLINE void sum_decoded(const BlocksJob *job, BlocksTile *t, isize row, int height, int vectors, int bits) {
     const Blocks *w = &job->weights;
+    int per_word = 32 / bits;
     const float *x = job->padded_rows + row * w->blocks * w->block;
     for (isize block = 0, line = 0; block < w->blocks; block++) {
         vec sums[6][WIDE_VECTORS], zero_points[WIDE_VECTORS];
@@ -152,9 +156,9 @@ INLINE void sum_decoded(const BlocksJob *job, Tile *t, isize row, int height, in
             zero_points[v] = load_zero_points(w, t->starts[v], block);
             UNROLLED for (int r = 0; r < height; r++) sums[r][v] = splat(0);
         }
-        for (isize at = 0; at < w->block; at += 32 / bits, line += PANEL) {
-            fetch_ahead(t, height, vectors);
-            UNROLLED for (int place = 0; place < 32 / bits; place++, x += height) {
+        for (isize at = 0; at < w->block; at += per_word, line += PANEL) {
+            fetch_next_strip(t, height, vectors);
+            UNROLLED for (int place = 0; place < per_word; place++, x += height) {
                 UNROLLED for (int v = 0; v < vectors; v++) {
                     vec codes = centred_code((uvec)load_words(t->starts[v] + line), place, bits, zero_points[v]);
                     UNROLLED for (int r = 0; r < height; r++) sums[r][v] = multiply_add(codes, splat(x[r]), sums[r][v]);
@@ -183,7 +187,7 @@ SHARED void store_totals(const MultiplyBlocks *m, const vec *totals, isize row, 
     }
 }
 
-INLINE void multiply_strips(const BlocksJob *job, isize begin, isize end, int height, int bits, bool rounds) {
+INLINE void multiply_block_strips(const BlocksJob *job, isize begin, isize end, int height, int bits, bool rounds) {
     const Blocks *w = &job->weights;
     const MultiplyBlocks *m = job->layer;
     int vectors = height == 1 ? WIDE_VECTORS : TALL_VECTORS, width = vectors * LANES;
@@ -193,7 +197,7 @@ INLINE void multiply_strips(const BlocksJob *job, isize begin, isize end, int he
     for (isize item = begin; item < end; item++) {
         isize column = item % job->strips * width, count = least(width, w->columns - column);
         isize first = item / job->strips * job->block_rows, last = least(first + job->block_rows, job->rows);
-        Tile t;
+        BlocksTile t;
         /* Vectors past the last column repeat the first. */
         UNROLLED for (int v = 0; v < vectors; v++)
             t.starts[v] = column_start(w, column + (v * LANES < count ? v * LANES : 0));
@@ -219,12 +223,12 @@ INLINE void multiply_strips(const BlocksJob *job, isize begin, isize end, int he
     }
 }
 
-#define DEFINE_STRIPS(name, height, rounds)                                              \
-    static void name(Worker *worker, const void *record, isize begin, isize end) {       \
-        (void)worker;                                                                    \
-        const BlocksJob job = *(const BlocksJob *)record;                                \
-        if (job.weights.bits == 4) multiply_strips(&job, begin, end, height, 4, rounds); \
-        else multiply_strips(&job, begin, end, height, 8, rounds);                       \
+#define DEFINE_STRIPS(name, height, rounds)                                                    \
+    static void name(Worker *worker, const void *record, isize begin, isize end) {             \
+        (void)worker;                                                                          \
+        const BlocksJob job = *(const BlocksJob *)record;                                      \
+        if (job.weights.bits == 4) multiply_block_strips(&job, begin, end, height, 4, rounds); \
+        else multiply_block_strips(&job, begin, end, height, 8, rounds);                       \
     }
 
 DEFINE_STRIPS(rounded_row, 1, true)
@@ -233,7 +237,7 @@ DEFINE_STRIPS(decoded_row, 1, false)
 DEFINE_STRIPS(decoded_tiles, TALL_FLOAT_ROWS, false)
 
 /* Fills the float panels of `count` rows from `first`, and of one tile's width. */
-INLINE void expand_panels(const Blocks *w, float *panels, isize column, isize first, isize count, int bits) {
+INLINE void expand_blocks(const Blocks *w, float *panels, isize column, isize first, isize count, int bits) {
     int per_word = 32 / bits;
     for (isize offset = 0; offset < least(TILE_COLUMNS, w->columns - column); offset += LANES) {
         const uint32_t *start = column_start(w, column + offset);
@@ -261,8 +265,8 @@ static void expanded_tiles(Worker *worker, const void *record, isize begin, isiz
         float *out = m->out.data + row * m->out.strides[0] + column;
         for (isize first = 0; first < w->depth; first += part) {
             isize count = least(part, w->depth - first);
-            if (w->bits == 4) expand_panels(w, panels, column, first, count, 4);
-            else expand_panels(w, panels, column, first, count, 8);
+            if (w->bits == 4) expand_blocks(w, panels, column, first, count, 4);
+            else expand_blocks(w, panels, column, first, count, 8);
             const float *bias = m->bias.data && !first ? m->bias.data + column : NULL;
             Product product = plain_product(panels, bias, count, least(TILE_COLUMNS, w->columns - column));
             if (first + count == w->depth) product.activation = m->activation;
@@ -282,7 +286,7 @@ static void expanded_tiles(Worker *worker, const void *record, isize begin, isiz
 }
 
 /* By tile, then input, then row of the tile, with zeros up to whole blocks and tiles. */
-static void pad_rows(const BlocksJob *job, float *padded) {
+static void pad_input_rows(const BlocksJob *job, float *padded) {
     isize height = job->height, length = job->weights.blocks * job->weights.block;
     memset(padded, 0, sizeof(float) * (size_t)(round_up(job->rows, height) * length));
     for (isize row = 0; row < job->rows; row++) {
@@ -302,16 +306,17 @@ static void multiply_blocks(Worker *worker, const MultiplyBlocks *m) {
     Work *work = expanded_tiles;
     if (m->rounds_input && m->block % HALF_SPAN == 0) {
         work = rows == 1 ? rounded_row : rounded_tiles, job.height = rows == 1 ? 1 : TALL_BYTE_ROWS;
-        job.span_length = m->block % SPAN ? HALF_SPAN : SPAN, job.span_count = divide_up(depth, job.span_length);
-        isize padded = round_up(rows, job.height), row_bytes = job.span_count * (isize)sizeof(Span);
-        if (!(job.spans = (Span *)irc_scratch(worker, padded * row_bytes / (isize)sizeof(float)))) return;
+        job.span_length = m->block % FULL_SPAN ? HALF_SPAN : FULL_SPAN,
+        job.span_count = divide_up(depth, job.span_length);
+        isize padded = round_up(rows, job.height), row_bytes = job.span_count * (isize)sizeof(RoundedSpan);
+        if (!(job.spans = (RoundedSpan *)irc_scratch(worker, padded * row_bytes / (isize)sizeof(float)))) return;
         irc_parallel(worker, round_rows, &job, padded, padded * depth);
         most_rows = most(CACHED_INPUT_BYTES / row_bytes, 8 * job.height), per_cycle *= 3;
     } else if (rows <= MOST_DECODED_ROWS) {
         work = rows == 1 ? decoded_row : decoded_tiles, job.height = rows == 1 ? 1 : TALL_FLOAT_ROWS;
         float *padded = irc_scratch(worker, round_up(rows, job.height) * job.weights.blocks * m->block);
         if (!padded) return;
-        pad_rows(&job, padded), job.padded_rows = padded;
+        pad_input_rows(&job, padded), job.padded_rows = padded;
     } else {
         width = TILE_COLUMNS, job.height = TILE_ROWS;
     }

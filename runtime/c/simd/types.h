@@ -1,7 +1,9 @@
 /* Vectors of `LANES` elements, and what the compiler can do with them on any processor. */
 #define INLINE static inline __attribute__((always_inline, unused))
 #define SHARED static __attribute__((noinline, unused))
+#ifndef UNROLLED
 #define UNROLLED _Pragma("GCC unroll 32")
+#endif
 
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));

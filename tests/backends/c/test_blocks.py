@@ -1,5 +1,6 @@
 """Products and lookups straight from codes of 4 and 8 bits."""
 
+import attrs
 import numpy as np
 import pytest
 
@@ -17,7 +18,8 @@ def batch_for(build):
 
 @pytest.fixture(scope="module")
 def batch():
-    return batch_for(CHECKED)
+    # Unrolled, the tiles would take the sanitisers ten times as long to compile.
+    return batch_for(attrs.evolve(CHECKED, flags=(*CHECKED.flags, "-DUNROLLED=")))
 
 
 def check(batch, layer, counts):
