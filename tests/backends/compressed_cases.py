@@ -102,6 +102,6 @@ EXACT = [
     Layer("int4", 0, 65, 151),
     Layer("uint2", 32, zeros="own"),
     Layer("uint8", 128, zeros="own", short_scales=True),
-    Layer("int8", 0, 300, 530, by_columns=True),
+    Layer("int8", 0, 300, 530),
 ]
 ROUNDED = [attrs.evolve(layer, rounds=True) for layer in EXACT if layer.block != 24]
