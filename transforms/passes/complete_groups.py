@@ -20,6 +20,7 @@ _OF_FIRST_OPERAND = (
     ops.ReduceMin, ops.Pad, ops.Resize,
 )  # fmt: skip
 _MOVES = (*_OF_FIRST_OPERAND, ops.Concat, ops.Min, ops.Max, ops.Where)
+_MAX_NUMBER = 2.0**100  # as a scale, it leaves all codes finite
 
 
 @define_pass("complete-groups")
@@ -129,3 +130,26 @@ def requantize_constant(node: Node[ops.Quantize], b: Builder) -> Value | None:
     if not weights or not quantized(node.result):
         return None
     return b.emit(node.op, weights.real().astype(np.float32), *node.operands[1:])
+
+
+def _is_quantized_next(x: Value) -> bool:
+    """Whether only a `quantize` reads it, directly or through a clamp."""
+    if len(x.uses) == 1 and isinstance(x.users[0].op, ops.Relu | ops.Clip):
+        x = x.users[0].result
+    return len(x.uses) == 1 and isinstance(x.users[0].op, ops.Quantize)
+
+
+@CompleteGroups.rule(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Pow, ops.PRelu)
+def number_as_code(node: Node[Op], b: Builder) -> Value | None:
+    """f(dequantize(x), c) = f(dequantize(x), dequantize(sign(c), |c|)), for one number between conversions"""
+    others = [x for x in node.operands if not _source(x)]
+    number = others[0].const if len(others) == 1 else None
+    if (
+        number is None
+        or number.size != 1
+        or not abs(number.item()) < _MAX_NUMBER
+        or not _is_quantized_next(node.result)
+    ):
+        return None
+    code = b.emit(ops.Dequantize(), np.asarray(np.sign(number), np.int8), np.float32(abs(number.item()) or 1))
+    return b.emit(node.op, *(code if x is others[0] else x for x in node.operands))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from irc.backends.tflite.encoding import Encoding
@@ -20,6 +22,11 @@ _FIXED_RESULTS: dict[type[Op], tuple[str, Encoding]] = {
 }
 # TFLite Micro holds the input's scale as a multiple of 2**-27, and shifts by its exponent.
 _SIGMOID_SCALES = (2.0**-24, 4.0)
+# LiteRT's vector code narrows a sum or product to 16 bits and adds the zero point before it clamps.
+_MAX_STEPS = 2**15 - 2**9
+# HARD_SWISH works in 16 bits, 7 of which lie below a step of the input.
+_MAX_HARD_SWISH_RATIO = 64
+_MIN_MULTIPLIER = 2.0**-16  # which keeps a factor normal in float32, as XNNPACK demands of a scale
 
 
 def _is_legal(node: Node[Op]) -> bool:
@@ -30,11 +37,29 @@ def _fits_ratios(group: Group) -> bool:
     return all(ratio(group, position) < MAX_MULTIPLIER for position in range(len(group.inputs)))
 
 
-def _fits_product(group: Group) -> bool:
+def _largest(tensor: Quantized) -> float:
+    """The largest magnitude that it can stand for."""
+    ends = tensor.limits if tensor.const is None else (tensor.const.min(), tensor.const.max())
+    return max(abs(tensor.number_of(int(code))) for code in ends)
+
+
+def _fits_16_bits(largest: float, group: Group) -> bool:
+    return largest < _MAX_STEPS * float(group.result.scale)
+
+
+def _fits_sum(group: Group) -> bool:
+    return _fits_ratios(group) and _fits_16_bits(sum(map(_largest, group.inputs)), group)
+
+
+def _fits_multiplier(group: Group) -> bool:
     return ratio(group) * float(group.inputs[1].scale) < MAX_MULTIPLIER
 
 
-@kernel(ops.Add, ops.Sub, takes=_is_legal, fits=_fits_ratios)
+def _fits_product(group: Group) -> bool:
+    return _fits_multiplier(group) and _fits_16_bits(math.prod(map(_largest, group.inputs)), group)
+
+
+@kernel(ops.Add, ops.Sub, takes=_is_legal, fits=_fits_sum)
 @kernel(ops.Mul, takes=_is_legal, fits=_fits_product)
 def arithmetic(call: Call) -> Value:
     return call.op(call.node.op.name.upper(), call.input(0), call.input(1))
@@ -57,7 +82,12 @@ def _scales(node: Node[Op]) -> bool:
     return _is_legal(node) and _variable_position(node) == 0
 
 
-@kernel(ops.Neg, ops.Div, takes=_scales, fits=lambda group: 0 < abs(_factor(group)) * ratio(group) < MAX_MULTIPLIER)
+def _fits_factor(group: Group) -> bool:
+    size = abs(_factor(group))
+    return size * ratio(group) > _MIN_MULTIPLIER and _fits_16_bits(size * _largest(group.inputs[0]), group)
+
+
+@kernel(ops.Neg, ops.Div, takes=_scales, fits=_fits_factor)
 def scale(call: Call) -> Value:
     factor = _factor(call.group)
     encoding = Encoding(DType.INT8, abs(factor), 0).with_dtype(call.dtype)
@@ -92,14 +122,13 @@ def leaky_relu(call: Call) -> Value:
     return call.op("LEAKY_RELU", call.input(), alpha=call.node.op.alpha)
 
 
-@kernel(ops.PRelu, takes=_is_legal, fits=lambda group: ratio(group) < MAX_MULTIPLIER and _fits_product(group))
+@kernel(ops.PRelu, takes=_is_legal, fits=lambda group: ratio(group) < MAX_MULTIPLIER and _fits_multiplier(group))
 def prelu(call: Call) -> Value:
     return call.op("PRELU", call.input(0), call.input(1))
 
 
-@kernel(ops.HardSwish, takes=_is_legal, fits=lambda group: ratio(group) < 64)
+@kernel(ops.HardSwish, takes=_is_legal, fits=lambda group: ratio(group) < _MAX_HARD_SWISH_RATIO)
 def hard_swish(call: Call) -> Value:
-    """The kernel works in 16 bits, with 7 of them below a step of the input."""
     return call.op("HARD_SWISH", call.input())
 
 

@@ -7,16 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from irc.backends.tflite.encoding import is_encodable, quantization_table, shifted
-from irc.backends.tflite.integer.table import SIGNED, Call, kernel, ratio
+from irc.backends.tflite.integer.table import CODE_SPAN, MAX_SUM, SIGNED, Call, kernel, ratio, survives_shift
 from irc.backends.tflite.model import EMITTERS
 from irc.backends.tflite.ops.spatial import conv_operator, result_sizes, window_options
 from irc.backends.weights import Weights
 from irc.ir import Array, DType, Node, Op, Value, ops
 from irc.transforms.quantized import Group, Quantized, output_channel_axis
 
-_CODE_SPAN = 255
-_MAX_SUM = 2**31 - 1
-_MAX_WEIGHT = 127  # the kernels for ARM add two products in 16 bits, so the specification leaves out -128
+_INT8 = np.iinfo(np.int8)
 _MAX_MULTIPLIER = 256  # from there on XNNPACK fails to load the file
 # Below this, no sum reaches half a step of the result. XNNPACK has no such multipliers.
 _MIN_MULTIPLIER = 2.0**-32
@@ -41,11 +39,6 @@ def _steps(weights: Quantized) -> Array:
     return np.asarray(weights.const.astype(np.int16) - weights.spread(weights.zero_point))
 
 
-def _survives_shift(multiplier: Array | float, largest_sum: Array | int) -> bool:
-    """The kernels shift a sum left by the exponent of a multiplier above 1, in 32 bits."""
-    return bool(np.all((multiplier < 1) | (2 * multiplier * largest_sum < _MAX_SUM)))
-
-
 def _fits_layer(group: Group) -> bool:
     weights, multipliers = group.inputs[1], _multipliers(group)
     if weights.const is None or multipliers.max() >= _MAX_MULTIPLIER:
@@ -54,15 +47,15 @@ def _fits_layer(group: Group) -> bool:
         return True
     channel_axis = output_channel_axis(group.node.op, weights.codes.rank)
     others = tuple(axis for axis in range(weights.codes.rank) if axis != channel_axis)
-    largest_sums = _CODE_SPAN * np.abs(_steps(weights).astype(np.int16)).sum(others, np.int64)
-    return _survives_shift(multipliers, largest_sums + (0 if group.bias is None else np.abs(group.bias)))
+    largest_sums = CODE_SPAN * np.abs(_steps(weights).astype(np.int16)).sum(others, np.int64)
+    return survives_shift(multipliers, largest_sums + (0 if group.bias is None else np.abs(group.bias)))
 
 
 def _layer_dtypes(group: Group) -> Sequence[DType]:
     """The int8 kernels have no zero point for weights, and the uint8 kernels only one scale."""
     weights = group.inputs[1]
     steps = _steps(weights)
-    is_symmetric = steps.min() >= -_MAX_WEIGHT - 1 and steps.max() <= _MAX_WEIGHT
+    is_symmetric = steps.min() >= _INT8.min and steps.max() <= _INT8.max
     return [dtype for dtype, fits in ((DType.INT8, is_symmetric), (DType.UINT8, weights.axis is None)) if fits]
 
 
@@ -115,7 +108,7 @@ def _fits_matmul(group: Group) -> bool:
         return False
     if not isinstance(depth, int):
         return multiplier < 1
-    return depth * _CODE_SPAN**2 < _MAX_SUM and _survives_shift(multiplier, depth * _CODE_SPAN**2)
+    return depth * CODE_SPAN**2 < MAX_SUM and survives_shift(multiplier, depth * CODE_SPAN**2)
 
 
 def _is_plain_product(node: Node[ops.MatMul]) -> bool:

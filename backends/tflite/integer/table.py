@@ -11,10 +11,12 @@ import numpy as np
 from irc.backends.tflite.encoding import Encoding
 from irc.backends.tflite.model import Operand, Subgraph
 from irc.formats import tflite
-from irc.ir import DType, Node, Op, Value
+from irc.ir import Array, DType, Node, Op, Value
 from irc.transforms.quantized import Group
 
 SIGNED, EITHER_SIGN = (DType.INT8,), (DType.INT8, DType.UINT8)
+CODE_SPAN = 255
+MAX_SUM = 2**31 - 1
 
 _CLAMPS = {"RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 _FUSING = {"ADD", "AVERAGE_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "MUL", "SUB", "TRANSPOSE_CONV"}
@@ -60,6 +62,11 @@ def kernel(
 def ratio(group: Group, position: int = 0) -> float:
     """How many steps of the result one step of an input is."""
     return float(group.inputs[position].scale) / float(group.result.scale)
+
+
+def survives_shift(multiplier: Array | float, largest_sum: Array | int) -> bool:
+    """The kernels shift a sum left by the exponent of a multiplier above 1, in 32 bits."""
+    return bool(np.all((multiplier < 1) | (2 * multiplier * largest_sum < MAX_SUM)))
 
 
 def can_requantize(scale: float, group: Group) -> bool:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from irc.backends.tflite.encoding import Encoding, converted_codes
 from irc.backends.tflite.model import EMITTERS, Subgraph
 from irc.ir import DType, Node, Value, ops
 from irc.ir.graph import Yield
+from irc.transforms.quantized import Quantized
 
 MAX_MULTIPLIER = 2.0**14
 """The kernels shift a product of two codes left by a multiplier's exponent, in 32 bits."""
@@ -23,6 +26,14 @@ def dequantize(g: Subgraph, node: Node[ops.Dequantize]) -> Value:
     return node.result
 
 
+def _bounded(g: Subgraph, x: Value, result: Quantized) -> Value:
+    """The kernels wrap around beyond 2**31 steps, which masks, poles and exponentials reach and layers do not."""
+    if x.producer(ops.Binary, ops.Where, ops.Exp, ops.Log, ops.Dequantize):
+        for operator, code in zip(("MAXIMUM", "MINIMUM"), result.limits, strict=True):
+            x = g.op(operator, x, np.array(result.number_of(code), np.float32), out=x)
+    return x
+
+
 @EMITTERS.register(ops.Quantize, unless=lambda node: None if converted_codes(node) else "")
 def quantize(g: Subgraph, node: Node[ops.Quantize]) -> Value:
     x, result = node.operands[0], converted_codes(node)
@@ -31,7 +42,7 @@ def quantize(g: Subgraph, node: Node[ops.Quantize]) -> Value:
     dequantized = x.producer(ops.Dequantize)
     source = converted_codes(dequantized) if dequantized and dequantized.block is node.block else None
     if not source or source.scale >= MAX_MULTIPLIER * result.scale:
-        return g.op("QUANTIZE", x, encoding=encoding)
+        return g.op("QUANTIZE", _bounded(g, x, result), encoding=encoding)
     if all(isinstance(user.op, Yield) for user in node.result.users):
         encoding = Encoding.of(result)
     if Encoding.of(source).with_dtype(encoding.dtype) == encoding:

@@ -28,6 +28,12 @@ GRID, OTHER_GRID, AMOUNTS = "f'0.5', s'3'", "f'0.25', s'3'", "i'[[0, 0], [1, 1]]
         f"%a = dequantize(%x, {GRID})  %y = max(%a, f'1.5')",
         f"%a = max(%x, s'6')  %y = dequantize(%a, {GRID})",
     ),
+    number_between_conversions=(
+        CODES,
+        f"%a = dequantize(%x, {GRID})  %b = mul(%a, f'-0.3')  %y = quantize(%b, {GRID}, dtype=int8)",
+        f"%a = dequantize(%x, {GRID})  %c = dequantize(s'-1', f'0.3')  %b = mul(%a, %c)"
+        f"%y = quantize(%b, {GRID}, dtype=int8)",
+    ),
     index_of_the_largest=(CODES, f"%a = dequantize(%x, {GRID})  %y = argmax(%a, axis=1)", "%y = argmax(%x, axis=1)"),
 )
 def test_rewrites(before, after):
