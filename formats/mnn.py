@@ -35,7 +35,9 @@ Blob = table_type(
     tag=7,
 )
 CastParam = table_type("CastParam", "_ dstT:int32", tag=8)
-Convolution2D = table_type("Convolution2D", "common:table weight:[float32] bias:[float32] quanParameter:table", tag=9)
+Convolution2D = table_type(
+    "Convolution2D", "common:table weight:[float32] bias:[float32] quanParameter:table symmetricQuan:table", tag=9
+)
 Input = table_type("Input", "dims:[int32] dtype:int32 dformat:int8", tag=21)
 Interp = table_type("Interp", "_ _ _ _ resizeType:int32 alignCorners:bool halfPixelCenters:bool", tag=22)
 MatMul = table_type("MatMul", "_ transposeA:bool transposeB:bool", tag=25)
@@ -57,6 +59,12 @@ StridedSliceParam = table_type("StridedSliceParam", "_ _ _ _ _ _ _ fromType:int3
 TensorConvertInfo = table_type("TensorConvertInfo", "source:int8 dest:int8", tag=66)
 TopKV2 = table_type("TopKV2", "T:int32 sorted:bool largest:bool", tag=68)
 UnaryOp = table_type("UnaryOp", "opType:int32 T:int32", tag=70)
+QuantizedFloatParam = table_type(
+    "QuantizedFloatParam",
+    """weight:bytes bias:[int32] scale:[float32] tensorScale:[float32] _ nbits:int32=8 zeroPoint:int8
+    outputZeroPoint:int8 clampMin:int8=-128 clampMax:int8=127 _ outputDataType:int32=6""",
+    tag=74,
+)
 Extra = table_type("Extra", "", tag=78)
 ELU = table_type("ELU", "alpha:float32", tag=81)
 WhileParam = table_type(
@@ -77,7 +85,8 @@ OP_TYPES = {
     "ReLU6": 70, "Reshape": 73, "Scale": 77, "Shape": 80, "Softmax": 85, "Squeeze": 90, "StridedSlice": 91,
     "Tile": 98, "TopKV2": 99, "UnaryOp": 101, "Where": 103, "Unsqueeze": 107, "ScatterNd": 118, "BroadcastTo": 120,
     "ConvertTensor": 129, "ArgMin": 130, "CumSum": 148, "GatherElements": 152, "Select": 257, "Identity": 262,
-    "While": 600, "If": 601, "LayerNorm": 603,
+    "ConvInt8": 513, "Int8ToFloat": 514, "DepthwiseConvInt8": 515, "FloatToInt8": 517, "While": 600, "If": 601,
+    "LayerNorm": 603,
 }  # fmt: skip
 BINARY_OPS = {
     "ADD": 0, "SUB": 1, "MUL": 2, "POW": 6, "REALDIV": 7, "MINIMUM": 8, "MAXIMUM": 9, "GREATER": 10,

@@ -12,8 +12,10 @@ import irc.backends.mnn.ops  # noqa: F401  (registers the emitters)
 from irc.backends.base import Backend, Written, define_backend
 from irc.backends.defaults import save_defaults
 from irc.backends.mnn import doubles
+from irc.backends.mnn.integer_layers import has_integer_form
 from irc.backends.mnn.narrowing import NarrowIntegers
 from irc.backends.mnn.net import EMITTERS, net_table
+from irc.backends.mnn.quantization import PlaceInt8
 from irc.backends.mnn.rules import RULES
 from irc.backends.mnn.tensors import held_as, overflows, unstorable
 from irc.backends.runtime import Runtime
@@ -59,11 +61,14 @@ class Mnn(Backend):
         reasons = (unstorable(value.type) for value in (*node.operands, *node.results))
         return next(filter(None, reasons), None) or EMITTERS.refusal(node)
 
+    def has_integer_form(self, node: Node[Op]) -> bool:
+        return has_integer_form(node)
+
     def preparation(self) -> list[Pass]:
         return [*super().preparation(), SinkTransposes()]
 
     def finishing(self) -> list[Step]:
-        return [NarrowIntegers(), *super().finishing()]
+        return [NarrowIntegers(), *super().finishing(), PlaceInt8()]
 
     def gaps(self, module: Module) -> list[Gap]:
         reasons = {name: _unfit_input(x, module.defaults.get(name)) for name, x in module.inputs.items()}

@@ -9,6 +9,7 @@ import attrs
 import numpy as np
 
 from irc.backends.emitters import Emitters
+from irc.backends.mnn.integer_layers import replaced_nodes
 from irc.backends.mnn.tensors import EXACT_IN_FLOAT, blob, data_type, value_ranges
 from irc.backends.queries import static_sizes
 from irc.backends.weights import Weights
@@ -73,8 +74,10 @@ class Graph:
         self._computed: set[Tensor] = set()
         self._hint = ""
         self.inputs = [self._add_input(name, value) for name, value in inputs.items()]
+        replaced = replaced_nodes(block)
         for node in block:
-            self._add_node(node)
+            if node not in replaced:
+                self._add_node(node)
         self.outputs = [self._add_output(name, value) for name, value in zip(output_names, block.results, strict=True)]
 
     def _add_input(self, name: str, value: Value) -> int:

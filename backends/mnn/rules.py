@@ -55,11 +55,18 @@ def integer_mean(node: Node[ops.ReduceMean], b: Builder) -> Value | None:
     return b.cast(mean if op.keepdims else b.squeeze(mean, op.axes), node.result.dtype)
 
 
+def dense_of_vector(node: Node[ops.Dense], b: Builder) -> Value | None:
+    """dense(x, w) = squeeze(dense(unsqueeze(x), w)), which keeps a quantised layer whole."""
+    x, *parameters = node.operands
+    return b.squeeze(b.emit(node.op, b.unsqueeze(x, [0]), *parameters), [0]) if x.rank == 1 else None
+
+
 RULES = (
     Rule((ops.Guard,), guard),
     Rule((Op,), EMITTERS.widen),
     Rule((ops.ReduceMean,), integer_mean),
     Rule((ops.ReduceSum, ops.ReduceMean), long_sums.sum_in_stages),
+    Rule((ops.Dense,), dense_of_vector),
     Rule((ops.Range,), range_from_zero),
     Rule((ops.Slice,), indexing.slice_by_gather),
     # Ahead of the shared rule that would split off a fused activation.

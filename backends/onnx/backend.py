@@ -13,11 +13,14 @@ from irc.backends.onnx.model import save
 from irc.backends.onnx.ops.signal import DFT_OPSET, to_dft
 from irc.backends.onnx.ops.spatial import share_zero_point
 from irc.backends.onnx.origins import RestoreOrigins
+from irc.backends.onnx.qdq import WEIGHT_DTYPES, SpellQdq, has_integer_form
 from irc.backends.runtime import Runtime
 from irc.formats.onnx import NEWEST_OPSET
 from irc.ir import Gap, Module, Node, Op, OptionError, ops
+from irc.ir.errors import look_up
 from irc.transforms import Pass, Rule
 from irc.transforms.decompositions.reduction import last_running_total
+from irc.transforms.pipeline import Step
 
 DEFAULT_OPSET = 17
 
@@ -35,10 +38,12 @@ class Onnx(Backend):
     runtime = Runtime("ONNX Runtime", "irc.backends.onnx.session:OnnxSession", extra="verify")
 
     opset: int | None = option(None, "The opset of the onnx target.", "N")
+    qdq: str = option("u8s8", "The onnx target's activation and weight codes: u8s8, u8u8 or source.", "TYPES")
 
     def __attrs_post_init__(self) -> None:
         if self.opset is not None and not OLDEST_OPSET <= self.opset <= NEWEST_OPSET:
             raise OptionError(f"--opset must be from {OLDEST_OPSET} to {NEWEST_OPSET}, not {self.opset}")
+        look_up("--qdq form", self.qdq, dict.fromkeys([*WEIGHT_DTYPES, "source"]))
 
     @property
     def decompositions(self) -> Sequence[Rule]:  # type: ignore[override]
@@ -61,6 +66,12 @@ class Onnx(Backend):
 
     def origin_passes(self) -> list[Pass]:
         return [RestoreOrigins()]
+
+    def has_integer_form(self, node: Node[Op]) -> bool:
+        return has_integer_form(node)
+
+    def finishing(self) -> list[Step]:
+        return [*super().finishing(), *([SpellQdq(WEIGHT_DTYPES[self.qdq])] if self.qdq in WEIGHT_DTYPES else [])]
 
     def gaps(self, module: Module) -> list[Gap]:
         return super().gaps(module) if self.opset else Onnx(opset=NEWEST_OPSET).gaps(module)

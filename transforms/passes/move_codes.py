@@ -9,6 +9,8 @@ from irc.transforms.quantized_weights import WHOLE_CODES, QuantizedWeights
 from irc.transforms.triggered import TriggeredPass
 
 _REORDERING = (ops.Reshaping, ops.Transpose, ops.DepthToSpace, ops.SpaceToDepth)
+MOVES = (*_REORDERING, ops.Slice, ops.Split, ops.Gather)
+"""The ops that this pass has act on codes. Their data is their first operand."""
 # As in `fold-constants`: the likes of a tied embedding are rearranged at run time, rather than stored twice.
 _MAX_COPIED_BYTES = 2**22
 
@@ -43,7 +45,7 @@ def into_weights(node: Node[Op], b: Builder) -> Value | None:
     return reshaped and reshaped.emit(b)
 
 
-@MoveCodes.rule(*_REORDERING, ops.Slice, ops.Split, ops.Gather)
+@MoveCodes.rule(*MOVES)
 def before_dequantize(node: Node[Op], b: Builder) -> list[Value] | None:
     """move(dequantize(x)) = dequantize(move(x)), for one scale."""
     dequantize = node.operands[0].producer(ops.Dequantize)

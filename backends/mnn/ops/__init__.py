@@ -1,5 +1,5 @@
 """The emitters, by family. Importing the package registers them all."""
 
-from irc.backends.mnn.ops import control, elementwise, integers, linear, reduction, shape, sorting, spatial
+from irc.backends.mnn.ops import control, elementwise, integers, linear, quantized, reduction, shape, sorting, spatial
 
-__all__ = ["control", "elementwise", "integers", "linear", "reduction", "shape", "sorting", "spatial"]
+__all__ = ["control", "elementwise", "integers", "linear", "quantized", "reduction", "shape", "sorting", "spatial"]

@@ -13,8 +13,10 @@ from irc.backends.mnn.net import EMITTERS, Graph, Operand, Tensor
 from irc.backends.mnn.tensors import FLOATS, convolution_weights, fits_in_convolution
 from irc.backends.weights import Weights
 from irc.formats import mnn
+from irc.formats.flatbuffer import Table
 from irc.ir import Node, Op, Value, ops
 from irc.transforms.decompositions.long_sums import has_long_window
+from irc.transforms.quantized import dequantized
 
 _NEAREST, _BILINEAR = 1, 2
 # The kernel of a max pool starts each window from this. Times the scale it is -inf, so that -inf survives too.
@@ -56,15 +58,13 @@ def _unfit_convolution(node: Node[ops.Convolution]) -> str | None:
     return _unfit_window(node)
 
 
-def convolve(
-    g: Graph, op: ops.Convolution, x: Tensor, shape: Sequence[int], weights: Weights | Value, bias: Sequence[Value]
-) -> Tensor:
-    """Apply a convolution to a packed tensor. `Weights` go inside the op, with the bias, which must be constant."""
+def convolution_common(op: ops.Convolution, shape: Sequence[int]) -> Table:
+    """The geometry of a convolution with weights of this shape."""
     spanning, within_group, height, width = shape
-    inputs, outputs, type_, extra = within_group * op.groups, spanning, "Convolution", None
+    inputs, outputs, extra = within_group * op.groups, spanning, None
     if isinstance(op, ops.ConvTranspose):
-        inputs, outputs, type_, extra = outputs, inputs, "Deconvolution", op.output_padding
-    common = mnn.Convolution2DCommon(
+        inputs, outputs, extra = outputs, inputs, op.output_padding
+    return mnn.Convolution2DCommon(
         kernelY=height,
         kernelX=width,
         strideY=op.strides[0],
@@ -79,9 +79,16 @@ def convolve(
         outPads=extra,
         **_padding(op, "padMode"),
     )
+
+
+def convolve(
+    g: Graph, op: ops.Convolution, x: Tensor, shape: Sequence[int], weights: Weights | Value, bias: Sequence[Value]
+) -> Tensor:
+    """Apply a convolution to a packed tensor. `Weights` go inside the op, with the bias, which must be constant."""
+    common, type_ = convolution_common(op, shape), "Convolution" if isinstance(op, ops.Conv) else "Deconvolution"
     if _has_one_filter_per_channel(op, shape):
         type_ += "Depthwise"
-    zeros = np.zeros(outputs, np.float32)
+    zeros = np.zeros(common.values["outputCount"], np.float32)
     if isinstance(weights, Value):
         parameters = g.tensor(weights, packed=False), g.tensor(bias[0] if bias else zeros, packed=False)
         return g.op(type_, x, *parameters, main=mnn.Convolution2D(common=common), packed=True)
@@ -133,6 +140,8 @@ def pool(g: Graph, node: Node[ops.Pool]) -> Tensor:
     op, (x,) = node.op, node.operands
     pooled = _pooled(g, op, x)
     is_floor_unseen = g.ranges[x].low >= _POOL_FLOOR or all(_hides_floor(user.op) for user in node.result.users)
+    codes = dequantized(x)
+    is_floor_unseen |= bool(codes and codes.axis is None and codes.number_of(codes.limits[0]) >= _POOL_FLOOR)
     if isinstance(op, ops.AvgPool) or is_floor_unseen:
         return pooled
     binary = functools.partial(g.binary, packed=True)

@@ -9,15 +9,20 @@ from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.onnx.kernels import BYTES, COMMON, FLOATS, SINGLE, is_instance_norm
 from irc.backends.queries import is_size, may_be_nan
-from irc.ir import DType, Node, Value, dims, ops
+from irc.ir import DType, Node, Op, Value, dims, ops
 from irc.transforms.match import per_channel
 
 
+def is_global_mean(node: Node[Op]) -> bool:
+    """Whether it averages over the height and width of channels-first images."""
+    if not isinstance(node.op, ops.ReduceMean):
+        return False
+    (x,) = node.operands
+    return x.dtype in SINGLE and (x.rank, *sorted(node.op.axes)) == (4, 2, 3)
+
+
 def _is_global_pool(node: Node[ops.Reduce]) -> bool:
-    (x,), op = node.operands, node.op
-    return (
-        isinstance(op, ops.ReduceMean) and op.keepdims and x.dtype in SINGLE and (x.rank, *sorted(op.axes)) == (4, 2, 3)
-    )
+    return node.op.keepdims and is_global_mean(node)
 
 
 def _rounds_integers(node: Node[ops.Reduce]) -> bool:
