@@ -51,6 +51,10 @@ class UnavailableError(Error):
     """A framework or runtime is not there, so nothing can be checked."""
 
 
+class NoCompilerError(OptionError):
+    """The system has no C compiler."""
+
+
 class CompileWarning(UserWarning):
     """The result is right, but something deserves a look."""
 

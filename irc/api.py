@@ -12,6 +12,7 @@ import attrs
 from irc.backends import Backend
 from irc.backends.base import DEFAULT_TARGET, find_backend
 from irc.backends.defaults import check_replaceable, defaults_path
+from irc.companions import companion_files
 from irc.destinations import Destinations, default_destination
 from irc.formats.wire import files_read
 from irc.frontends.base import own_flags
@@ -147,7 +148,8 @@ def compile(
         _transform(module, [hiding], observers)
     if defaults_file := defaults_path(backend, module, destination):
         check_replaceable(defaults_file)
-    written = destinations.write(module, hiding.name_map, [*sources, *samples, *read])
+    companions = companion_files(sources[0]) if sources and module.state and backend.keeps_state else []
+    written = destinations.write(module, hiding.name_map, [*sources, *samples, *read], companions)
     report = Report(
         out=destination,
         target=target,

@@ -8,6 +8,7 @@ import json
 import mmap
 import os
 import re
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -62,7 +63,10 @@ class Destinations:
                 raise OptionError("--name-map must lie outside the result, or it would ship with it")
             check_file(self.name_map, sources)
 
-    def write(self, module: Module, names: Mapping[str, object], sources: Sequence[Path]) -> Written:
+    def write(
+        self, module: Module, names: Mapping[str, object], sources: Sequence[Path], companions: Sequence[Path] = ()
+    ) -> Written:
+        """A folder also gets copies of the `companions`."""
         with contextlib.ExitStack() as drafts:
             if self.name_map:
                 drafts.enter_context(writing(self.name_map, sources)).write_text(json.dumps(names, indent=1) + "\n")
@@ -71,6 +75,8 @@ class Destinations:
                 written = self.backend.write(module, draft) or Written()
             except OverflowError as error:  # such as the size of a vast tensor that is flattened on the way
                 raise OptionError(f"a number is too large for the {self.backend.name} format: {error}") from error
+            for file in () if self.backend.suffix else companions:
+                shutil.copyfile(file, draft / file.name)
             if self.name_map and real_path(self.name_map) in (
                 real_path(self.out.parent / part.name) for part in draft.parent.iterdir()
             ):

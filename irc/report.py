@@ -40,6 +40,8 @@ class KeptState:
 
     input: Port
     output: Port
+    position: int
+    """That of the input among the source's."""
 
 
 @attrs.frozen
@@ -64,13 +66,17 @@ class Report:
     def with_state(self, pairs: Mapping[str, str]) -> Report:
         """The report with these inputs, and their outputs, moved to `state`."""
         inputs, outputs = ({port.source_name: port for port in ports} for ports in (self.inputs, self.outputs))
-        state = tuple(KeptState(inputs.pop(name), outputs.pop(output)) for name, output in pairs.items())
+        places = [(name, position) for position, name in enumerate(inputs) if name in pairs]
+        state = tuple(KeptState(inputs.pop(name), outputs.pop(pairs[name]), position) for name, position in places)
         return attrs.evolve(self, inputs=tuple(inputs.values()), outputs=tuple(outputs.values()), state=state)
 
     def without_state(self) -> Report:
         """The report with the state as inputs and outputs again."""
-        inputs, outputs = [pair.input for pair in self.state], [pair.output for pair in self.state]
-        return attrs.evolve(self, inputs=(*self.inputs, *inputs), outputs=(*self.outputs, *outputs), state=())
+        inputs = list(self.inputs)
+        for pair in self.state:
+            inputs.insert(pair.position, pair.input)
+        outputs = (*self.outputs, *(pair.output for pair in self.state))
+        return attrs.evolve(self, inputs=tuple(inputs), outputs=outputs, state=())
 
     def to_json(self) -> dict[str, Any]:
         paths = {"out": str(self.out), "defaults_file": self.defaults_file and str(self.defaults_file)}

@@ -111,7 +111,7 @@ def test_the_chart_shows_the_table():
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_flag_is_documented(command):
-    manual = text("command-line.md") + text("transform-graph.md")
+    manual = text("command-line.md") + text("state.md") + text("transform-graph.md")
     options = [parameter for parameter in parameters(command) if isinstance(parameter, click.Option)]
     assert [flag for option in options for flag in option.opts if not re.search(rf"{flag}(?![a-z-])", manual)] == []
 

@@ -19,6 +19,7 @@ from pathlib import Path
 import attrs
 
 from irc.ir import OptionError
+from irc.ir.errors import NoCompilerError
 
 # Sizes wrap before they are checked, buffers share memory over time, and each operation of a model rounds.
 NEEDED_FLAGS = ("-std=c11", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno")
@@ -34,7 +35,7 @@ class Toolchain:
     def find(cls, purpose: str) -> Toolchain:
         """The compiler that `CC` names, or the system's, or that of the `ziglang` package."""
         if os.name != "posix":
-            raise OptionError(f"{purpose} needs a POSIX system, such as Linux")
+            raise NoCompilerError(f"{purpose} needs a POSIX system, such as Linux")
         named, flags = _words("CC"), _words("CFLAGS")
         for program, *own in [named] if named else [["cc"], ["gcc"], ["clang"]]:
             if path := shutil.which(program):
@@ -43,7 +44,7 @@ class Toolchain:
             # Zig adds debug information with absolute paths unless it is told not to.
             return cls((sys.executable, "-m", "ziglang", "cc", *NEEDED_FLAGS, "-O2", "-g0", "-pthread", *flags))
         missing = f"CC names {named[0]!r}, which was not found" if named else "none was found"
-        raise OptionError(
+        raise NoCompilerError(
             f'{purpose} needs a C compiler, and {missing}. Install gcc or clang, or `pip install ".[native]"`.'
         )
 

@@ -178,8 +178,10 @@ def _first_size(before: Dim, after: Dim, known: set[str]) -> Dim | None:
 
 def _growing_axis(past: Value, present: Value, default: Array | None, known: set[str]) -> int | None:
     """The axis along which the state can be extended in place, if there is one."""
-    node = present.producer(ops.Concat) or present.producer(ops.UpdateSlice)
-    if not node or (default is not None and compact(default).any()):
+    node = present.node
+    if not node or not isinstance(node.op, ops.Concat | ops.UpdateSlice):
+        return None
+    if default is not None and compact(default).any():
         return None
     axis, first = node.op.axis, node.operands[0]
     before, after = past.shape[axis], present.shape[axis]

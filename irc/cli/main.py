@@ -17,7 +17,7 @@ import click
 from irc.cli.terminal import print_message
 from irc.ir.errors import CompileWarning, Error, suggest
 
-COMMANDS = ("compile", "inspect", "verify", "run", "opt", "passes", "ops", "transform-graph")
+COMMANDS = ("compile", "inspect", "verify", "run", "generate", "opt", "passes", "ops", "transform-graph")
 """Each is the `command` of a module here, imported only when it runs."""
 
 

@@ -124,6 +124,8 @@ source_options = _together(
     ),
 )
 
+compress_option = click.option("--compress", type=click.Choice(["float16", "int8"]), help="Store the weights smaller.")
+
 target_options = _together(
     click.option(
         "--target",
@@ -131,7 +133,7 @@ target_options = _together(
         metavar="TARGET",
         help=f"{', '.join(target_names())}. Default: {DEFAULT_TARGET}.",
     ),
-    click.option("--compress", type=click.Choice(["float16", "int8"]), help="Store the weights smaller."),
+    compress_option,
     click.option(
         "--state",
         metavar="OUT=IN",

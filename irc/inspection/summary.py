@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from irc.inspection.findings import Findings
 from irc.inspection.units import amount
 from irc.ir import Gap, ops
+from irc.ir.state import conventional_pairs
 
 
 def tally(counts: Mapping[str, int]) -> str:
@@ -18,6 +19,11 @@ def summary_rows(found: Findings) -> Iterator[tuple[str, str]]:
     yield "format", found.format
     yield from (("input", str(port)) for port in found.inputs)
     yield from (("output", str(port)) for port in found.outputs)
+    inputs, outputs = ({port.name for port in ports} for ports in (found.inputs, found.outputs))
+    if pairs := conventional_pairs(inputs, sorted(outputs)):
+        others = f", and {len(pairs) - 1} more such pairs" * (len(pairs) > 1)
+        name, output = next(iter(pairs.items()))
+        yield "state", f"{output} feeds {name}{others}; --state auto keeps that inside a numpy or c result"
     counts = found.source.op_counts()
     yield "ops", f"{sum(counts.values())}: {tally(counts)}"
     yield "parameters", f"{found.parameters:,}"

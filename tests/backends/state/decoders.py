@@ -83,11 +83,13 @@ def write_decoder(path, is_fused):
     def port(name, *shape, dtype=TensorProto.FLOAT):
         return helper.make_tensor_value_info(name, dtype, shape)
 
-    tokens = {"input_ids": "length", "attention_mask": "total"} | ({} if is_fused else {"position_ids": "length"})
-    inputs = [port(name, "batch", size, dtype=TensorProto.INT64) for name, size in tokens.items()]
-    inputs += [port(f"past_key_values.{name}", "batch", KEY_HEADS, "seen", DEPTH) for name in CACHES]
-    outputs = [port("logits", "batch", "length", VOCABULARY)]
-    outputs += [port(f"present.{name}", "batch", KEY_HEADS, None, DEPTH) for name in CACHES]
+    tokens = {"input_ids": "sequence_length", "attention_mask": "total_sequence_length"} | (
+        {} if is_fused else {"position_ids": "sequence_length"}
+    )
+    inputs = [port(name, "batch_size", size, dtype=TensorProto.INT64) for name, size in tokens.items()]
+    inputs += [port(f"past_key_values.{name}", "batch_size", KEY_HEADS, "seen", DEPTH) for name in CACHES]
+    outputs = [port("logits", "batch_size", "sequence_length", VOCABULARY)]
+    outputs += [port(f"present.{name}", "batch_size", KEY_HEADS, None, DEPTH) for name in CACHES]
     opsets = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
     graph = helper.make_graph(g.nodes, "decoder", inputs, outputs, g.weights)
     onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=9), path)

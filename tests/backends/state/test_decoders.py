@@ -123,7 +123,7 @@ def test_an_interrupted_call_leaves_the_state(source, models, kind, monkeypatch)
 def test_another_batch_needs_a_reset(models, kind):
     model = models[kind]()
     model.run(feeds_for(model, PROMPTS, 7))
-    with pytest.raises(ValueError, match=r"batch is 1, but 3 in the state .* reset\(\)"):
+    with pytest.raises(ValueError, match=r"batch_size is 1, but 3 in the state .* reset\(\)"):
         model.run(feeds_for(model, PROMPTS[:1, :1], 8))
 
 
@@ -137,7 +137,7 @@ def test_the_c_library_grows_saves_and_resets(source, models):
         static int64_t ones[200];
         static float step(net_model *model, int64_t token, int64_t place) {
             net_outputs out;
-            net_inputs in = {.batch = 1, .length = 1, .total = place + 1,
+            net_inputs in = {.batch_size = 1, .sequence_length = 1, .total_sequence_length = place + 1,
                              .input_ids = &token, .attention_mask = ones PLACES};
             return net_run(model, &in, &out) ? -99 : out.logits.data[0];
         }

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import pytest
 import irc
 from irc.ir import OptionError, parse
 from tests.backends.c.test_folder import run_c
+from tests.cli.conftest import irc_command  # noqa: F401
 
 KINDS = pytest.mark.parametrize("kind", ["numpy", "native", "c"])
 SUM = """graph(%x: float32[2], %pick: int64[1], %sum: float32[2] = float32[2] [10, 20]) {
@@ -205,3 +207,14 @@ def test_pairs_survive_the_text_form(state, tmp_path):
 def test_a_wrong_pairing_is_explained(text, options, message, tmp_path):
     with pytest.raises(OptionError, match=message):
         irc.compile(parse(text), out=tmp_path / "net", **options)
+
+
+def test_inspect_suggests_the_flag(irc_command):  # noqa: F811
+    Path("sum.ir").write_text(SUM)
+    assert "sum_next feeds sum; --state auto" in irc_command("inspect", "sum.ir").stdout
+
+
+@pytest.mark.parametrize("flags", [[], ["--target", "c", "--isa", "generic"]], ids=["numpy", "c"])
+def test_verify_checks_the_state_too(irc_command, flags):  # noqa: F811
+    Path("history.ir").write_text(HISTORY)
+    assert "ok       all_next" in irc_command("verify", "history.ir", "--state", "auto", *flags).stdout
