@@ -76,6 +76,10 @@ class Backend:
         """Whether it would run this float node on integers, were its operands dequantized and its result quantized."""
         return False
 
+    def float_nodes(self, module: Module) -> Mapping[Node[Op], str]:
+        """If a legal module has quantised activations, the nodes that will still run in float, each with the reason."""
+        return {}
+
     def write(self, module: Module, path: Path) -> Written | None:
         """Write a legal module at `path`, which does not exist yet. Companion files go beside it."""
         raise NotImplementedError

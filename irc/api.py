@@ -19,6 +19,7 @@ from irc.frontends.base import own_flags
 from irc.frontends.migration import migrate
 from irc.frontends.options import LoadOptions, ShapeSpec
 from irc.frontends.registry import load_model, load_object
+from irc.integer_io import float_ops, refuse_float_ops, strip_conversions
 from irc.ir import Module, OptionError, verify
 from irc.ir.constant import Constant, compact
 from irc.ir.errors import look_up
@@ -143,6 +144,12 @@ def compile(
     ops_before, bytes_before = module.source_node_count or module.count_ops(), _weight_bytes(module)
     _transform(module, steps, observers)
     backend.check_legal(module)
+    outcome = calibration.outcomes[-1] if calibration and calibration.outcomes else None
+    floats = float_ops(backend, module, outcome.summary.float_ops if outcome else ())
+    grids = (outcome.input_grids, outcome.output_grids) if outcome else ({}, {})
+    if integer_io:
+        refuse_float_ops(floats)
+        grids = grids if outcome else strip_conversions(module)
     hiding = Obfuscate()
     if obfuscate:  # only now, so that a refusal can name source nodes
         _transform(module, [hiding], observers)
@@ -161,9 +168,9 @@ def compile(
         weight_bytes_after=_weight_bytes(module),
         defaults_file=defaults_file,
         must_feed=tuple(written.input_names.get(name, name) for name in module.defaults if defaults_file),
-    )
-    if calibration and calibration.outcomes:
-        report = report.with_calibration(calibration.outcomes[-1])
+        quantization=outcome.summary if outcome else None,
+        float_ops=floats,
+    ).with_grids(*grids)
     return report.with_state(module.state if backend.keeps_state else {})
 
 
@@ -196,8 +203,10 @@ def calibration_pass(
 ) -> Calibrate | None:
     """The pass that these options of `compile` ask for."""
     if quantize is None:
-        if calibrate is not None or keep_float or min_fidelity is not None or integer_io:
-            raise OptionError("--calibrate, --keep-float, --min-fidelity and --integer-io need --quantize int8")
+        if calibrate is not None or keep_float or min_fidelity is not None:
+            raise OptionError("--calibrate, --keep-float and --min-fidelity need --quantize int8")
+        if integer_io and type(backend).float_nodes is Backend.float_nodes:
+            raise OptionError(f"with the {backend.name} target, --integer-io needs --quantize int8")
         return None
     look_up("quantisation", quantize, {"int8": None})
     if type(backend).has_integer_form is Backend.has_integer_form:

@@ -11,7 +11,7 @@ import attrs
 from irc.backends import Written
 from irc.ir import SequenceType, Value, dims
 from irc.transforms.calibration.grids import Grid
-from irc.transforms.calibration.outcome import Outcome, Quantization
+from irc.transforms.calibration.outcome import FloatOp, Quantization
 
 
 @attrs.frozen
@@ -62,6 +62,8 @@ class Report:
     """The .npz file with those defaults."""
     quantization: Quantization | None = None
     state: tuple[KeptState, ...] = ()
+    float_ops: tuple[FloatOp, ...] = ()
+    """Those that run in float although the model is quantised, by calibration or in the source."""
 
     def with_state(self, pairs: Mapping[str, str]) -> Report:
         """The report with these inputs, and their outputs, moved to `state`."""
@@ -82,10 +84,11 @@ class Report:
         paths = {"out": str(self.out), "defaults_file": self.defaults_file and str(self.defaults_file)}
         return attrs.asdict(self) | paths
 
-    def with_calibration(self, outcome: Outcome) -> Report:
-        inputs = tuple(_on_grid(port, outcome.input_grids.get(port.source_name)) for port in self.inputs)
-        outputs = tuple(_on_grid(port, outcome.output_grids.get(port.source_name)) for port in self.outputs)
-        return attrs.evolve(self, inputs=inputs, outputs=outputs, quantization=outcome.summary)
+    def with_grids(self, input_grids: Mapping[str, Grid], output_grids: Mapping[str, Grid]) -> Report:
+        """The report with the scales and zero points of the inputs and outputs that became integers."""
+        inputs = tuple(_on_grid(port, input_grids.get(port.source_name)) for port in self.inputs)
+        outputs = tuple(_on_grid(port, output_grids.get(port.source_name)) for port in self.outputs)
+        return attrs.evolve(self, inputs=inputs, outputs=outputs)
 
 
 def _on_grid(port: Port, grid: Grid | None) -> Port:

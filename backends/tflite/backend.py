@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import irc.backends.tflite.ops  # noqa: F401  (registers the emitters)
@@ -54,6 +54,9 @@ class TfLite(Backend):
 
     def has_integer_form(self, node: Node[Op]) -> bool:
         return integer.has_integer_form(node)
+
+    def float_nodes(self, module: Module) -> Mapping[Node[Op], str]:
+        return integer.float_nodes(module)
 
     def lowering(self) -> list[Pass]:
         return [CompleteGroups()]

@@ -189,7 +189,7 @@ class Subgraph:
     ) -> list[Value]:
         """`encoding` is that of the results that hold codes. By default they have that of the codes that were moved."""
         moved = range(len(inputs))[_MOVED_INPUTS.get(operator, slice(0))]
-        encoding = encoding or next(filter(None, (self.encoding(inputs[position]) for position in moved)), None)
+        encoding = encoding or self._shared_encoding([inputs[position] for position in moved])
         operands = [
             self.tensor(self.codes(operand, encoding) if encoding and position in moved else operand)
             for position, operand in enumerate(inputs)
@@ -210,6 +210,11 @@ class Subgraph:
             )
         )
         return results
+
+    def _shared_encoding(self, moved: Sequence[Operand]) -> Encoding | None:
+        """TFLite Micro moves no uint8, so such an input is converted before the first move."""
+        first = next(filter(None, map(self.encoding, moved)), None)
+        return first.with_dtype(self.model.code_dtype) if first and self.model.integer_ops else first
 
     def fuse_activation(self, node: Node[Op]) -> int:
         """The node's own activation, or else the clamp that alone reads it, which then needs no operator."""

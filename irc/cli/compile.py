@@ -25,7 +25,7 @@ from irc.cli.options import (
     target_options,
     trace_options,
 )
-from irc.cli.quantization import quantization_rows
+from irc.cli.quantization import float_rows, quantization_rows
 from irc.cli.terminal import print_labelled, progress
 from irc.cli.tracing import traced
 from irc.cli.verify import check
@@ -107,6 +107,7 @@ def summary(report: Report) -> Iterator[tuple[str, str]]:
     yield "weights", f"{amount(before, 'B')} -> {amount(after, 'B')}{saved}"
     if report.quantization:
         yield from quantization_rows(report.quantization)
+    yield from float_rows(report.float_ops)
     yield "wrote", str(report.out)
     if report.defaults_file:
         names = ", ".join(report.must_feed)

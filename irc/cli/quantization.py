@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from irc.transforms.calibration.outcome import Quantization
+from irc.transforms.calibration.outcome import FloatOp, Quantization
 
 _LISTED_NAMES = 3  # the JSON report has all
 
@@ -16,8 +16,11 @@ def quantization_rows(summary: Quantization) -> Iterator[tuple[str, str]]:
         yield "worst", "\n".join(["the fidelity with only this layer in int8:", *losses])
     if summary.kept_float:
         yield "kept", f"--keep-float {','.join(summary.kept_float)}"
+
+
+def float_rows(float_ops: Sequence[FloatOp]) -> Iterator[tuple[str, str]]:
     sources: dict[tuple[str, str], list[str]] = {}
-    for op in summary.float_ops:
+    for op in float_ops:
         sources.setdefault((op.op, op.reason), []).append(op.source)
     if sources:
         yield "float", "\n".join(f"{op} ({_listed(names)}): {reason}" for (op, reason), names in sources.items())

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
-from irc.backends.tflite.encoding import is_encodable
+from irc.backends.tflite.encoding import converted_codes, is_encodable
 from irc.backends.tflite.integer.table import KERNELS, Call, Kernel
 from irc.backends.tflite.model import Model, Subgraph
+from irc.backends.weights import Weights
 from irc.ir import DType, Module, Node, Op, Value, ops
 from irc.transforms.passes.complete_groups import moved_operands
 from irc.transforms.quantized import Group, covering_group, is_layer, match_group
@@ -68,6 +69,33 @@ def choose_kernels(module: Module) -> list[Choice]:
             choices.append(choice)
             covered.update(choice.group.nodes)
     return choices
+
+
+def float_nodes(module: Module) -> dict[Node[Op], str]:
+    if all(_is_stored(tensor.codes) for tensor in filter(None, map(converted_codes, module.walk()))):
+        return {}
+    covered = {node for choice in choose_kernels(module) for node in choice.group.nodes}
+    return {node: _obstacle(node) for node in module.walk() if node not in covered and _computes_with_floats(node)}
+
+
+def _is_stored(codes: Value) -> bool:
+    """Whether they are weights, or rows of a table. A model with no other codes is only compressed."""
+    lookup = codes.producer(ops.Gather)
+    return (lookup.operands[0] if lookup else codes).const is not None
+
+
+def _computes_with_floats(node: Node[Op]) -> bool:
+    if isinstance(node.op, ops.Quantization | ops.Shape) or Weights.made_by(node):
+        return False
+    return any(value.dtype.is_float for value in (*node.operands, *node.results))
+
+
+def _obstacle(node: Node[Op]) -> str:
+    if not has_integer_form(node):
+        return "the target has no integer form for it"
+    if match_group(node):
+        return "TFLite's integer kernel cannot take its scales and zero points"
+    return "its operands and result are not all quantised to 8 bits"
 
 
 def model_for(module: Module) -> Model:
