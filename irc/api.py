@@ -34,6 +34,7 @@ from irc.transforms.passes.compress import Compress
 from irc.transforms.passes.obfuscate import Obfuscate
 from irc.transforms.passes.quantize import Calibrate
 from irc.transforms.pipeline import Step, without
+from irc.transforms.port_layout import set_port_layouts
 from irc.transforms.schedule import schedule
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -105,6 +106,7 @@ def compile(
     plugins: Sequence[StrPath] = (),
     observers: Sequence[Observer] = (),
     compress: str | None = None,
+    layout: Mapping[str, str] | None = None,
     state: StateSpec = (),
     quantize: str | None = None,
     calibrate: Any = None,
@@ -142,6 +144,7 @@ def compile(
     pair_state(module, state or ())
 
     ops_before, bytes_before = module.source_node_count or module.count_ops(), _weight_bytes(module)
+    orders = set_port_layouts(module, layout or {})
     _transform(module, steps, observers)
     backend.check_legal(module)
     outcome = calibration.outcomes[-1] if calibration and calibration.outcomes else None
@@ -162,8 +165,8 @@ def compile(
         target=target,
         ops_before=ops_before,
         ops_after=module.count_ops(),
-        inputs=describe_ports(module.inputs, written.input_names, written),
-        outputs=describe_ports(module.outputs, written.output_names, written),
+        inputs=describe_ports(module.inputs, written.input_names, written, orders.inputs),
+        outputs=describe_ports(module.outputs, written.output_names, written, orders.outputs),
         weight_bytes_before=bytes_before,
         weight_bytes_after=_weight_bytes(module),
         defaults_file=defaults_file,

@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 
 from irc.backends import Written
-from irc.ir import SequenceType, Value, dims
+from irc.ir import SequenceType, Value, dims, ops
 from irc.transforms.calibration.grids import Grid
 from irc.transforms.calibration.outcome import FloatOp, Quantization
 
@@ -28,6 +28,13 @@ class Port:
     scale: float | None = None
     zero_point: int | None = None
     """With `integer_io`: a code stands for `(code - zero_point) * scale`."""
+    source_axes: tuple[int, ...] | None = None
+    """With `layout`: axis `i` is the source's axis `source_axes[i]`."""
+
+    @property
+    def result_axes(self) -> tuple[int, ...] | None:
+        """The inverse of `source_axes`."""
+        return self.source_axes and ops.Transpose(self.source_axes).inverse
 
     def __str__(self) -> str:
         sizes = ", ".join("?" if size is None else str(size) for size in self.shape or ())
@@ -95,12 +102,14 @@ def _on_grid(port: Port, grid: Grid | None) -> Port:
     return attrs.evolve(port, source_dtype="float32", scale=grid.scale, zero_point=grid.zero_point) if grid else port
 
 
-def describe_ports(values: Mapping[str, Value], renamed: Mapping[str, str], written: Written) -> tuple[Port, ...]:
+def describe_ports(
+    values: Mapping[str, Value], renamed: Mapping[str, str], written: Written, orders: Mapping[str, tuple[int, ...]]
+) -> tuple[Port, ...]:
     ports = []
     for name, value in values.items():
         dtype, sizes = str(written.dtypes.get(value.dtype, value.dtype)), value.type.shape
         shape = None if sizes is None else tuple(map(dims.spelled, sizes))
         kind = f"sequence of {dtype}" if isinstance(value.type, SequenceType) else dtype
         source_dtype = None if dtype == value.dtype else str(value.dtype)
-        ports.append(Port(name, renamed.get(name, name), kind, shape, source_dtype))
+        ports.append(Port(name, renamed.get(name, name), kind, shape, source_dtype, source_axes=orders.get(name)))
     return tuple(ports)

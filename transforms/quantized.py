@@ -19,7 +19,7 @@ from collections.abc import Callable, Iterable
 import attrs
 import numpy as np
 
-from irc.ir import Array, Builder, DType, Node, Op, Trait, Value, ops
+from irc.ir import Array, Builder, DType, Module, Node, Op, Trait, Value, ops
 
 CODE_DTYPES = (DType.INT8, DType.UINT8)
 
@@ -195,6 +195,12 @@ def covering_group(node: Node[Op]) -> Group | None:
         start = source
     group = match_group(start)
     return group if group and node in group.nodes else None
+
+
+def has_quantized_layers(module: Module) -> bool:
+    """Whether a product reads dequantised activations, so that a runtime may compute it on integers."""
+    products = (node for node in module.walk() if is_layer(node.op) or isinstance(node.op, ops.MatMul))
+    return any((x := dequantized(node.operands[0])) and x.const is None for node in products)
 
 
 def absorbed(groups: Iterable[Group]) -> set[Node[Op]]:

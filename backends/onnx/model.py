@@ -14,6 +14,7 @@ from irc.backends.onnx.storage import Storage, embed
 from irc.formats.onnx import DTYPE_CODES, SCHEMA, ModelInfo
 from irc.formats.onnx.schema import AttributeType
 from irc.ir import Module, OptionError, SequenceType, Type, dims, ops
+from irc.transforms.port_layout import source_axes
 
 # The first opset of each version of the file format.
 _IR_VERSIONS = {13: 7, 15: 8, 19: 9, 21: 10, 23: 11, 24: 12, 25: 13, 28: 14}
@@ -72,14 +73,14 @@ class _Serializer:
             self.main.doc_string = info.graph_doc_string
         for (name, value), tensor in zip(module.inputs.items(), graph.inputs, strict=True):
             self.names[tensor] = name
-            _declare(self.main.input.add(name=name), value.type, _dim_names(value.type, info.dim_names.get(name)))
+            _declare(self.main.input.add(name=name), value.type, _dim_names(module, name, value.type, info))
             if name in module.defaults:
                 self.storage.add_initializer(name, ops.Constant(module.defaults[name], value.dtype))
         inputs = module.inputs
         for name, value in module.outputs.items():
             if inputs.get(name, value) is not value:
                 raise OptionError(f"ONNX cannot give the name {name!r} to both an input and another value")
-            _declare(self.main.output.add(name=name), value.type, _dim_names(value.type, info.dim_names.get(name)))
+            _declare(self.main.output.add(name=name), value.type, _dim_names(module, name, value.type, info))
         self.write_nodes(self.main, graph, module.output_names)
 
     def write_subgraph(self, proto: Any, graph: Graph) -> None:
@@ -163,12 +164,14 @@ class _Serializer:
                 proto.type, proto.ints[:] = AttributeType.INTS, value
 
 
-def _dim_names(type_: Type, declared: Sequence[str | None] | None) -> list[str | None]:
+def _dim_names(module: Module, port: str, type_: Type, info: ModelInfo) -> list[str | None]:
     """The names that the source declared, and otherwise those of the symbols."""
     symbols = [dims.symbol_name(size) for size in type_.shape or ()]
+    declared = info.dim_names.get(port)
     if declared is None or len(declared) != len(symbols):
         return symbols
-    return [name or symbol for name, symbol in zip(declared, symbols, strict=True)]
+    order = source_axes(module, port) or range(len(declared))
+    return [declared[axis] or symbol for axis, symbol in zip(order, symbols, strict=True)]
 
 
 def _declare(proto: Any, type_: Type, names: Sequence[str | None] = ()) -> None:

@@ -121,5 +121,6 @@ def summary(report: Report) -> Iterator[tuple[str, str]]:
 def _changes(port: Port) -> str:
     former = [port.source_name] if port.name != port.source_name else []
     former += [port.source_dtype] if port.source_dtype else []
+    former += ["nchw" if port.source_axes[-1] == 1 else "nhwc"] if port.source_axes else []
     grid = "" if port.scale is None else f"; scale {port.scale:.9g}, zero point {port.zero_point}"
     return f"  (was {', '.join(former)}{grid})" if former else ""

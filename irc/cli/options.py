@@ -135,6 +135,13 @@ target_options = _together(
     ),
     compress_option,
     click.option(
+        "--layout",
+        metavar="NAME=nhwc",
+        multiple=True,
+        callback=split_assignments,
+        help="Put the channels of an input or output last, or with nchw first. Repeatable.",
+    ),
+    click.option(
         "--state",
         metavar="OUT=IN",
         multiple=True,

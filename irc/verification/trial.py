@@ -21,8 +21,10 @@ from irc.ir import Module, ops
 from irc.ir.errors import UnavailableError
 from irc.plugins import named_plugins
 from irc.report import Report
+from irc.transforms.quantized import has_quantized_layers
 from irc.verification.child import Child
 from irc.verification.comparison import Difference, Tolerance, compare
+from irc.verification.inputs import reordered
 
 INTERPRETER = "irc's interpreter"
 # From this size of weights, a child lives for one call, so that no two runtimes hold the model at once.
@@ -46,7 +48,7 @@ class Trial(contextlib.ExitStack):
         self._is_large = report.weight_bytes_before >= _LARGE_BYTES
         self.load_options = {key: options[key] for key in options.keys() & api.load_keywords()}
         self.compile_options = {
-            key: options[key] for key in options.keys() - api.load_keywords() - {"name_map", "state"}
+            key: options[key] for key in options.keys() - api.load_keywords() - {"name_map", "state", "layout"}
         }
         self.module = self.load()
         chosen = attrs.evolve(
@@ -60,6 +62,7 @@ class Trial(contextlib.ExitStack):
         self._children: dict[str, Child] = {}
         dequantizes = any(isinstance(node.op, ops.Dequantize) for node in self.module.walk())
         self._is_in_fixed_point = dequantizes and bool(self.oracle and self.oracle.has_integer_kernels)
+        self._is_in_fixed_point |= has_quantized_layers(self.module)
         if self._is_in_fixed_point:
             self.tolerance = attrs.evolve(self.tolerance, loss=max(self.tolerance.loss, _FIXED_POINT_LOSS))
 
@@ -78,10 +81,10 @@ class Trial(contextlib.ExitStack):
 
     def run_compiled(self, report: Report, feeds: Feeds) -> dict[str, Any]:
         """The outputs by their source names."""
-        renamed = {port.name: feeds[port.source_name] for port in report.inputs}
+        renamed = {port.name: reordered(feeds[port.source_name], port.source_axes) for port in report.inputs}
         names = [port.name for port in report.outputs]
         results = self._call(self.runtime, "run_compiled", self.target, report.out, renamed, names)
-        return {port.source_name: results[port.name] for port in report.outputs}
+        return {port.source_name: reordered(results[port.name], port.result_axes) for port in report.outputs}
 
     def _call(self, owner: Oracle | Runtime, name: str, *given: Any) -> Any:
         if owner.title not in self._children:

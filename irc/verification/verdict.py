@@ -17,7 +17,7 @@ from irc.ir import ExecutionError, Module, dims, ops
 from irc.ir.errors import CompileWarning, UnavailableError
 from irc.report import Report
 from irc.verification.comparison import Difference, Tolerance
-from irc.verification.inputs import fit_inputs
+from irc.verification.inputs import fit_inputs, in_source_order
 from irc.verification.locate import Culprit, Search
 from irc.verification.made_up import Recipe, recipes
 from irc.verification.sensitivity import nudged_outputs
@@ -61,7 +61,7 @@ def verify(
     tolerance = attrs.evolve(tolerance, loss=_LOSS.get(compression, 0.0))
     progress(f"reading {path.name}")
     with Trial(path, report, options, tolerance, progress) as trial:
-        recipe, feeds, expected = _reference(trial, report, given, seed)
+        recipe, feeds, expected = _reference(trial, report, in_source_order(given, report.inputs), seed)
         shapes = {name: list(np.shape(data[0] if isinstance(data, list) else data)) for name, data in feeds.items()}
         verdict = Verdict(trial.oracle_title, trial.runtime_title, shapes, recipe.made_up, [], {})
         verdict = _check(trial, report, verdict, feeds, expected)
@@ -163,12 +163,13 @@ def _variants(trial: Trial, report: Report, recipe: Recipe) -> Iterator[tuple[st
 
 def _fixed_sizes(module: Module, report: Report) -> dict[str, int]:
     """The dynamic sizes that the target has made static."""
-    return {
-        symbol: written
-        for port in report.inputs
-        for size, written in zip(module.inputs[port.source_name].type.shape or (), port.shape or (), strict=False)
-        if (symbol := dims.symbol_name(size)) and isinstance(written, int)
-    }
+    fixed = {}
+    for port in report.inputs:
+        sizes = module.inputs[port.source_name].type.shape or ()
+        for axis, written in zip(port.source_axes or range(len(sizes)), port.shape or (), strict=False):
+            if (symbol := dims.symbol_name(sizes[axis])) and isinstance(written, int):
+                fixed[symbol] = written
+    return fixed
 
 
 def _outputs(trial: Trial, feeds: Mapping[str, Any]) -> dict[str, Any]:
