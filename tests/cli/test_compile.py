@@ -37,7 +37,7 @@ def test_a_frozen_graph_needs_no_heavy_import(irc_command):
 def test_the_report(irc_command):
     found = report(irc_command, "model.pb")
     port = {"source_name": "image", "name": "image", "dtype": "float32", "shape": ["batch", 16, 16, 1]}
-    port |= {"source_dtype": None, "scale": None, "zero_point": None}
+    port |= {"source_dtype": None, "scale": None, "zero_point": None, "source_axes": None}
     assert (found["out"], found["target"], found["inputs"]) == ("model_numpy", "numpy", [port])
     assert found["ops_after"] == 7 < found["ops_before"]
 

@@ -48,7 +48,7 @@ def _scaled_weights(b: Builder, linear: Node[Op], scale: Array, outputs: bool) -
         return weights
     if outputs and (stored := QuantizedWeights.of(weights)):
         rescaled = stored.scaled(_per_weight(linear.op, stored.codes, scale, outputs))
-        return rescaled and rescaled.emit(b)
+        return rescaled.emit(b) if rescaled else None
     if weights.const is None or not is_rewritable(weights):
         return None
     with np.errstate(all="ignore"):

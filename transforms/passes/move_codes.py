@@ -42,7 +42,7 @@ def into_weights(node: Node[Op], b: Builder) -> Value | None:
         slices = constant_slices(slicing)
         return weights.sliced(slices).emit(b) if slices else None
     reshaped = weights.reshaped(shape)
-    return reshaped and reshaped.emit(b)
+    return reshaped.emit(b) if reshaped else None
 
 
 @MoveCodes.rule(*MOVES)
