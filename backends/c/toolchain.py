@@ -11,6 +11,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,7 @@ from irc.ir.errors import NoCompilerError
 # Sizes wrap before they are checked, buffers share memory over time, and each operation of a model rounds.
 NEEDED_FLAGS = ("-std=c11", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno")
 _MOST_ERROR_LINES = 10
+_WHEEL_PROCESSORS = {"arm": "armv7l", "powerpc64le": "ppc64le"}  # where pip and compilers name them differently
 
 
 @attrs.frozen
@@ -65,6 +67,15 @@ class Toolchain:
                 objects = list(pool.map(lambda job: self._object(folder, *job), jobs))
             self._run([*objects, *link, "-lm", "-o", "result"], folder)
             return (folder / "result").read_bytes()
+
+    def platform(self) -> str:
+        """The tag of a wheel with what it builds."""
+        if sys.platform != "linux":
+            return sysconfig.get_platform()
+        # The compiler's own processor, since it may be a cross-compiler.
+        done = subprocess.run([*self.command, "-dumpmachine"], stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        processor = done.stdout.partition("-")[0]
+        return f"linux_{_WHEEL_PROCESSORS.get(processor, processor)}"
 
     def _object(self, folder: Path, unit: str, cache: Path | None) -> str:
         name = unit.replace("/", "-").removesuffix(".c") + ".o"

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from irc.backends.base import Backend, define_backend, feeds_text, option
+from irc.backends.numpy.distribution import BUILD_PRODUCTS
 from irc.backends.numpy.package import write_plain_package
 from irc.backends.runtime import Runtime
 from irc.ir import Module, Node, Op, OptionError, ops
@@ -29,6 +30,7 @@ class NumpyBackend(Backend):
     runtime = Runtime("NumPy", "irc.backends.numpy.session:PackageSession", may_crash=False)
     fuses_activations = True
     keeps_state = True
+    disposable = BUILD_PRODUCTS
 
     native: bool = option(False, "Run a numpy package in a C library, built with the system's compiler.")
     isa: Collection[str] | None = option(

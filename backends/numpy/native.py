@@ -158,7 +158,9 @@ def write_native_package(module: Module, folder: Path, reassociate: bool, isa: C
         loading += [f"{INDENT}else:", *unpacking]
     package.function(open_library)
     imports = _IMPORTS.format(name=literal(library_name(library)))
-    write_package(plan, Contents(modules, loading, imports, "library"), package, p.weights, folder)
+    write_package(
+        plan, Contents(modules, loading, imports, "library", toolchain.platform()), package, p.weights, folder
+    )
 
     files = {name: text.encode() for name, text in (runtime | sources).items()} | {library_name(library): library}
     for name, contents in files.items():

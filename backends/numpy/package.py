@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 from irc.backends.numpy import emitters  # noqa: F401  (they register themselves)
 from irc.backends.numpy.builder import NumpyBuilder
 from irc.backends.numpy.bundle import bundle
+from irc.backends.numpy.distribution import distribution_files
 from irc.backends.numpy.modules import program_modules, source
 from irc.backends.numpy.printer import Package, Printer
 from irc.backends.numpy.state import state_lines, table_lines
@@ -66,6 +68,8 @@ class Contents:
     imports: str = _IMPORTS
     parameter: str = ""
     """What `load_weights` takes."""
+    platform: str = "any"
+    """The tag of its wheel."""
 
 
 def select(p: NumpyBuilder, module: Module, package: Package) -> Printer:
@@ -101,6 +105,7 @@ def write_package(plan: StatePlan, contents: Contents, package: Package, weights
     opening = f"{INDENT}w = k.open_weights(__file__, checksum={write_weights(package.stored, folder):#010x})"
     lines = [f"def load_weights({contents.parameter}):", opening, *contents.loading, f"{INDENT}return w"]
     files["weights.py"] = source('"""Maps weights.bin, and expands what it holds in a smaller form."""', lines)
+    files |= distribution_files(plan, zlib.crc32("".join(files.values()).encode()), contents.platform)
     for name, text in files.items():
         (folder / name).write_text(text, "utf-8", newline="\n")
 
