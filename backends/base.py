@@ -165,6 +165,16 @@ def option(default: Any, help: str, metavar: str | None = None, **details: Any) 
     return attrs.field(default=default, metadata={"help": help, "metavar": metavar}, **details)
 
 
+def precision_option() -> Any:
+    """The field `precision`, of the backends that run on the C kernels."""
+    return option(
+        "float32",
+        "With --native or c: bfloat16 takes products in that type where the processor has it. It is lossy.",
+        "TYPE",
+        validator=lambda _, __, name: look_up("precision", name, dict.fromkeys(("float32", "bfloat16"))),
+    )
+
+
 def feeds_text(inputs: Sequence[str]) -> str:
     """A Python dictionary to fill in, for `usage`."""
     return "{" + ", ".join(f"{name!r}: ..." for name in inputs) + "}"

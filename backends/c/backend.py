@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from irc.backends.base import Backend, define_backend, option
+from irc.backends.base import Backend, define_backend, option, precision_option
 from irc.backends.c import legality
 from irc.backends.c.builder import EMITTERS, CBuilder
 from irc.backends.c.folder import SIGNATURE_FILE, write_folder
@@ -43,7 +43,6 @@ class CBackend(Backend):
 
     layout = "channels_last"
     runtime = Runtime("its C library", "irc.backends.c.session:ProgramSession", may_crash=False)
-    compresses = False
     decompositions = legality.RULES
     keeps_state = True
     disposable = ("build", "run")
@@ -54,6 +53,7 @@ class CBackend(Backend):
     isa: Collection[str] = option(
         None, "Build only these of avx512, avx2, neon and generic.", "A,B", converter=choose_isas
     )
+    precision: str = precision_option()
     embed_weights: bool = option(False, "Compile the c target's weights into the library.")
 
     def refusal(self, node: Node[Op]) -> str | None:
@@ -76,8 +76,8 @@ class CBackend(Backend):
 
     def entry(self, module: Module) -> Entry:
         """The finished program of a legal module."""
-        p, plan = CBuilder(reassociate=self.level == 2), plan_state(module)
-        module = plan.module
+        plan = plan_state(module)
+        module, p = plan.module, CBuilder(reassociate=self.level == 2, in_bfloat16=self.precision == "bfloat16")
         program = finish(p.build(module.body.arguments, list(module.body), module.body.results))
         defaults: dict[Buffer, View] = {}
         for name, buffer in zip(module.input_names, program.inputs, strict=True):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Callable
 
@@ -25,9 +26,24 @@ class Source:
     """Whether it calls the dot products of simd/, which not every processor with AVX-512 or NEON has."""
 
 
+class Format(enum.StrEnum):
+    """How panels hold the weights of a product of floats."""
+
+    FLOAT32 = "float32"
+    FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
+    INT8 = "int8"
+    INT4 = "int4"
+
+
 SOURCES: dict[KernelSpec, Source] = {}
 FORMULA_FILE = "formula"
 """Its kernel runs maps, so it has no signature."""
+WIDEN_FILE = "widen"
+"""With it, all products take weights in any `Format`, and can run in bfloat16."""
+
+# Those of AVX-512, the one set that multiplies bfloat16.
+_TILE_ROWS, _BLOCK_ROWS = 6, 240
 
 
 def define_kernel(
@@ -54,6 +70,17 @@ def _whole_panels(count: int) -> int:
     return count + -count % PANEL_WIDTH
 
 
+def _rounded_words(depth: int) -> int:
+    return ((math.ceil(depth / (2 * PANEL_WIDTH)) + 1) | 1) * PANEL_WIDTH
+
+
+def _convolve_scratch(call: Call) -> int:
+    given, pixels = call.parameters, math.prod(operand_sizes(call, -1)[:3])
+    inputs = operand_sizes(call, 0)[3] // operand_sizes(call, 1)[0]
+    depth = nominal(given["window_down"] * given["window_across"]) * inputs
+    return min(pixels + _TILE_ROWS, _BLOCK_ROWS) * _rounded_words(depth) if given.get("in_bfloat16") else 0
+
+
 def _winograd_scratch(call: Call) -> int:
     places, channels = operand_sizes(call, 2)[0], max(operand_sizes(call, 0)[3], operand_sizes(call, -1)[3])
     (images, height, width, _), step = operand_sizes(call, -1), math.isqrt(places) - 2
@@ -64,7 +91,13 @@ def _winograd_scratch(call: Call) -> int:
 def _separable_scratch(call: Call) -> int:
     given, channels = call.parameters, operand_sizes(call, 1)[1]
     line = _whole_panels((given["left"] + operand_sizes(call, 0)[2] + given["right"]) * channels)
-    return int(given["window_down"] * line + operand_sizes(call, -1)[2] * channels)
+    (*_, width, inputs), columns = operand_sizes(call, 0), operand_sizes(call, -1)[2]
+    floats = int(given["window_down"] * line + _whole_panels(columns * channels))
+    if given.get("in_bfloat16"):
+        neighbours = [given[role].shape for role in ("expansion", "projection") if role in given]
+        floats += sum(panels * math.ceil(depth / 2) * PANEL_WIDTH for _, panels, depth, _ in neighbours)
+        floats += min(max(width, columns), _BLOCK_ROWS) * _rounded_words(max(channels, inputs))
+    return floats
 
 
 _WINDOW = {f"{what}_{axis}": int for what in ("window", "stride", "dilation") for axis in ("down", "across")}
@@ -72,15 +105,39 @@ _MARGINS = dict.fromkeys(("top", "bottom", "left", "right"), int)
 _BIAS, _RESIDUAL = contiguous("bias", 1, optional=True), _image("residual", optional=True)
 _X, _OUT = _image("x"), [_image("out")]
 
+# Weights in any format pass for float32.
+_PANELS = [
+    *(contiguous("weights", 4), contiguous("remainders", 4, optional=True)),
+    *(contiguous("scales", 3, optional=True), contiguous("zeros", 3, optional=True)),
+]
+_ENCODING: dict[str, type] = {"format": Format, "block": int, "period": int}
+
 CONVOLVE = define_kernel(
-    "convolve", Source("convolve"), [_X, contiguous("weights", 4), _BIAS, _RESIDUAL], _OUT, **_WINDOW, activation=Op
+    "convolve",
+    Source("convolve", _convolve_scratch),
+    [_X, *_PANELS, _BIAS, _RESIDUAL],
+    _OUT,
+    **_WINDOW,
+    **_ENCODING,
+    activation=Op,
+    in_bfloat16=bool,
 )
 WINOGRAD = define_kernel(
     "winograd",
     Source("winograd", _winograd_scratch),
-    [_X, contiguous("weights", 4), contiguous("spectra", 4), _BIAS, _RESIDUAL],
+    [_X, *_PANELS, contiguous("spectra", 4), _BIAS, _RESIDUAL],
     _OUT,
+    **_ENCODING,
     activation=Op,
+)
+WIDEN = define_kernel("widen", Source(WIDEN_FILE), _PANELS, [contiguous("out", 2)], **_ENCODING)
+TRANSFORM_FILTERS = define_kernel("transform_filters", Source(WIDEN_FILE), _PANELS, [contiguous("out", 4)], **_ENCODING)
+TAKE_COLUMNS = define_kernel(
+    "take_columns",
+    Source(WIDEN_FILE),
+    [*_PANELS, contiguous("columns", 1, DType.INT64)],
+    [Operand("out", DType.FLOAT32, 2)],
+    **_ENCODING,
 )
 DEPTHWISE = define_kernel(
     "depthwise", Source("depthwise"), [_X, contiguous("weights", 2), _BIAS, _RESIDUAL], _OUT, **_WINDOW, activation=Op
@@ -96,6 +153,7 @@ SEPARABLE = define_kernel(
     _OUT,
     **{name: int for name in (*_WINDOW, *_MARGINS) if not name.startswith("dilation")},
     **dict.fromkeys(("expansion_activation", "activation", "projection_activation"), Op),
+    in_bfloat16=bool,
 )
 MAX_POOL = define_kernel("max_pool", Source("pool"), [_X], _OUT, **_WINDOW)
 AVERAGE_POOL = define_kernel("average_pool", Source("pool"), [_X], _OUT, **_WINDOW, **_MARGINS)
@@ -111,8 +169,9 @@ MULTIPLY = define_kernel(
 RECUR = define_kernel(
     "recur",
     Source("recur", lambda call: math.prod(operand_sizes(call, 0)[1:])),
-    [contiguous("sums", 3), contiguous("weights", 4), _BIAS],
+    [contiguous("sums", 3), *_PANELS, _BIAS],
     [contiguous("outputs", 3), contiguous("states", 3)],
+    **_ENCODING,
     reverse=bool,
 )
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import attrs
 
 from irc.backends.c.functions import function_of
-from irc.backends.c.kernels import FORMULA_FILE, SOURCES
+from irc.backends.c.kernels import FORMULA_FILE, SOURCES, WIDEN_FILE, Format
 from irc.backends.c.loops import MapPrinter
 from irc.backends.c.scope import Scope, bare, pointer_name
 from irc.backends.c.sources import record_name
@@ -236,6 +236,8 @@ class _ProgramPrinter:
         signature, source = call.kernel.signature, SOURCES[call.kernel]
         assert signature
         self.needs.files.add(source.file)
+        if call.parameters.keys() & {"format", "in_bfloat16"}:
+            self.needs.files.add(WIDEN_FILE)
         if not self.blocks:
             self.needs.scratch_bytes = max(self.needs.scratch_bytes, _aligned(4 * source.scratch(call)))
         required = [operand.name for operand in signature.inputs if not operand.optional]
@@ -257,6 +259,8 @@ class _ProgramPrinter:
             assert function
             self.needs.functions.add(function.name)
             return str(function)
+        if isinstance(value, Format):
+            return f"FORMAT_{value.name}"
         if isinstance(value, bool):
             return str(value).lower()
         return number(value, DType.FLOAT32) if isinstance(value, float) else self.scope.size(value)

@@ -10,7 +10,7 @@ import attrs
 
 from irc.backends.c import emitters  # noqa: F401  (they bring in the signatures of all kernels)
 from irc.backends.c.functions import FUNCTIONS
-from irc.backends.c.kernels import FORMULA_FILE, SOURCES
+from irc.backends.c.kernels import FORMULA_FILE, SOURCES, Format
 from irc.backends.c.syntax import INDENT, storage_type, wrap
 from irc.backends.program.steps import KernelSpec, Operand
 from irc.ir import DType, Op, OptionError
@@ -24,8 +24,8 @@ FILE_UNIT = "files.c"
 _FAMILIES = {FORMULA_FILE: ""} | dict(sorted((source.file, source.family) for source in SOURCES.values()))
 FILES = tuple(_FAMILIES)
 
-_PARAMETER_TYPES: dict[type, str] = {int: "isize", float: "float", bool: "bool", Op: "Activation"}
 _ELEMENT_NAMES = {DType.FLOAT32: "Floats", DType.INT32: "Ints", DType.UINT32: "Words", DType.INT64: "Longs"}
+_PARAMETER_TYPES: dict[type, str] = {int: "isize", float: "float", bool: "bool", Op: "Activation", Format: "Format"}
 
 
 def choose_isas(names: Collection[str] | str | None) -> tuple[str, ...]:

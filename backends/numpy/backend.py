@@ -7,7 +7,7 @@ import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from irc.backends.base import Backend, define_backend, feeds_text, option
+from irc.backends.base import Backend, define_backend, feeds_text, option, precision_option
 from irc.backends.numpy.distribution import BUILD_PRODUCTS
 from irc.backends.numpy.package import write_plain_package
 from irc.backends.runtime import Runtime
@@ -36,10 +36,13 @@ class NumpyBackend(Backend):
     isa: Collection[str] | None = option(
         None, "With --native or c: only these of avx512, avx2, neon and generic.", "A,B"
     )
+    precision: str = precision_option()
 
     def __attrs_post_init__(self) -> None:
         if self.isa is not None and not self.native:
             raise OptionError("--isa needs --native or --target c")
+        if self.precision != "float32" and not self.native:
+            raise OptionError(f"--precision {self.precision} needs --native or --target c")
 
     def refusal(self, node: Node[Op]) -> str | None:
         if isinstance(node.op, ops.While):
@@ -79,7 +82,7 @@ class NumpyBackend(Backend):
             return
         from irc.backends.numpy.native import write_native_package  # noqa: PLC0415
 
-        write_native_package(module, path, self.level == 2, self.isa)
+        write_native_package(module, path, self.level == 2, self.isa, self.precision == "bfloat16")
 
 
 def _spelling(out: Path) -> tuple[str, str]:

@@ -81,8 +81,9 @@ def _repays_a_call(nodes: Sequence[Node[Op]]) -> bool:
 class _MixedBuilder(NumpyBuilder):
     """Turns each stretch of nodes that C can run into a program of the library, and one call."""
 
-    def __init__(self, module: Module, reassociate: bool) -> None:
+    def __init__(self, module: Module, reassociate: bool, in_bfloat16: bool) -> None:
         super().__init__(reassociate=reassociate)
+        self.in_bfloat16 = in_bfloat16
         self.is_all_c = all(map(_runs_in_c, module.body))
         self.entries: list[Entry] = []
         self.restorations: dict[Buffer, Recipe] = {}
@@ -102,7 +103,7 @@ class _MixedBuilder(NumpyBuilder):
         outputs = [value for node in nodes for value in node.results if not inside.issuperset(value.users)]
         if not outputs and not any(map(is_storage, inputs)):
             return
-        c = CBuilder(self.weights, reassociate=self.reassociate)
+        c = CBuilder(self.weights, reassociate=self.reassociate, in_bfloat16=self.in_bfloat16)
         program = finish(c.build(inputs, nodes, outputs))
         self.restorations |= c.restorations
         self.entries.append(Entry(program, list(map(name_hint, inputs)), list(map(name_hint, outputs))))
@@ -130,10 +131,12 @@ class _MixedBuilder(NumpyBuilder):
         return weights
 
 
-def write_native_package(module: Module, folder: Path, reassociate: bool, isa: Collection[str] | None) -> None:
+def write_native_package(
+    module: Module, folder: Path, reassociate: bool, isa: Collection[str] | None, in_bfloat16: bool
+) -> None:
     plan = plan_state(module)
     module = plan.module
-    toolchain, package, p = Toolchain.find("--native"), Package(), _MixedBuilder(module, reassociate)
+    toolchain, package, p = Toolchain.find("--native"), Package(), _MixedBuilder(module, reassociate, in_bfloat16)
     if isa is None and any(word.startswith(("-march=", "-mcpu=")) for word in toolchain.command):
         message = "-march or -mcpu only sets the oldest processor that runs the package; --isa leaves wider kernels out"
         warnings.warn(message, CompileWarning, stacklevel=1)

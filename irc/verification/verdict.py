@@ -24,6 +24,7 @@ from irc.verification.sensitivity import nudged_outputs
 from irc.verification.trial import Trial
 
 _LOSS = {"float16": 0.01, "int8": 0.05}
+_BFLOAT16_LOSS = 0.03  # a product errs by about 0.3%, and the errors of a hundred layers add up as their squares
 
 
 @attrs.frozen
@@ -59,6 +60,8 @@ def verify(
     """Check what `irc.compile` made of `path` with `options`. Where that cannot be done, it raises an error."""
     compression = options.get("compress") or ""
     tolerance = attrs.evolve(tolerance, loss=_LOSS.get(compression, 0.0))
+    if options.get("precision") == "bfloat16":
+        tolerance = attrs.evolve(tolerance, loss=tolerance.loss + _BFLOAT16_LOSS)
     progress(f"reading {path.name}")
     with Trial(path, report, options, tolerance, progress) as trial:
         recipe, feeds, expected = _reference(trial, report, in_source_order(given, report.inputs), seed)

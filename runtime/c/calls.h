@@ -28,6 +28,9 @@ extern const Kernels IRC_NAME(avx512), IRC_NAME(avx2), IRC_NAME(neon_dot), IRC_N
 /* The weights of a product lie in panels of this many columns, whatever the instruction set. */
 enum { PANEL = 16 };
 
+/* How those panels hold their weights. kernels/formats.h has the layouts. */
+typedef enum { FORMAT_FLOAT32, FORMAT_FLOAT16, FORMAT_BFLOAT16, FORMAT_INT8, FORMAT_INT4 } Format;
+
 /* A `Function` with its attributes. */
 typedef struct {
     int function;

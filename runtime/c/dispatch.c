@@ -5,22 +5,25 @@
 #include <cpuid.h>
 
 typedef struct {
-    bool avx2, avx512, vnni;
+    bool avx2, avx512, vnni, bfloat16;
 } Features;
 
 static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
 /* The system must also save the wide registers, which XCR0 tells. */
 static Features processor_features(void) {
-    enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6 };
+    enum { SAVES_YMM = 0x06, SAVES_ZMM = 0xe6, HAS_AVX512_BF16 = 1 << 5 };
     unsigned a, b, c, d, saved;
-    if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA)) return (Features){0};
+    if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
+        return (Features){0};
     __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    bool bfloat16 = __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, HAS_AVX512_BF16);
     if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) return (Features){0};
     return (Features){
         .avx2 = has_all(saved, SAVES_YMM) && has_all(b, bit_AVX2),
         .avx512 = has_all(saved, SAVES_ZMM) && has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL),
         .vnni = has_all(c, bit_AVX512VNNI),
+        .bfloat16 = bfloat16,
     };
 }
 #endif
@@ -31,6 +34,14 @@ static Features processor_features(void) {
 /* HWCAP_ASIMDDP, which older C libraries do not define. */
 static bool has_dot_product(void) { return getauxval(AT_HWCAP) & 1 << 20; }
 #endif
+
+bool irc_has_bfloat16(void) {
+#if IRC_HAS_AVX512
+    return processor_features().bfloat16;
+#else
+    return false;
+#endif
+}
 
 const Kernels *irc_choose_kernels(void) {
 #if IRC_HAS_AVX2 || IRC_HAS_AVX512

@@ -45,6 +45,18 @@ def phase_filters(filters: Array, phases: tuple[int, int], strides: tuple[int, i
     return taps.transpose(0, 1, 4, 3, 2).reshape(*taps.shape[:2], inputs // groups, groups * outputs)
 
 
+def join_phases(sizes: tuple[int, ...], strides: tuple[int, int], groups: int, *parts: Array) -> Array:
+    """The inverse of `phase_filters`, from all phases in order."""
+    positions, filters = np.arange(math.prod(sizes)).reshape(sizes), np.empty(sizes, np.float32)
+    for (down, across), part in zip(np.ndindex(strides), parts, strict=True):
+        filters.flat[phase_filters(positions, (down, across), strides, groups)] = part
+    return filters
+
+
+def with_sizes(array: Array, sizes: tuple[int, ...]) -> Array:
+    return array.reshape(sizes)
+
+
 def signed_codes(codes: Array) -> Array:
     """8-bit codes as int8. Unsigned ones move down by 128, which keeps their distance from a zero point."""
     return codes if codes.dtype == np.int8 else (codes ^ np.uint8(0x80)).view(np.int8)

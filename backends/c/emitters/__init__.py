@@ -4,6 +4,7 @@ from irc.backends.c.emitters import (  # noqa: F401
     attention,
     blocks,
     convolution,
+    lookups,
     pooling,
     products,
     quantization,

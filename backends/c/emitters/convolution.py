@@ -13,6 +13,7 @@ from irc.backends.c.emitters.images import (
     as_image,
     as_pair,
     bias_of,
+    convolve,
     is_image_op,
     margin_fields,
     margins_of,
@@ -21,13 +22,15 @@ from irc.backends.c.emitters.images import (
     window_fields,
 )
 from irc.backends.c.functions import is_activation
+from irc.backends.c.panels import float_panels, panels_of, plain_floats, stored, widened
+from irc.backends.c.restoration import at_load, note_restoration
 from irc.backends.program.fusion import Layer, Stack, layer_from, sole_reader
 from irc.backends.program.maps.products import window_counts
 from irc.backends.program.steps import Parameter
 from irc.backends.program.views import View
 from irc.backends.program.weights import is_filled_weight
 from irc.backends.winograd import may_use_winograd
-from irc.ir import Dim, Node, Op, dims, ops
+from irc.ir import Node, Op, dims, ops
 from irc.runtime.c import packing
 from irc.runtime.c.packing import PANEL_WIDTH
 
@@ -35,6 +38,8 @@ from irc.runtime.c.packing import PANEL_WIDTH
 _NARROWEST_FUSED_ROW = 24
 _MOST_FUSED_WEIGHTS = 2**16
 _MOST_PHASES = 64
+# Spectra that each run makes anew must stay in the last-level cache.
+_MOST_PASSING_SPECTRA = 2**20
 
 
 def layers(node: Node[Any], free: Container[Node[Op]]) -> Layer:
@@ -83,7 +88,8 @@ def separable(p: CBuilder, stack: Stack) -> View:
         channels = filters.shape[3]
         bias = bias_of(p, layer, channels)
         if op.groups == 1:
-            fields |= {role: p.packed(filters), f"{role}_bias": bias, f"{role}_activation": layer.activation}
+            panels = float_panels(p, widened(p, filters) or filters)
+            fields |= {role: panels, f"{role}_bias": bias, f"{role}_activation": layer.activation}
             continue
         role, window = "projection", filters.shape[:2]
         margins, taps = margins_of(op, x.shape[1:3], window), _depthwise_taps(p, filters)
@@ -93,12 +99,13 @@ def separable(p: CBuilder, stack: Stack) -> View:
         fields |= {name: n for name, n in window_fields(window, op.strides).items() if not name.startswith("dilation")}
         fields |= margin_fields(margins) | {"bias": bias, "activation": layer.activation}
     out = p.result(stack.result, (x.shape[0], *counts, channels))
+    fields["in_bfloat16"] = p.in_bfloat16 or None
     p.call(kernels.SEPARABLE, x, taps, out=out, residual=residual_of(p, stack.layers[-1], out), **fields)
     return out
 
 
 def _depthwise_taps(p: CBuilder, filters: View) -> View:
-    return p.reshaped(p.multiplier(filters), (dims.product(filters.shape[:-1]), filters.shape[-1]))
+    return p.reshaped(plain_floats(p, filters), (dims.product(filters.shape[:-1]), filters.shape[-1]))
 
 
 @EMITTERS.register(ops.Conv, when=is_image_op, fusion=layers)
@@ -118,12 +125,10 @@ def conv(p: CBuilder, layer: Layer) -> View:
         "residual": residual and as_image(residual),
         "activation": layer.activation,
     }
-    side = _winograd_side(out, inputs) if p.reassociate and x.rank == 4 and is_whole_weight(filters) else None
-    if side and may_use_winograd(layer.node):
-        shape = (side * side, dims.ceildiv(outputs, PANEL_WIDTH), inputs, PANEL_WIDTH)
-        name = f"{filters.buffer.name}_spectra"
-        spectra = p.weights.derive(name, packing.pack_spectra, p.multiplier(filters), side, shape=shape)
-        p.call(kernels.WINOGRAD, image, p.packed(filters), spectra, out=out, **epilogue)
+    side = _winograd_side(p, out, filters) if p.reassociate and x.rank == 4 and is_whole_weight(filters) else None
+    if side and may_use_winograd(layer.node) and (spectra := _spectra(p, filters, side)):
+        panels = panels_of(p, filters)
+        p.call(kernels.WINOGRAD, image, panels.words, spectra, out=out, **panels.fields, **epilogue)
     else:
         _convolve(
             p, image, filters, op.groups, as_image(out), window_fields(window, op.strides, op.dilations) | epilogue
@@ -131,24 +136,39 @@ def conv(p: CBuilder, layer: Layer) -> View:
     return out
 
 
+def _spectra(p: CBuilder, filters: View, side: int) -> View | None:
+    """The filters for Winograd's method. Narrow ones are transformed in each run, since their spectra are not."""
+    *_, inputs, outputs = filters.shape
+    shape, panels = (side * side, dims.ceildiv(outputs, PANEL_WIDTH), inputs, PANEL_WIDTH), panels_of(p, filters)
+    if not panels.fields:
+        return stored(p, filters, "spectra", shape, packing.pack_spectra, p.multiplier(filters), side)
+    if not dims.at_most(dims.product(shape), _MOST_PASSING_SPECTRA):
+        return None
+    spectra = p.alloc(filters.dtype, shape, "spectra")
+    p.call(kernels.TRANSFORM_FILTERS, panels.words, out=spectra, **panels.fields)
+    return spectra
+
+
 def _convolve(p: CBuilder, image: View, filters: View, groups: int, out: View, fields: dict[str, Parameter]) -> None:
     inputs, outputs = filters.shape[-2:]
     if groups == 1 or inputs != 1 or not dims.at_most(outputs, groups * (PANEL_WIDTH - 1)):
-        p.call(kernels.CONVOLVE, image, p.packed(filters, groups), out=out, **fields)
+        convolve(p, image, filters, groups, out, fields)
         return
     if outputs != groups:
         image = p.reshaped(image.repeated(4, outputs // groups), (*image.shape[:3], outputs))
     p.call(kernels.DEPTHWISE, image, _depthwise_taps(p, filters), out=out, **fields)
 
 
-def _winograd_side(out: View, inputs: Dim) -> int | None:
+def _winograd_side(p: CBuilder, out: View, filters: View) -> int | None:
     """The side of an input tile. The transformed weights are up to four times larger, and must serve enough tiles."""
-    _, height, width, outputs = out.shape
+    (_, height, width, outputs), inputs = out.shape, filters.shape[2]
     if not (dims.at_most(32, inputs) and dims.at_most(32, outputs)):
         return None
-    if not (isinstance(height, int) and isinstance(width, int)):
-        return 6 if dims.at_most(inputs * outputs, 128 * 128) else 4
-    return next((step + 2 for step in (4, 2) if (height // step) * (width // step) >= 36), None)
+    side: int | None = 6 if dims.at_most(inputs * outputs, 128 * 128) else 4
+    if isinstance(height, int) and isinstance(width, int):
+        side = next((step + 2 for step in (4, 2) if (height // step) * (width // step) >= 36), None)
+    # The transforms need float32, and only the larger tiles then save more than bfloat16 does.
+    return None if p.in_bfloat16 and side == 4 else side
 
 
 def _has_phases(node: Node[ops.ConvTranspose]) -> bool:
@@ -177,6 +197,7 @@ def conv_transpose(p: CBuilder, layer: Layer) -> View:
     image, out = p.laid_out(padded_image(p, x, margins), "rows"), p.result(layer.result, (x.shape[0], *sizes, outputs))
     residual, bias = residual_of(p, layer, out), bias_of(p, layer, outputs)
     strides, extents, crops = as_pair(op.strides, 1), as_pair(window, 1), as_pair(op.pads, (0, 0))
+    parts: dict[tuple[int, ...], View] = {}
     for firsts in itertools.product(*map(range, strides)):
         source, places, phases, taps = image, [as_image(view) for view in (out, residual) if view], [], []
         for axis, (first, stride, extent, (crop, _)) in enumerate(zip(firsts, strides, extents, crops, strict=True), 1):
@@ -191,4 +212,8 @@ def conv_transpose(p: CBuilder, layer: Layer) -> View:
             own = p.weights.derive(filters.buffer.name, packing.phase_filters, *arguments, shape=shape)
             epilogue = {"bias": bias, "residual": places[1] if residual else None, "activation": layer.activation}
             _convolve(p, source, own, op.groups, places[0], window_fields(taps) | epilogue)
+            parts[tuple(phases)] = p.restored.get(own, own)
+    if len(parts) == math.prod(strides) and is_whole_weight(filters):
+        ordered = [parts[phase] for phase in sorted(parts)]
+        note_restoration(p, filters, at_load(filters, packing.join_phases, filters.shape, strides, op.groups, *ordered))
     return out

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import TypeAlias, TypeVar
 
 from irc.backends.c.builder import CBuilder, is_float32
-from irc.backends.c.kernels import FILL_BORDER
+from irc.backends.c.kernels import CONVOLVE, FILL_BORDER
+from irc.backends.c.panels import panels_of
 from irc.backends.program.fusion import Layer
 from irc.backends.program.scalars import Element
+from irc.backends.program.steps import Parameter
 from irc.backends.program.views import View
 from irc.ir import Dim, Node, dims, ops
 
@@ -67,6 +69,11 @@ def window_fields(
     for name, values in steps.items():
         fields[f"{name}_down"], fields[f"{name}_across"] = as_pair(values, 1)
     return fields
+
+
+def convolve(p: CBuilder, image: View, filters: View, groups: int, out: View, fields: dict[str, Parameter]) -> None:
+    panels = panels_of(p, filters, groups, in_bfloat16=p.in_bfloat16)
+    p.call(CONVOLVE, image, panels.words, out=out, **panels.fields, **fields, in_bfloat16=p.in_bfloat16 or None)
 
 
 def bias_of(p: CBuilder, layer: Layer, channels: Dim) -> View | None:

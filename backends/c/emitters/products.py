@@ -7,13 +7,14 @@ import math
 from irc.backends.c import kernels
 from irc.backends.c.builder import EMITTERS, CBuilder, is_float32
 from irc.backends.c.emitters.convolution import layers
-from irc.backends.c.emitters.images import bias_of, residual_of, window_fields, with_four_axes
+from irc.backends.c.emitters.images import bias_of, convolve, residual_of, window_fields, with_four_axes
+from irc.backends.c.panels import panels_of, widened
 from irc.backends.program.fusion import Layer
 from irc.backends.program.maps.products import matrix_operands
 from irc.backends.program.scalars import Element
 from irc.backends.program.steps import Parameter
 from irc.backends.program.views import View
-from irc.backends.program.weights import is_filled_weight
+from irc.backends.program.weights import is_filled_weight, is_made_at_load
 from irc.ir import Node, Op, dims, ops
 
 
@@ -26,7 +27,7 @@ def _multiply_rows(
     lines = [view.reshaped((1, 1, dims.product(x.shape[:-1]), view.shape[-1])) for view in views]
     images = [line for line in lines if line] if all(lines) else [with_four_axes(p, view) for view in views]
     fields |= window_fields([1]) | {"residual": images[2] if residual else None}
-    p.call(kernels.CONVOLVE, images[0], p.packed(weights), out=images[1], **fields)
+    convolve(p, images[0], weights, 1, images[1], fields)
 
 
 @EMITTERS.register(ops.Dense, when=is_float32, fusion=layers)
@@ -45,7 +46,8 @@ def dense(p: CBuilder, layer: Layer) -> View:
 
 @EMITTERS.register(ops.MatMul, when=is_float32)
 def matmul(p: CBuilder, node: Node[Op]) -> View:
-    a, b = matrix_operands(p, p[node.operands[0]], p[node.operands[1]])
+    given = [p[operand] for operand in node.operands]
+    a, b = matrix_operands(p, *((is_made_at_load(x.buffer) and widened(p, x)) or x for x in given))
     out = p.result(node.result, (*a.shape[:-1], b.shape[-1]))
     p.call(kernels.MULTIPLY, with_four_axes(p, a), with_four_axes(p, b), out=with_four_axes(p, out))
     return out
@@ -73,7 +75,8 @@ def recurrent(p: CBuilder, node: Node[ops.Lstm | ops.Gru]) -> list[View]:
     for index, first in enumerate(firsts):
         p.require_equal(first.shape, (batch, hidden), "a state does not match the input")
         p.assign(states.at(0, index), Element(first))
-    panels, outputs = p.packed(recurrence), p.result(node.results[0], (steps, batch, hidden))
+    panels, outputs = panels_of(p, recurrence), p.result(node.results[0], (steps, batch, hidden))
     recalled_bias = biases.at(0, 1) if is_gru else None
-    p.call(kernels.RECUR, sums, panels, out=[outputs, states], bias=recalled_bias, reverse=node.op.reverse)
+    fields = panels.fields | {"bias": recalled_bias, "reverse": node.op.reverse}
+    p.call(kernels.RECUR, sums, panels.words, out=[outputs, states], **fields)
     return [outputs, *(states.at(0, index) for index in range(len(firsts)))]

@@ -70,17 +70,22 @@ def _subscript(indices: View, x: View, axis: int) -> Subscript:
 
 @MAPS.register(ops.Gather)
 def gather(p: StridedBuilder, node: Node[ops.Gather]) -> View:
-    (data, picks), axis, batch = node.operands, node.op.axis, node.op.batch_dims
+    (data, picks), axis = node.operands, node.op.axis
     x = p[data]
     if picks.const is not None and not picks.rank:
         index = int(picks.const)
         p.require_at_most(-index if index < 0 else index + 1, x.shape[axis], "an index is out of range")
         return x.at(axis, index + x.shape[axis] if index < 0 else index)
-    indices = p[picks]
+    return _gathered(p, node.result, gathered_element(p, node, x))
+
+
+def gathered_element(p: StridedBuilder, node: Node[ops.Gather], x: View) -> Element:
+    """The element of `x` at each index of the node's result."""
+    indices, axis, batch = p[node.operands[1]], node.op.axis, node.op.batch_dims
     p.require_equal(indices.shape[:batch], x.shape[:batch])
     spread = x.at(axis, 0).repeated(axis, *indices.shape[batch:])
     indices = indices.repeated(indices.rank, *x.shape[axis + 1 :]).repeated(batch, *x.shape[batch:axis])
-    return _gathered(p, node.result, Element(spread, (_subscript(indices, x, axis),)))
+    return Element(spread, (_subscript(indices, x, axis),))
 
 
 def _gathered(p: StridedBuilder, result: Value, source: Element) -> View:

@@ -29,7 +29,7 @@ static void quantize_dynamically(Worker *worker, const QuantizeDynamically *reco
     }
 }
 
-static void sweep_bytes(const Pass *p, int vectors) { sweep_tiles(p, vectors, true); }
+static void sweep_bytes(const Pass *p, int vectors) { sweep_tiles(p, vectors, OF_BYTES); }
 
 /* With codes a and b, and zero points y and z: sum (a - y)(b - z) = sum ab - y sum (b - z) - z sum a. */
 static void multiply_bytes(Worker *worker, const MultiplyBytes *m) {

@@ -31,23 +31,29 @@ static void point_at_pixels(const ConvolveJob *job, isize first, isize group, Ro
 }
 
 static void convolve_items(Worker *worker, const void *record, isize begin, isize end) {
-    (void)worker;
     const ConvolveJob *job = record;
+    float *rounded = NULL;
+    if (uses_bfloat16(worker, job->layer->in_bfloat16)) {
+        rounded = irc_scratch(worker, job->block_rows * rounded_words(depth_of(&job->product)));
+        if (!rounded) return;
+    }
     Rows rows;
     while (begin < end) {
         isize strip = begin % job->strips, group = begin / job->strips % job->groups;
         isize strips = least(job->strips - strip, end - begin);
         Product product = job->product;
         product.panels += group * job->layer->weights.strides[0];
+        product.encoding = ENCODING(job->layer, group), product.rounded = rounded;
         if (product.bias) product.bias += group * product.columns;
         point_at_pixels(job, begin / job->strips / job->groups * job->block_rows, group, &rows);
+        product = round_taps(&product, &rows);
         multiply_block(&product, &rows, strip * TILE_COLUMNS, (strip + strips) * TILE_COLUMNS, job->sweep);
         begin += strips;
     }
 }
 
 static void convolve_by(Worker *worker, const Convolve *c, Sweep *sweep) {
-    isize groups = c->weights.shape[0], depth = c->weights.shape[2], pixels = count_pixels(c->out.shape);
+    isize groups = c->weights.shape[0], pixels = count_pixels(c->out.shape);
     if (pixels <= 0 || !c->out.shape[3]) return;
     Product p = {
         .panels = c->weights.data,
@@ -63,6 +69,7 @@ static void convolve_by(Worker *worker, const Convolve *c, Sweep *sweep) {
     /* Taps that follow one another in memory are read as one. */
     if (p.tap_across == p.run) p.run *= p.taps_across, p.taps_across = 1;
     if (p.taps_across == 1 && p.tap_down == p.run) p.run *= p.taps_down, p.taps_down = 1;
+    isize depth = depth_of(&p);
 
     /* Weights that stay in cache cost little to read again, so short blocks keep the pixels in cache too. */
     isize most_rows = depth * p.columns <= 1 << 17 ? 16 * TILE_ROWS : BLOCK_ROWS, threads = worker->context->threads;
@@ -70,7 +77,10 @@ static void convolve_by(Worker *worker, const Convolve *c, Sweep *sweep) {
     if (threads > 1 && blocks * groups * strips < 4 * threads) blocks = round_up(blocks, threads);
     ConvolveJob job = {c, p, pixels, round_up(divide_up(pixels, blocks), TILE_ROWS), groups, strips, sweep};
     /* A lone row is bound by reading the weights, as if there were several. */
-    isize cost = most(pixels, 4) * c->out.shape[3] / (2 * LANES) * (depth + 8);
+    isize cost = most(pixels, FEW_ROWS) * c->out.shape[3] / (2 * LANES) * (depth + 8);
+    /* Each piece rounds the rows of its block anew. */
+    if (uses_bfloat16(worker, c->in_bfloat16) && pixels > FEW_ROWS)
+        cost = least(cost, most(blocks * groups, 2 * threads) * CYCLES_PER_PIECE);
     irc_parallel(worker, convolve_items, &job, divide_up(pixels, job.block_rows) * groups * strips, cost);
 }
 

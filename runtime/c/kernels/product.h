@@ -1,132 +1,65 @@
 /* Matrix products with packed weights.
 
-   The weights lie in panels: contiguous matrices of PANEL columns, the last padded with zeros. The left operand is
-   never copied. A row of it is a pointer, read for `run` floats at each of several offsets (taps), which makes a
-   convolution a product too. */
+   The weights lie in panels: contiguous matrices of PANEL columns, the last padded with zeros. In float32 the left
+   operand is never copied. A row of it is a pointer, read for `run` floats at each of several offsets (taps), which
+   makes a convolution a product too. */
 #pragma once
 
-#include "apply.h"
+#include "tiles.h"
 
 enum {
-    TILE_COLUMNS = TILE_VECTORS * LANES,
-    BLOCK_ROWS = 40 * TILE_ROWS,
-    PASS_DEPTH = 512, /* so many rows of the weights stay in cache while all tiles pass over them */
-    PASS_TAPS = 32
+    PASS_DEPTH = 512,    /* so many lines of each panel stay in cache while all tiles pass over them */
+    WIDENED_LINES = 128, /* or so many, where they are widened onto the stack first */
+    FEW_ROWS = 8,        /* which take less time than reading float32 weights does */
+    FEW_NARROW_ROWS = 24 /* which do not repay widening the weights in a step of its own */
 };
 
 typedef struct {
     const float *panels, *bias;
+    Encoding encoding;
     isize columns, run;
     isize taps_down, taps_across, tap_down, tap_across; /* their counts, and the offsets between them */
     Activation activation;
+    /* Where the products are to be in bfloat16: room for `rounded_words` of each row of a block. */
+    float *rounded;
 } Product;
 
-typedef struct {
-    isize count;
-    bool has_residual;
-    const float *x[BLOCK_ROWS], *residual[BLOCK_ROWS];
-    float *out[BLOCK_ROWS];
-} Rows;
+INLINE isize depth_of(const Product *w) { return w->taps_down * w->taps_across * w->run; }
+INLINE bool is_rounded(const Product *w) { return HAS_BFLOAT16 && IRC_USES_WIDEN && w->rounded; }
 
-/* One pass of all rows over a part of the depth, for one tile's width. Between passes the sums rest in `out`. */
-typedef struct {
-    const Rows *rows;
-    const float *weights, *next_weights, *bias;
-    isize panel_stride, column, last_lanes, tap_count, length;
-    isize taps[PASS_TAPS];
-    bool is_first, is_last;
-    float low, high;
-} Pass;
-
-typedef void Sweep(const Pass *pass, int vectors);
-
-INLINE isize lanes_of(const Pass *p, int vector, int vectors) { return vector + 1 < vectors ? LANES : p->last_lanes; }
-
-/* The micro-kernel. `height`, `vectors` and `of_bytes` are constants, so that the sums live in registers.
-   With `of_bytes`, each 32 bits of the operands are four bytes, and the sums are int32.
-   Meanwhile it fetches weights of the next pass from `ahead`. */
-INLINE void multiply_tile(const Pass *p, isize row, int height, int vectors, bool of_bytes, uintptr_t ahead,
-                          uintptr_t ahead_step) {
-    vec sums[TILE_ROWS][TILE_VECTORS];
-    const Rows *rows = p->rows;
-    isize column = p->column, panel_stride = p->panel_stride, length = p->length;
-    UNROLLED for (int r = 0; r < height; r++) {
-        const float *from = p->is_first ? p->bias : rows->out[row + r] + column;
-        UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = load_first(from + v * LANES, lanes_of(p, v, vectors));
-    }
-
-    /* The results' and residuals' cache lines arrive while the sums are computed. */
-    for (int r = 0; p->is_last && r < height; r++) {
-        const float *out = rows->out[row + r] + column;
-        const float *residual = rows->has_residual ? rows->residual[row + r] + column : out;
-        UNROLLED for (int at = 0; at < vectors * LANES; at += PANEL)
-            __builtin_prefetch(out + at, 0, 2), __builtin_prefetch(residual + at, 0, 2);
-    }
-
-    const float *weights = p->weights;
-    for (isize tap = 0; tap < p->tap_count; tap++) {
-        const float *x[TILE_ROWS];
-        UNROLLED for (int r = 0; r < height; r++) x[r] = rows->x[row + r] + p->taps[tap];
-        for (isize k = 0; k < length; k++, weights += PANEL, ahead += ahead_step) {
-            vec w[TILE_VECTORS];
-            UNROLLED for (int v = 0; v < vectors; v++)
-                w[v] = load(weights + v * LANES / PANEL * panel_stride + v * LANES % PANEL);
-            __builtin_prefetch((const void *)ahead, 0, 2);
-            UNROLLED for (int r = 0; r < height; r++) {
-                vec a = of_bytes ? splat_bits(x[r] + k) : splat(x[r][k]);
-                UNROLLED for (int v = 0; v < vectors; v++)
-                    sums[r][v] = of_bytes ? (vec)dot_bytes((ivec)a, (ivec)w[v], (ivec)sums[r][v])
-                                          : multiply_add(a, w[v], sums[r][v]);
-            }
-        }
-    }
-
-    if (!of_bytes && p->is_last && rows->has_residual) {
-        UNROLLED for (int r = 0; r < height; r++) {
-            const float *residual = rows->residual[row + r] + column;
-            UNROLLED for (int v = 0; v < vectors; v++)
-                sums[r][v] += load_first(residual + v * LANES, lanes_of(p, v, vectors));
-        }
-    }
-    float low = p->low, high = p->high;
-    isize last_lanes = p->last_lanes;
-    UNROLLED for (int r = 0; r < height; r++) {
-        float *out = rows->out[row + r] + column;
-        UNROLLED for (int v = 0; v < vectors; v++) {
-            vec value = of_bytes ? sums[r][v] : clamp(sums[r][v], low, high);
-            store_first(out + v * LANES, value, v + 1 < vectors ? LANES : last_lanes);
-        }
-    }
+/* Whether a layer that may take its products in bfloat16 does so on this processor. */
+INLINE bool uses_bfloat16(const Worker *worker, bool may) {
+    return HAS_BFLOAT16 && IRC_USES_WIDEN && may && worker->context->has_bfloat16;
 }
 
-/* Tiles of 6, 4, 2 and 1 rows make up any count. Two of 4 keep the multipliers busier than one of 6 and one of 2. */
-INLINE void multiply_tiles(const Pass *p, int vectors, bool of_bytes) {
-    int tallest = of_bytes ? BYTE_TILE_ROWS : TILE_ROWS, panels = (vectors * LANES + PANEL - 1) / PANEL;
-    isize count = p->rows->count, rounds = most(count / (tallest * panels), 1);
-    uintptr_t step = PANEL * sizeof(float) / (uintptr_t)rounds, share = step * (uintptr_t)(p->tap_count * p->length);
-    for (isize row = 0, tile = 0; row < count; tile++) {
-        /* The tiles take turns at the panels, and each round fetches a further share of them. */
-        uintptr_t ahead = (uintptr_t)p->next_weights + (uintptr_t)(tile / panels) * share;
-        ahead += (uintptr_t)(tile % panels * p->panel_stride) * sizeof(float);
-        isize left = count - row;
-        if (left >= tallest && !(tallest > 4 && left == 8))
-            multiply_tile(p, row, tallest, vectors, of_bytes, ahead, step), row += tallest;
-        else if (tallest > 4 && left >= 4) multiply_tile(p, row, 4, vectors, of_bytes, ahead, step), row += 4;
-        else if (tallest > 2 && left >= 2) multiply_tile(p, row, 2, vectors, of_bytes, ahead, step), row += 2;
-        else multiply_tile(p, row, 1, vectors, of_bytes, ahead, step), row += 1;
-    }
+/* With room for a store to overshoot. An odd number of cache lines spreads the rows over the cache's sets. */
+INLINE isize rounded_words(isize depth) { return ((divide_up(depth, 2 * PANEL) + 1) | 1) * PANEL; }
+
+/* How the tiles get at the weights. */
+typedef enum { IN_PLACE, STREAMED, WIDENED } Access;
+
+INLINE Access access_of(const Product *w, isize rows, isize columns) {
+    Format format = w->encoding.format;
+    bool is_direct = is_rounded(w) ? format == FORMAT_BFLOAT16 : !is_narrow(format);
+    bool is_one_run = w->taps_down * w->taps_across == 1 && columns == TILE_COLUMNS;
+    if (is_direct) return is_one_run && rows <= FEW_ROWS ? STREAMED : IN_PLACE;
+    bool widens_in_registers = line_shift(format) == 1 && !w->encoding.remainders && w->run % 2 == 0 && !is_rounded(w);
+    return is_one_run && widens_in_registers && rows <= FEW_NARROW_ROWS ? STREAMED : WIDENED;
 }
 
-INLINE void sweep_tiles(const Pass *p, int vectors, bool of_bytes) {
-    if (vectors == 1) multiply_tiles(p, 1, of_bytes);
-    else if (vectors == 2) multiply_tiles(p, 2, of_bytes);
-#if TILE_VECTORS == 4
-    else if (vectors == 3) multiply_tiles(p, 3, of_bytes);
-    else multiply_tiles(p, 4, of_bytes);
+/* A pass whose weights begin at the row `first`, and are first brought to the format of the tiles. */
+SHARED void sweep_widened(const Product *w, Pass p, int vectors, isize first, isize count) {
+    _Alignas(IRC_ALIGNMENT) float wide[WIDENED_LINES * TILE_COLUMNS];
+    for (isize at = 0; at < vectors * LANES; at += PANEL) {
+        Panel panel = {&w->encoding, w->panels, (p.column + at) / PANEL * p.weights.panel_stride, p.column + at};
+#if HAS_BFLOAT16
+        if (is_rounded(w)) round_panel(panel, first, count, wide + at * WIDENED_LINES);
 #endif
+        if (!is_rounded(w)) widen_rows(panel, first, count, wide + at * WIDENED_LINES);
+    }
+    p.weights.first = wide, p.weights.panel_stride = WIDENED_LINES * PANEL;
+    is_rounded(w) ? sweep_pairs(&p, vectors) : sweep_floats(&p, vectors);
 }
-
-SHARED void sweep_floats(const Pass *p, int vectors) { sweep_tiles(p, vectors, false); }
 
 static void activate_rows(Activation activation, const Rows *rows, isize column, isize columns) {
     for (isize first = 0, end; first < rows->count; first = end) {
@@ -136,38 +69,65 @@ static void activate_rows(Activation activation, const Rows *rows, isize column,
     }
 }
 
-/* The columns from `column`, which is a multiple of TILE_COLUMNS, up to `end`. */
+/* The columns from `column`, which is a multiple of TILE_COLUMNS, up to `end`. `sweep` takes weights in place. */
 SHARED void multiply_block(const Product *w, const Rows *rows, isize column, isize end, Sweep *sweep) {
     static const float no_bias[TILE_COLUMNS];
-    isize tap_count = w->taps_down * w->taps_across, run = w->run;
-    /* A pass covers several whole taps, or a part of one. */
-    isize length = run > PASS_DEPTH ? divide_up(run, divide_up(run, PASS_DEPTH)) : run;
-    isize taps_per_pass = least(PASS_TAPS, most(PASS_DEPTH / most(run, 1), 1));
+    Format format = w->encoding.format;
+    isize tap_count = w->taps_down * w->taps_across, run = w->run, panel_stride = panel_words(format, depth_of(w));
+    int shift = line_shift(format), x_shift = is_rounded(w);
     Pass p;
-    p.rows = rows, p.panel_stride = tap_count * run * PANEL;
+    p.rows = rows;
     for (end = least(end, w->columns); column < end; column += TILE_COLUMNS) {
         isize columns = least(TILE_COLUMNS, end - column), vectors = divide_up(columns, LANES);
+        Access access = sweep == sweep_floats ? access_of(w, rows->count, columns) : IN_PLACE;
+        /* A pass covers several whole taps, or whole lines of a part of one. */
+        isize deepest = access == WIDENED ? WIDENED_LINES << x_shift : PASS_DEPTH << shift;
+        isize length = run > deepest ? round_up(divide_up(run, divide_up(run, deepest)), 8) : run;
+        isize taps_per_pass = tap_count == 1 ? 1 : least(PASS_TAPS, most(deepest / most(run, 1), 1));
+        const float *panels = w->panels + column / PANEL * panel_stride;
         p.column = column, p.last_lanes = columns - (vectors - 1) * LANES;
         p.bias = w->bias ? w->bias + column : no_bias;
-        p.next_weights = w->panels + column / PANEL * p.panel_stride;
         p.is_first = true, p.is_last = false;
-        for (isize tap = 0, start = 0; !p.is_last; p.is_first = false) {
-            p.tap_count = least(taps_per_pass, tap_count - tap), p.length = least(length, run - start);
+        for (isize tap = 0, start = 0, first = 0, count; !p.is_last; p.is_first = false, first += count) {
+            isize part = least(length, run - start);
+            p.tap_count = least(taps_per_pass, tap_count - tap), p.length = (part + x_shift) >> x_shift;
             for (isize at = 0, down = tap / w->taps_across, across = tap % w->taps_across; at < p.tap_count; at++) {
-                p.taps[at] = down * w->tap_down + across * w->tap_across + start;
+                p.taps[at] = down * w->tap_down + across * w->tap_across + (start >> x_shift);
                 if (++across == w->taps_across) across = 0, down++;
             }
-            if ((start += p.length) == run) start = 0, tap += p.tap_count;
-            p.is_last = tap == tap_count;
+            if ((start += part) == run) start = 0, tap += p.tap_count;
+            p.is_last = tap == tap_count, count = p.tap_count * part;
             p.low = p.is_last ? low_bound(w->activation) : -INFINITY;
             p.high = p.is_last ? high_bound(w->activation) : INFINITY;
-            p.weights = p.next_weights;
-            p.next_weights = p.is_last ? w->panels + divide_up(column + columns, PANEL) * p.panel_stride
-                                       : p.weights + p.tap_count * p.length * PANEL;
-            sweep(&p, (int)vectors);
+            p.next_weights = p.weights = (Lines){panels + (first >> shift) * PANEL, panel_stride, count >> shift};
+            p.next_weights.first =
+                panels + (p.is_last ? divide_up(columns, PANEL) * panel_stride : ((first + count) >> shift) * PANEL);
+            if (IRC_USES_WIDEN && access == WIDENED) sweep_widened(w, p, (int)vectors, first, count);
+            else if (is_rounded(w)) access == STREAMED ? stream_pairs(&p) : sweep_pairs(&p, (int)vectors);
+            else access == STREAMED ? stream_floats(&p, format) : sweep(&p, (int)vectors);
         }
         if (needs_pass(w->activation)) activate_rows(w->activation, rows, column, columns);
     }
+}
+
+/* If the products are in bfloat16: rounds the taps of each row into one run, and gives the product of those runs. */
+SHARED Product round_taps(const Product *w, Rows *rows) {
+    Product flat = *w;
+#if HAS_BFLOAT16
+    if (!is_rounded(w)) return flat;
+    isize run = w->run, stride = rounded_words(depth_of(w));
+    for (isize row = 0; row < rows->count; row++) {
+        uint16_t *to = (uint16_t *)(w->rounded + row * stride);
+        for (isize down = 0; down < flat.taps_down; down++)
+            for (isize across = 0; across < flat.taps_across; across++, to += run)
+                store_bfloat16(to, rows->x[row] + down * flat.tap_down + across * flat.tap_across, run);
+        rows->x[row] = w->rounded + row * stride;
+    }
+    flat.run = depth_of(w), flat.taps_down = flat.taps_across = 1;
+#else
+    (void)rows;
+#endif
+    return flat;
 }
 
 /* A product without a window. */
@@ -200,7 +160,8 @@ SHARED void multiply_matrices(const Product *w, Matrices m) {
     for (isize first = 0; first < m.count; first += BLOCK_ROWS) {
         rows.count = 0;
         append_rows(&rows, &m, first, least(BLOCK_ROWS, m.count - first));
-        multiply_block(w, &rows, 0, w->columns, sweep_floats);
+        Product product = round_taps(w, &rows);
+        multiply_block(&product, &rows, 0, w->columns, sweep_floats);
     }
 }
 

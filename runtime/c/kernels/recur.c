@@ -35,6 +35,7 @@ static void recur_rows(Worker *worker, const void *record, isize begin, isize en
     isize hidden = r->outputs.shape[2];
     float *recalled = irc_scratch(worker, rows * width), *h = r->states.data + begin * hidden;
     Product product = plain_product(r->weights.data, r->bias.data, hidden, width);
+    product.encoding = ENCODING(r, 0);
     for (isize count = 0; recalled && count < steps; count++) {
         isize first = (r->reverse ? steps - 1 - count : count) * batch + begin;
         multiply_matrices(&product,

@@ -101,6 +101,12 @@ static bool is_sound(const ConstFloats4 *x, Corner at, isize rows, isize columns
 static void convolve_directly(Worker *worker, const Winograd *w, Corner at, isize images, isize rows, isize columns) {
     Convolve c = {.x = w->x,
                   .weights = w->weights,
+                  .remainders = w->remainders,
+                  .scales = w->scales,
+                  .zeros = w->zeros,
+                  .format = w->format,
+                  .block = w->block,
+                  .period = w->period,
                   .bias = w->bias,
                   .residual = w->residual,
                   .out = w->out,

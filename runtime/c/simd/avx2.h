@@ -1,4 +1,4 @@
-/* The operations of generic.h in AVX2 with FMA. */
+/* The operations of generic.h in AVX2 with FMA and F16C. */
 #define LANES 8
 #define TILE_ROWS 6
 #define TILE_VECTORS 2
@@ -7,6 +7,8 @@
 
 INLINE vec load_some(const float *from, isize count) { return _mm256_maskload_ps(from, (__m256i)first_lanes(count)); }
 INLINE void store_some(float *to, vec x, isize count) { _mm256_maskstore_ps(to, (__m256i)first_lanes(count), x); }
+
+INLINE vec load_halves(const uint16_t *from) { return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from)); }
 
 INLINE vec multiply_add(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
 INLINE vec square_root(vec x) { return _mm256_sqrt_ps(x); }

@@ -15,6 +15,13 @@ INLINE vec load_some(const float *from, isize count) {
 
 INLINE void store_some(float *to, vec x, isize count) { memcpy(to, &x, sizeof(float) * (size_t)(count & (LANES - 1))); }
 
+/* From the bits of float16. Small ones are converted as integers, since arithmetic on subnormals can be very slow. */
+INLINE vec load_halves(const uint16_t *from) {
+    uvec bits = {from[0], from[1], from[2], from[3]}, magnitude = bits & 0x7fff, shifted = magnitude << 13;
+    vec normal = choose(magnitude < 0x7c00, (vec)(shifted + ((127 - 15) << 23)), (vec)(shifted | 0x7f800000));
+    return (vec)((uvec)choose(magnitude < 0x400, from_int32((vec)magnitude) * 0x1p-24f, normal) | bits >> 15 << 31);
+}
+
 INLINE vec multiply_add(vec a, vec b, vec c) { return a * b + c; }
 INLINE vec square_root(vec x) { return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
 INLINE vec times_power_of_two(vec x, vec n) { return scale_in_two_steps(x, n); }

@@ -18,6 +18,8 @@ INLINE void store_some(float *to, vec x, isize count) {
     if (count > 2) vst1q_lane_f32(to + 2, (float32x4_t)x, 2);
 }
 
+INLINE vec load_halves(const uint16_t *from) { return (vec)vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from))); }
+
 INLINE vec multiply_add(vec a, vec b, vec c) { return (vec)vfmaq_f32((float32x4_t)c, (float32x4_t)a, (float32x4_t)b); }
 INLINE vec square_root(vec x) { return (vec)vsqrtq_f32((float32x4_t)x); }
 INLINE vec times_power_of_two(vec x, vec n) { return scale_in_two_steps(x, n); }

@@ -1,4 +1,8 @@
 /* Vectors of `LANES` elements, and what the compiler can do with them on any processor. */
+#ifndef HAS_BFLOAT16
+#define HAS_BFLOAT16 0 /* whether some processors with the set have products of bfloat16 */
+#endif
+
 #define INLINE static inline __attribute__((always_inline, unused))
 #define SHARED static __attribute__((noinline, unused))
 #ifndef UNROLLED

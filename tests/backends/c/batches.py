@@ -81,8 +81,8 @@ class Batch:
     A `trimmed` batch compiles only the kernels that it calls, which is quicker where no other batch has its build.
     """
 
-    def __init__(self, modules, build=CHECKED, level=0, trimmed=False):
-        backend, blob = find_backend("c", level=level), Blob()
+    def __init__(self, modules, build=CHECKED, level=0, trimmed=False, **options):
+        backend, blob = find_backend("c", level=level, **options), Blob()
         printer, self.programs, self.refusals, self.build = GraphPrinter(blob.address), {}, {}, build
         for name, source in modules.items():
             module = irc.optimize(source, passes=plan(backend, level))

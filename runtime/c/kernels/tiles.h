@@ -1,0 +1,203 @@
+/* The micro-kernels of products. Each keeps the sums of a tile, a few rows by a few vectors, in registers. */
+#pragma once
+
+#include "apply.h"
+#include "formats.h"
+
+enum {
+    TILE_COLUMNS = TILE_VECTORS * LANES,
+    TILE_PANELS = TILE_COLUMNS / PANEL,
+    BLOCK_ROWS = 40 * TILE_ROWS,
+    PASS_TAPS = 32,
+    STREAM_LEAD = 32 /* the lines of each panel that are on their way from memory, to hide its latency */
+};
+
+typedef struct {
+    isize count;
+    bool has_residual;
+    const float *x[BLOCK_ROWS], *residual[BLOCK_ROWS];
+    float *out[BLOCK_ROWS];
+} Rows;
+
+/* The lines that a pass reads in each of its panels. */
+typedef struct {
+    const float *first;
+    isize panel_stride, count;
+} Lines;
+
+/* One pass of all rows over a part of the depth, for one tile's width. Between passes the sums rest in `out`. */
+typedef struct {
+    const Rows *rows;
+    const float *bias;
+    Lines weights, next_weights;
+    isize column, last_lanes, tap_count, length;
+    isize taps[PASS_TAPS];
+    bool is_first, is_last;
+    float low, high;
+} Pass;
+
+typedef void Sweep(const Pass *pass, int vectors);
+
+/* What each word of both operands holds: a float, four bytes whose sums are int32, or two bfloat16. */
+typedef enum { OF_FLOATS, OF_BYTES, OF_PAIRS } Words;
+
+typedef vec Sums[TILE_ROWS][TILE_VECTORS];
+
+INLINE vec add_products(Words words, const float *x, vec w, vec sums) {
+#if HAS_BFLOAT16
+    if (words == OF_PAIRS) return dot_bfloat16(splat_word(x), (ivec)w, sums);
+#endif
+    if (words == OF_BYTES) return (vec)dot_bytes(splat_word(x), (ivec)w, (ivec)sums);
+    return multiply_add(splat(*x), w, sums);
+}
+
+/* A tile's rows are these. One that reaches past the last row repeats that. */
+typedef struct {
+    isize first, last, last_lanes;
+    int height, vectors; /* constants, so that the sums live in registers */
+} TileSpan;
+
+INLINE isize row_of(TileSpan t, int r) { return least(t.first + r, t.last); }
+INLINE isize lanes_of(TileSpan t, int vector) { return vector + 1 < t.vectors ? LANES : t.last_lanes; }
+
+INLINE void start_sums(const Pass *p, TileSpan t, Sums sums) {
+    UNROLLED for (int r = 0; r < t.height; r++) {
+        const float *from = p->is_first ? p->bias : p->rows->out[row_of(t, r)] + p->column;
+        UNROLLED for (int v = 0; v < t.vectors; v++) sums[r][v] = load_first(from + v * LANES, lanes_of(t, v));
+    }
+}
+
+INLINE void store_sums(const Pass *p, TileSpan t, Words words, Sums sums) {
+    const Rows *rows = p->rows;
+    isize column = p->column;
+    if (words != OF_BYTES && p->is_last && rows->has_residual) {
+        UNROLLED for (int r = 0; r < t.height; r++) {
+            const float *residual = rows->residual[row_of(t, r)] + column;
+            UNROLLED for (int v = 0; v < t.vectors; v++) sums[r][v] += load_first(residual + v * LANES, lanes_of(t, v));
+        }
+    }
+    float low = p->low, high = p->high;
+    UNROLLED for (int r = 0; r < t.height; r++) {
+        float *out = rows->out[row_of(t, r)] + column;
+        UNROLLED for (int v = 0; v < t.vectors; v++) {
+            vec value = words == OF_BYTES ? sums[r][v] : clamp(sums[r][v], low, high);
+            store_first(out + v * LANES, value, lanes_of(t, v));
+        }
+    }
+}
+
+/* For weights that many tiles share. Meanwhile it fetches those of the next pass from `ahead`. */
+INLINE void multiply_tile(const Pass *p, isize row, int height, int vectors, Words words, uintptr_t ahead,
+                          uintptr_t ahead_step) {
+    Sums sums;
+    TileSpan t = {row, INT64_MAX, p->last_lanes, height, vectors};
+    const Rows *rows = p->rows;
+    isize column = p->column, panel_stride = p->weights.panel_stride, length = p->length;
+    start_sums(p, t, sums);
+
+    /* The results' and residuals' cache lines arrive while the sums are computed. */
+    for (int r = 0; p->is_last && r < height; r++) {
+        const float *out = rows->out[row + r] + column;
+        const float *residual = rows->has_residual ? rows->residual[row + r] + column : out;
+        UNROLLED for (int at = 0; at < vectors * LANES; at += PANEL)
+            __builtin_prefetch(out + at, 0, 2), __builtin_prefetch(residual + at, 0, 2);
+    }
+
+    const float *weights = p->weights.first;
+    for (isize tap = 0; tap < p->tap_count; tap++) {
+        const float *x[TILE_ROWS];
+        UNROLLED for (int r = 0; r < height; r++) x[r] = rows->x[row + r] + p->taps[tap];
+        for (isize k = 0; k < length; k++, weights += PANEL, ahead += ahead_step) {
+            vec w[TILE_VECTORS];
+            UNROLLED for (int v = 0; v < vectors; v++)
+                w[v] = load(weights + v * LANES / PANEL * panel_stride + v * LANES % PANEL);
+            __builtin_prefetch((const void *)ahead, 0, 2);
+            UNROLLED for (int r = 0; r < height; r++)
+                UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = add_products(words, x[r] + k, w[v], sums[r][v]);
+        }
+    }
+    store_sums(p, t, words, sums);
+}
+
+/* Tiles of 6, 4, 2 and 1 rows make up any count. Two of 4 keep the multipliers busier than one of 6 and one of 2. */
+INLINE void multiply_tiles(const Pass *p, int vectors, Words words) {
+    int tallest = words == OF_BYTES ? BYTE_TILE_ROWS : TILE_ROWS, panels = (vectors * LANES + PANEL - 1) / PANEL;
+    isize count = p->rows->count, rounds = most(count / (tallest * panels), 1), turns = p->tap_count * p->length;
+    uintptr_t step = PANEL * sizeof(float) * (uintptr_t)p->next_weights.count / (uintptr_t)most(rounds * turns, 1);
+    for (isize row = 0, tile = 0; row < count; tile++) {
+        /* The tiles take turns at the panels, and each round fetches a further share of them. */
+        uintptr_t ahead = (uintptr_t)p->next_weights.first + (uintptr_t)(tile / panels * turns) * step;
+        ahead += (uintptr_t)(tile % panels * p->next_weights.panel_stride) * sizeof(float);
+        isize left = count - row;
+        bool has_fours = tallest > 4 && words != OF_PAIRS; /* which are too seldom used to repay their code twice */
+        if (left >= tallest && !(has_fours && left == 8))
+            multiply_tile(p, row, tallest, vectors, words, ahead, step), row += tallest;
+        else if (has_fours && left >= 4) multiply_tile(p, row, 4, vectors, words, ahead, step), row += 4;
+        else if (tallest > 2 && left >= 2) multiply_tile(p, row, 2, vectors, words, ahead, step), row += 2;
+        else multiply_tile(p, row, 1, vectors, words, ahead, step), row += 1;
+    }
+}
+
+INLINE void sweep_tiles(const Pass *p, int vectors, Words words) {
+    if (vectors == 1) multiply_tiles(p, 1, words);
+    else if (vectors == 2) multiply_tiles(p, 2, words);
+#if TILE_VECTORS == 4
+    else if (vectors == 3) multiply_tiles(p, 3, words);
+    else multiply_tiles(p, 4, words);
+#endif
+}
+
+SHARED void sweep_floats(const Pass *p, int vectors) { sweep_tiles(p, vectors, OF_FLOATS); }
+SHARED void sweep_pairs(const Pass *p, int vectors) { sweep_tiles(p, vectors, OF_PAIRS); }
+
+/* For a few rows, which use weights as fast as memory delivers them: 16-bit ones are widened in registers.
+   The pass has a tile's full width, one tap and whole lines. */
+INLINE void stream_tile(const Pass *p, isize row, int height, Format format, Words words) {
+    Sums sums;
+    TileSpan t = {row, p->rows->count - 1, LANES, height, TILE_VECTORS};
+    start_sums(p, t, sums);
+    const float *x[TILE_ROWS], *line = p->weights.first;
+    UNROLLED for (int r = 0; r < height; r++) x[r] = p->rows->x[row_of(t, r)] + p->taps[0];
+    int per_line = 1 << line_shift(format);
+    isize panel_stride = p->weights.panel_stride, length = p->length;
+
+    /* The first tile fetches its own lines and then the start of the next pass. Any others go on with that. */
+    isize turn = row ? 0 : length - STREAM_LEAD * per_line;
+    uintptr_t lead = STREAM_LEAD * PANEL * sizeof(float);
+    for (isize k = 0, end = turn; k < length; end = length) {
+        if (k >= turn) lead = (uintptr_t)p->next_weights.first - (uintptr_t)line;
+        for (; k < end; k += per_line, line += PANEL) {
+            UNROLLED for (int panel = 0; panel < TILE_PANELS; panel++)
+                __builtin_prefetch((const void *)((uintptr_t)(line + panel * panel_stride) + lead));
+            UNROLLED for (int part = 0; part < per_line; part++) {
+                vec w[TILE_VECTORS];
+                UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+                    w[v] = load_row(format, line + v * LANES / PANEL * panel_stride, part, v * LANES % PANEL);
+                UNROLLED for (int r = 0; r < height; r++)
+                    UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+                        sums[r][v] = add_products(words, x[r] + k + part, w[v], sums[r][v]);
+            }
+        }
+    }
+    store_sums(p, t, words, sums);
+}
+
+/* A row that is computed twice costs less than reading the weights once more. */
+INLINE void stream_tiles(const Pass *p, Format format, Words words) {
+    for (isize row = 0, count = p->rows->count; row < count;) {
+        isize left = count - row;
+        if (TILE_ROWS > 4 && left > 4 && !(left > TILE_ROWS && left <= 8))
+            stream_tile(p, row, TILE_ROWS, format, words), row += TILE_ROWS;
+        else if (TILE_ROWS >= 4 && left > 2) stream_tile(p, row, least(TILE_ROWS, 4), format, words), row += 4;
+        else if (left > 1) stream_tile(p, row, 2, format, words), row += 2;
+        else stream_tile(p, row, 1, format, words), row += 1;
+    }
+}
+
+SHARED void stream_floats(const Pass *p, Format format) {
+    if (!is_narrow(format)) stream_tiles(p, FORMAT_FLOAT32, OF_FLOATS);
+    else if (format == FORMAT_FLOAT16) stream_tiles(p, FORMAT_FLOAT16, OF_FLOATS);
+    else stream_tiles(p, FORMAT_BFLOAT16, OF_FLOATS);
+}
+
+SHARED void stream_pairs(const Pass *p) { stream_tiles(p, FORMAT_FLOAT32, OF_PAIRS); }
