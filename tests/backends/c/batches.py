@@ -68,7 +68,12 @@ def _sources():
     """The runtime, with a `run` that takes the number of its program from the environment."""
     sources = runtime_sources()
     number, run = 'atoi(getenv("PROGRAM"))', sources["run.c"]
-    changes = {"= irc_library.programs;": f"= irc_library.programs + {number};", "context, 0,": f"context, {number},"}
+    changes = {
+        "*irc_library.programs,": f"irc_library.programs[{number}],",
+        "irc_given_count()": "program->input_count",
+        "irc_result_count()": "program->output_count",
+        "irc_step(context,": f"irc_run(context, {number},",
+    }
     for old, new in changes.items():
         assert run.count(old) == 1
         run = run.replace(old, new)
