@@ -1,13 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SHARED ?= ../shared
 CASES ?= .cache/cases
 # A pinned OpenBLAS kernel can halve NumPy's speed.
 BENCH := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE IRC_CASES=$(CASES) $(BIN)/pytest -q --benchmark-columns=min,median,rounds
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-slow lint format docs bench cases wheel-check clean
+.PHONY: demo test test-core test-slow lint format docs bench wheel-check clean
 
 demo: .venv/base.stamp  ## Compile the example model and run it
 	$(BIN)/python -m irc compile examples/digits/model.pb --target numpy --out .cache/demo/digits_numpy
@@ -33,13 +32,9 @@ docs: .venv/base.stamp  ## Rewrite the op reference and the chart
 	$(BIN)/python docs/make_ops.py > docs/ops.md
 	$(BIN)/python docs/make_chart.py > docs/performance.svg
 
-bench: cases  ## Time irc beside its peers
-	$(BIN)/pip install -q -e ".[bench]"
+bench: .venv/bench.stamp  ## Time irc beside its peers, on models that the first run builds
 	OPENBLAS_NUM_THREADS=1 $(BENCH) benchmarks
-	OPENBLAS_NUM_THREADS=2 $(BENCH) benchmarks/test_executor.py
-
-cases: .venv/dev.stamp  ## Build the large models that the benchmarks use
-	test ! -d $(SHARED) || $(BIN)/python $(SHARED)/tools/make_large_cases.py $(CASES)
+	OPENBLAS_NUM_THREADS=2 $(BENCH) benchmarks/test_executor.py benchmarks/test_decoders.py
 
 wheel-check: .venv/dev.stamp  ## Install a wheel in an empty environment and compile with it
 	PYTHON=$(abspath $(BIN))/python bash .ci/wheel-check
@@ -57,3 +52,8 @@ $(BIN)/python:
 .venv/dev.stamp: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e ".[dev]"
 	touch $@ .venv/base.stamp
+
+# llama.cpp is compiled here, for this processor.
+.venv/bench.stamp: pyproject.toml | $(BIN)/python
+	CMAKE_ARGS=-DLLAVA_BUILD=OFF $(BIN)/pip install -q -e ".[bench]"
+	touch $@ .venv/base.stamp .venv/dev.stamp

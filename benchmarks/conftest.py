@@ -2,11 +2,12 @@
 
 import json
 import os
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+from benchmarks.cases import SPEC, case_folder
 
 os.environ.update(ORT_DISABLE_TELEMETRY="1", TF_CPP_MIN_LOG_LEVEL="3")
 
@@ -14,21 +15,13 @@ FIGURES = []
 
 
 @pytest.fixture(scope="session")
-def cases():
-    """The folder of large models: one folder each, with case.json, the model, inputs.npz and expected.npz."""
-    folder = Path(os.environ.get("IRC_CASES", ".cache/cases")).resolve()
-    if not folder.is_dir():
-        pytest.skip(f"no models in {folder}; docs/performance.md says how to build them")
-    return folder
-
-
-@pytest.fixture(scope="session")
-def open_case(cases):
+def open_case():
     def read(name):
-        spec = json.loads((cases / name / "case.json").read_text())
+        folder = case_folder(name)
+        spec = json.loads((folder / SPEC).read_text())
 
         def arrays(file, names):
-            with np.load(cases / name / file) as archive:
+            with np.load(folder / file) as archive:
                 return {key: archive[f"arr_{index}"] for index, key in enumerate(names)}
 
         feeds, expected = arrays("inputs.npz", spec["inputs"]), arrays("expected.npz", spec["outputs"])
@@ -37,7 +30,7 @@ def open_case(cases):
             for key, want in expected.items():
                 np.testing.assert_allclose(results[key], want, spec["rtol"], spec["atol"])
 
-        return SimpleNamespace(model=cases / name / spec["model"], feeds=feeds, outputs=spec["outputs"], check=check)
+        return SimpleNamespace(model=folder / spec["model"], feeds=feeds, outputs=spec["outputs"], check=check)
 
     return read
 
