@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Literal, TypeVar, dataclass_transform
 
 import attrs
 
@@ -51,6 +51,8 @@ class Backend:
     fuses_activations: ClassVar[bool] = False
     compresses: ClassVar[bool] = True
     """Whether it can store `cast` and `dequantize` of constants as they are, which `--compress` needs."""
+    int4: ClassVar[Literal["any", "portable"] | None] = None
+    """Which of the 4-bit blocks of the `compress` pass it can store."""
     holds_defaults: ClassVar[bool] = True
     """Whether a caller can leave out an input that has a default. If not, `write` ends with `save_defaults`."""
     keeps_state: ClassVar[bool] = False

@@ -29,6 +29,7 @@ class _Interpreted(Session):
 class IrText(Backend):
     """The module as text, with its large constants in a file beside it."""
 
+    int4 = "any"
     suffix = ".ir"
     keeps_state = True
     runtime = Runtime("irc's interpreter", _Interpreted)

@@ -223,7 +223,11 @@ def _compression(backend: Backend, to: str | None) -> list[Step]:
         return []
     if not backend.compresses:
         raise OptionError(f"the {backend.name} target cannot store compressed weights")
-    return [look_up("compression", to, {"float16": Compress("float16"), "int8": Compress("int8")})]
+    kinds = {"float16": Compress("float16"), "int8": Compress("int8")}
+    compression = look_up("compression", to, kinds | {"int4": Compress("int4", portable=backend.int4 == "portable")})
+    if to == "int4" and not backend.int4:
+        raise OptionError(f"the {backend.name} target cannot store 4-bit weights; try --compress int8")
+    return [compression]
 
 
 def _transform(module: Module, steps: Sequence[Step], observers: Sequence[Observer]) -> Module:

@@ -116,16 +116,17 @@ def _behind_views(value: Value, order: Sequence[int]) -> tuple[Value, tuple[int,
 def _scales_rows(node: Node[ops.Dequantize], order: Sequence[int]) -> bool:
     """Whether it has constant parameters: one for all, one per row, or one per block along the rows of a matrix."""
     op, (_, scale, *_) = node.op, node.operands
-    if scale.dtype not in (DType.FLOAT32, DType.FLOAT16) or not all(map(_is_stored, node.operands[1:])):
+    if scale.dtype not in (DType.FLOAT32, DType.FLOAT16) or not all(map(is_stored, node.operands[1:])):
         return False
     if op.block:
         return len(order) == 2 and op.axis == order[1] and op.block % _BLOCK_STEP == 0
     return not scale.rank or op.axis == order[0]
 
 
-def _is_stored(value: Value, steps: int = _MAX_STEPS) -> bool:
-    node = value.producer(ops.Unpack, ops.Cast, ops.Transpose, ops.Reshaping)
-    return value.const is not None or bool(node and steps and all(_is_stored(x, steps - 1) for x in node.operands))
+def is_stored(value: Value, steps: int = _MAX_STEPS) -> bool:
+    """Whether it is a constant, or only unpacks or rearranges constants."""
+    node = value.producer(ops.Unpack, ops.Cast, ops.Dequantize, ops.Transpose, ops.Reshaping)
+    return value.const is not None or bool(node and steps and all(is_stored(x, steps - 1) for x in node.operands))
 
 
 def stored_array(value: Value) -> Array:

@@ -43,6 +43,7 @@ class CBackend(Backend):
 
     layout = "channels_last"
     runtime = Runtime("its C library", "irc.backends.c.session:ProgramSession", may_crash=False)
+    int4 = "any"
     decompositions = legality.RULES
     keeps_state = True
     disposable = ("build", "run")

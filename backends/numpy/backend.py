@@ -29,6 +29,7 @@ class NumpyBackend(Backend):
     layout = "channels_last"
     runtime = Runtime("NumPy", "irc.backends.numpy.session:PackageSession", may_crash=False)
     fuses_activations = True
+    int4 = "any"
     keeps_state = True
     disposable = BUILD_PRODUCTS
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import irc.backends.onnx.ops  # noqa: F401  (registers the emitters)
 from irc.backends.base import Backend, define_backend, feeds_text, option
+from irc.backends.onnx.blocks import WriteBlocks
 from irc.backends.onnx.graph import EMITTERS
 from irc.backends.onnx.kernels import OLDEST_OPSET, needed_opset, storage_opset
 from irc.backends.onnx.model import save
@@ -35,6 +36,7 @@ class Onnx(Backend):
     suffix = ".onnx"
     mark = b"\x12\x03irc"  # the producer_name
     layout = "channels_first"
+    int4 = "any"
     runtime = Runtime("ONNX Runtime", "irc.backends.onnx.session:OnnxSession", extra="verify")
 
     opset: int | None = option(None, "The opset of the onnx target.", "N")
@@ -71,7 +73,8 @@ class Onnx(Backend):
         return has_integer_form(node)
 
     def finishing(self) -> list[Step]:
-        return [*super().finishing(), *([SpellQdq(WEIGHT_DTYPES[self.qdq])] if self.qdq in WEIGHT_DTYPES else [])]
+        spelling = [SpellQdq(WEIGHT_DTYPES[self.qdq])] if self.qdq in WEIGHT_DTYPES else []
+        return [*super().finishing(), *spelling, WriteBlocks()]
 
     def gaps(self, module: Module) -> list[Gap]:
         return super().gaps(module) if self.opset else Onnx(opset=NEWEST_OPSET).gaps(module)

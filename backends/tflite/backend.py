@@ -10,7 +10,7 @@ import irc.backends.tflite.ops  # noqa: F401  (registers the emitters)
 from irc.backends.base import Backend, Written, define_backend, feeds_text
 from irc.backends.defaults import save_defaults
 from irc.backends.runtime import Runtime
-from irc.backends.tflite import integer
+from irc.backends.tflite import blocks, integer
 from irc.backends.tflite.model import EMITTERS
 from irc.backends.tflite.rules import RULES
 from irc.backends.weights import Weights
@@ -38,13 +38,14 @@ class TfLite(Backend):
     layout = "channels_last"
     runtime = Runtime("LiteRT", "irc.backends.tflite.session:LiteSession", extra="verify", tells_shapes=False)
     fuses_activations = True
+    int4 = "portable"
     holds_defaults = False
     max_bytes = flatbuffer.MAX_BYTES
     max_axis = 2**31 - 1
     decompositions = RULES
 
     def refusal(self, node: Node[Op]) -> str | None:
-        if Weights.made_by(node):
+        if Weights.made_by(node) or blocks.is_absorbed(node):
             return None
         variables = [value for value in (*node.operands, *node.results) if value.const is None]
         if reason := next(filter(None, (_unstorable(value.type) for value in variables)), None):

@@ -9,6 +9,7 @@ import numpy as np
 
 from irc.backends.emitters import Emitters
 from irc.backends.queries import static_sizes
+from irc.backends.tflite import blocks
 from irc.backends.tflite.encoding import (
     Encoding,
     converted_codes,
@@ -22,6 +23,7 @@ from irc.formats import tflite
 from irc.formats.flatbuffer import Table
 from irc.ir import Array, Block, DType, Module, Node, Op, TensorType, Type, Value, ops
 from irc.runtime.interpreter import evaluate
+from irc.transforms.compressed import CompressedMatrix
 from irc.transforms.quantized import CODE_DTYPES, Quantized
 
 SIGNATURE = "serving_default"
@@ -141,7 +143,7 @@ class Subgraph:
     def add_block(self, block: Block) -> None:
         for node in block:
             # Weights and conversions to float are written when an operator asks for them.
-            if Weights.made_by(node) or isinstance(node.op, ops.Dequantize):
+            if Weights.made_by(node) or isinstance(node.op, ops.Dequantize) or blocks.is_absorbed(node):
                 continue
             self._results = node.results
             if node in self.model.integer_ops:
@@ -283,6 +285,19 @@ class Subgraph:
         value = Value(TensorType(DType.of(codes.dtype), codes.shape))
         self._define(value, self.model.buffer(codes), quantization)
         return value
+
+    def block_weights(self, matrix: CompressedMatrix) -> Value:
+        """The rows as int4. Their scales are a tensor of their own."""
+        type_ = TensorType(DType.INT8, (matrix.rows, matrix.depth))
+        if matrix not in self._index:
+            scales = self.tensor(matrix.scales().astype(np.float16))
+            details = tflite.BlockwiseQuantization(scales=scales, zero_points=-1, block_size=matrix.block)
+            buffer = self.model.buffer(blocks.signed_nibbles(matrix))
+            index = self._index[matrix] = self._define(
+                Value(type_), buffer, tflite.QuantizationParameters(details=details)
+            )
+            self._tensors[index].values["type"] = tflite.STORAGE_TYPES[DType.INT4]
+        return self._handle(self._index[matrix], type_)
 
     def _constant_codes(self, codes: Array, encoding: Encoding) -> Value:
         value = self.quantized_constant(shifted(codes, encoding.dtype), encoding.table())

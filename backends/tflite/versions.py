@@ -10,6 +10,7 @@ from typing import Any
 
 from irc.formats import tflite
 from irc.formats.flatbuffer import Table
+from irc.ir import DType
 
 _DTYPE_NAMES = {code: dtype.value for dtype, code in tflite.TENSOR_TYPES.items()}
 _BY_DTYPE: dict[str, dict[str, int]] = {
@@ -77,6 +78,9 @@ def needed_version(operator: str, inputs: Sequence[Table], output: Table, option
             versions.append(2)
         case "DEQUANTIZE" if first.get("quantization") and len(first["quantization"].values["scale"]) > 1:
             versions.append(5)  # upstream says so of int8 alone, but earlier ones read only one scale of any dtype
+        case "FULLY_CONNECTED" | "EMBEDDING_LOOKUP" if inputs[1].values["type"] == tflite.STORAGE_TYPES[DType.INT4]:
+            # Upstream gives blocks no version. Runtimes that know only earlier ones cannot read them.
+            versions.append(13 if operator == "FULLY_CONNECTED" else 4)
         case "MUL" if first.get("quantization") and _scale(inputs[0]) * _scale(inputs[1]) >= _scale(output):
             versions.append(3)
     return max(versions)

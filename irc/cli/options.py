@@ -124,7 +124,9 @@ source_options = _together(
     ),
 )
 
-compress_option = click.option("--compress", type=click.Choice(["float16", "int8"]), help="Store the weights smaller.")
+compress_option = click.option(
+    "--compress", type=click.Choice(["float16", "int8", "int4"]), help="Store the weights smaller."
+)
 
 target_options = _together(
     click.option(

@@ -63,7 +63,8 @@ class Trial(contextlib.ExitStack):
         dequantizes = any(isinstance(node.op, ops.Dequantize) for node in self.module.walk())
         self._is_in_fixed_point = dequantizes and bool(self.oracle and self.oracle.has_integer_kernels)
         self._is_in_fixed_point |= has_quantized_layers(self.module)
-        if self._is_in_fixed_point:
+        may_round = any(isinstance(node.op, ops.Dense) and node.op.precision == "int8" for node in self.module.walk())
+        if self._is_in_fixed_point or may_round:
             self.tolerance = attrs.evolve(self.tolerance, loss=max(self.tolerance.loss, _FIXED_POINT_LOSS))
 
     @property

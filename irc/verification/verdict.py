@@ -23,7 +23,7 @@ from irc.verification.made_up import Recipe, recipes
 from irc.verification.sensitivity import nudged_outputs
 from irc.verification.trial import Trial
 
-_LOSS = {"float16": 0.01, "int8": 0.05}
+_LOSS = {"float16": 0.01, "int8": 0.05, "int4": 0.25}
 _BFLOAT16_LOSS = 0.03  # a product errs by about 0.3%, and the errors of a hundred layers add up as their squares
 
 
@@ -117,8 +117,10 @@ def _doubt(verdict: Verdict, compression: str, is_void: bool) -> str:
     if is_void:
         return "every output is empty or NaN for these inputs; give others with --input"
     # A row's small weights are rounded away beside a large one, and only real data tells whether they matter.
-    if compression == "int8" and verdict.made_up and any(output.is_lossy for output in verdict.outputs.values()):
-        return "what int8 weights cost depends on the data, and the inputs are made up; give real ones with --input"
+    is_lossy = any(output.is_lossy for output in verdict.outputs.values())
+    if compression.startswith("int") and verdict.made_up and is_lossy:
+        remedy = "give real ones with --input"
+        return f"what {compression} weights cost depends on the data, and the inputs are made up; {remedy}"
     return ""
 
 

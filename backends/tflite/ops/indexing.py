@@ -7,9 +7,11 @@ import numpy as np
 from irc.backends.emitters import dtypes
 from irc.backends.objections import not_largest_of_last_axis, rank_above, scalar_operand
 from irc.backends.queries import is_natural
+from irc.backends.tflite.blocks import block_matrix
 from irc.backends.tflite.model import EMITTERS, Operand, Subgraph, int32
 from irc.backends.tflite.ops.kernels import CODES, MOVABLE, NUMBERS
-from irc.ir import Array, DType, Node, TensorType, Value, ops
+from irc.ir import Array, DType, Node, TensorType, Value, dims, ops
+from irc.transforms.compressed import CompressedMatrix
 from irc.transforms.decompositions.indexing import scatters_rows
 
 _INDEX = TensorType(DType.INT32, ())
@@ -59,10 +61,23 @@ def _from_start(g: Subgraph, indices: Value, x: Value, axis: int) -> Value | Arr
     return g.op("SELECT_V2", negative, g.op("ADD", indices, size_of(g, x, axis), out=indices), indices, out=indices)
 
 
+def _look_up_blocks(g: Subgraph, matrix: CompressedMatrix, positions: Value | Array, indices: Value) -> Value:
+    """The operator takes only a vector of indices."""
+    count, sizes, depth = dims.product(indices.shape), g.shape(indices), int32([matrix.depth])
+    flat = g.op("RESHAPE", positions, int32([-1]), out=TensorType(DType.INT32, [count]))
+    rows = g.op("EMBEDDING_LOOKUP", flat, g.block_weights(matrix), out=TensorType(DType.FLOAT32, [count, matrix.depth]))
+    if not isinstance(sizes, Value):
+        return g.op("RESHAPE", rows, np.concatenate([sizes, depth]))
+    shape = g.op("CONCATENATION", sizes, depth, axis=0, out=TensorType(DType.INT32, [indices.rank + 1]))
+    return g.op("RESHAPE", rows, shape)
+
+
 @EMITTERS.register(ops.Gather, dtypes=MOVABLE)
 def gather(g: Subgraph, node: Node[ops.Gather]) -> Value:
     (x, indices), op = node.operands, node.op
     positions = _from_start(g, indices, x, op.axis)
+    if matrix := block_matrix(node):
+        return _look_up_blocks(g, matrix, positions, indices)
     return g.op("GATHER", x, positions, axis=op.axis, batch_dims=op.batch_dims)
 
 

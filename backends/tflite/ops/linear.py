@@ -5,6 +5,7 @@ from __future__ import annotations
 from irc.backends.emitters import dtypes
 from irc.backends.objections import last_index_or_kept_axis, rank_above
 from irc.backends.queries import may_be_nan
+from irc.backends.tflite.blocks import block_matrix
 from irc.backends.tflite.model import EMITTERS, Subgraph, int32
 from irc.backends.tflite.ops.kernels import CODES, DELEGATED_RANK, FLOAT, NUMBERS, NUMBERS_AND_BOOL
 from irc.formats import tflite
@@ -32,11 +33,11 @@ def _unfit_dense(node: Node[ops.Dense]) -> str | None:
 
 @EMITTERS.register(ops.Dense, dtypes=FLOAT, unless=_unfit_dense)
 def dense(g: Subgraph, node: Node[ops.Dense]) -> Value:
-    x, weights, *bias = node.operands
+    (x, weights, *bias), matrix = node.operands, block_matrix(node)
     return g.op(
         "FULLY_CONNECTED",
         x,
-        g.transposed(weights, (1, 0)),
+        g.block_weights(matrix) if matrix else g.transposed(weights, (1, 0)),
         bias[0] if bias else None,
         fused_activation_function=g.fuse_activation(node),
         keep_num_dims=x.rank != 2,
