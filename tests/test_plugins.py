@@ -18,13 +18,25 @@ def irc_opt(folder, plugin, *flags):
     return subprocess.run(command, input=text, cwd=folder, capture_output=True, text=True)
 
 
-def test_the_tutorial(tmp_path):
-    tutorial = (ROOT / "docs" / "plugins.md").read_text()
-    for name, source in re.findall(r"`(\w+\.py)`[^`]*:\n\n```python\n(.*?)```", tutorial, re.DOTALL):
-        (tmp_path / name).write_text(source)
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", tutorial, re.DOTALL))
+def follow(page, folder):
+    """Writes the files of a page of the manual, runs its commands, and gives what they print."""
+    text = (ROOT / "docs" / page).read_text()
+    for name, source in re.findall(r"`(\w+\.py)`[^`]*:\n\n```python\n(.*?)```", text, re.DOTALL):
+        (folder / name).write_text(source)
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    output = subprocess.check_output(["bash", "-ec", script], cwd=tmp_path, env=environment, text=True)
+    return subprocess.check_output(["bash", "-ec", script], cwd=folder, env=environment, text=True)
+
+
+def test_the_custom_op(tmp_path):
+    output = follow("custom-op.md", tmp_path)
+    assert "4 passed" in output
+    assert "against the result on ONNX Runtime" in output
+    assert re.search(r"^ok +y: max error 0$", output, re.MULTILINE)
+
+
+def test_the_tutorial(tmp_path):
+    output = follow("plugins.md", tmp_path)
     assert "2 passed" in output
     subprocess.run([sys.executable, "reciprocals.py"], cwd=tmp_path, check=True)
     assert output.endswith('graph(%x: float32[4]) {\n  return %x as "y"\n}\n')

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.backends.c.batches import need
-from tests.frontends.onnx.node_suite import REFUSED, faults
+from tests.frontends.onnx.node_suite import REFUSED, check_case, each_case
 
 REFUSED_IN_C = REFUSED | {
     r"(sequence_map|sequence_insert|split_to_sequence)_.*|identity_(sequence|opt)|if_seq|loop11": "no sequences",
@@ -14,6 +14,7 @@ REFUSED_IN_C = REFUSED | {
 
 
 @pytest.mark.slow
-def test_every_onnx_case_passes_or_is_listed():
+@each_case
+def test_passes_or_is_listed(name):
     need("cc")
-    assert faults("c", REFUSED_IN_C) == {}
+    check_case(name, "c", REFUSED_IN_C)

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import onnx
+import pytest
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
@@ -51,22 +52,17 @@ def run_case(case, name, target):
             Runner.assert_similar_outputs(expected, actual, case.rtol, case.atol)
 
 
-def fault_of(case, target, refused):
-    name = case.name.removeprefix("test_")
-    reason = next((reason for pattern, reason in refused.items() if re.fullmatch(pattern, name)), None)
-    try:
-        run_case(case, name, target)
-    except irc.Error as error:
-        return None if reason and reason in str(error) else f"refused: {error}"
-    except AssertionError as error:
-        return f"wrong: {error}"
-    return reason and "passes, but is listed as refused"
+with warnings.catch_warnings():
+    warnings.simplefilter("ignore")  # the cases overflow on purpose as they are generated
+    CASES = {case.name.removeprefix("test_"): case for case in load_model_tests(kind="node")}
+assert len(CASES) > 1000
+
+each_case = pytest.mark.parametrize("name", CASES)
 
 
-def faults(target, refused):
-    """What is amiss, by case."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the cases overflow on purpose as they are generated
-        cases = load_model_tests(kind="node")
-    assert len(cases) > 1000
-    return {case.name: fault for case in cases if (fault := fault_of(case, target, refused))}
+def check_case(name, target, refused):
+    if reason := next((reason for pattern, reason in refused.items() if re.fullmatch(pattern, name)), None):
+        with pytest.raises(irc.Error, match=re.escape(reason)):
+            run_case(CASES[name], name, target)
+    else:
+        run_case(CASES[name], name, target)

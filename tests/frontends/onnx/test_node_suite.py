@@ -1,5 +1,6 @@
-from tests.frontends.onnx.node_suite import REFUSED, faults
+from tests.frontends.onnx.node_suite import REFUSED, check_case, each_case
 
 
-def test_every_case_passes_or_is_listed():
-    assert faults("numpy", REFUSED) == {}
+@each_case
+def test_passes_or_is_listed(name):
+    check_case(name, "numpy", REFUSED)
