@@ -13,6 +13,7 @@ import numpy as np
 from irc.backends.base import Backend, define_backend, option, precision_option
 from irc.backends.c import legality
 from irc.backends.c.builder import EMITTERS, CBuilder
+from irc.backends.c.emitters.integer import forms
 from irc.backends.c.folder import SIGNATURE_FILE, write_folder
 from irc.backends.c.printer import Entry
 from irc.backends.c.sources import Config, choose_isas
@@ -59,6 +60,9 @@ class CBackend(Backend):
 
     def refusal(self, node: Node[Op]) -> str | None:
         return legality.refusal(node)
+
+    def has_integer_form(self, node: Node[Op]) -> bool:
+        return forms.has_integer_form(node)
 
     def gaps(self, module: Module) -> list[Gap]:
         reasons = {name: legality.type_refusal(value) for name, value in module.inputs.items()}

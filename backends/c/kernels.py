@@ -100,8 +100,8 @@ def _separable_scratch(call: Call) -> int:
     return floats
 
 
-_WINDOW = {f"{what}_{axis}": int for what in ("window", "stride", "dilation") for axis in ("down", "across")}
-_MARGINS = dict.fromkeys(("top", "bottom", "left", "right"), int)
+WINDOW = {f"{what}_{axis}": int for what in ("window", "stride", "dilation") for axis in ("down", "across")}
+MARGINS = dict.fromkeys(("top", "bottom", "left", "right"), int)
 _BIAS, _RESIDUAL = contiguous("bias", 1, optional=True), _image("residual", optional=True)
 _X, _OUT = _image("x"), [_image("out")]
 
@@ -117,7 +117,7 @@ CONVOLVE = define_kernel(
     Source("convolve", _convolve_scratch),
     [_X, *_PANELS, _BIAS, _RESIDUAL],
     _OUT,
-    **_WINDOW,
+    **WINDOW,
     **_ENCODING,
     activation=Op,
     in_bfloat16=bool,
@@ -140,7 +140,7 @@ TAKE_COLUMNS = define_kernel(
     **_ENCODING,
 )
 DEPTHWISE = define_kernel(
-    "depthwise", Source("depthwise"), [_X, contiguous("weights", 2), _BIAS, _RESIDUAL], _OUT, **_WINDOW, activation=Op
+    "depthwise", Source("depthwise"), [_X, contiguous("weights", 2), _BIAS, _RESIDUAL], _OUT, **WINDOW, activation=Op
 )
 SEPARABLE = define_kernel(
     "separable",
@@ -151,13 +151,13 @@ SEPARABLE = define_kernel(
         *(contiguous(f"{layer}_bias", 1, optional=True) for layer in ("expansion", "projection")),
     ],
     _OUT,
-    **{name: int for name in (*_WINDOW, *_MARGINS) if not name.startswith("dilation")},
+    **{name: int for name in (*WINDOW, *MARGINS) if not name.startswith("dilation")},
     **dict.fromkeys(("expansion_activation", "activation", "projection_activation"), Op),
     in_bfloat16=bool,
 )
-MAX_POOL = define_kernel("max_pool", Source("pool"), [_X], _OUT, **_WINDOW)
-AVERAGE_POOL = define_kernel("average_pool", Source("pool"), [_X], _OUT, **_WINDOW, **_MARGINS)
-FILL_BORDER = define_kernel("fill_border", Source("border"), [], [contiguous("out", 4)], **_MARGINS, value=float)
+MAX_POOL = define_kernel("max_pool", Source("pool"), [_X], _OUT, **WINDOW)
+AVERAGE_POOL = define_kernel("average_pool", Source("pool"), [_X], _OUT, **WINDOW, **MARGINS)
+FILL_BORDER = define_kernel("fill_border", Source("border"), [], [contiguous("out", 4)], **MARGINS, value=float)
 
 PACK = define_kernel("pack", Source("multiply"), [Operand("x", DType.FLOAT32, 3, "strided")], [contiguous("out", 4)])
 MULTIPLY = define_kernel(
@@ -187,31 +187,6 @@ NORMALIZE = define_kernel(
     epsilon=float,
 )
 SOFTMAX = define_kernel("softmax", Source("softmax"), [contiguous("x", 2)], [contiguous("out", 2)])
-
-QUANTIZE_DYNAMICALLY = define_kernel(
-    "quantize_dynamically",
-    Source("bytes", family="integers"),
-    [contiguous("x", 1)],
-    [contiguous("codes", 1, DType.UINT8), contiguous("scale", 0), contiguous("zero_point", 0, DType.UINT8)],
-)
-MULTIPLY_BYTES = define_kernel(
-    "multiply_bytes",
-    Source(
-        "bytes",
-        lambda call: operand_sizes(call, -1)[1] + operand_sizes(call, 0)[0] * operand_sizes(call, 2)[2],
-        "integers",
-        multiplies_bytes=True,
-    ),
-    [
-        *(
-            contiguous("x", 2, DType.UINT8),
-            contiguous("zero_point", 0, DType.UINT8),
-            contiguous("weights", 4, DType.INT32),
-        ),
-        *(contiguous("centred_sums", 1, DType.INT32), contiguous("weight_zeros", 1, DType.INT32, optional=True)),
-    ],
-    [contiguous("out", 2, DType.INT32)],
-)
 
 OVERWRITE = define_kernel(
     "overwrite", Source("overwrite"), [_image("update"), Operand("starts", DType.INT64, 1, "strided")], _OUT, length=int

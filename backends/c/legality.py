@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from irc.backends.c import emitters  # noqa: F401  (they register themselves)
 from irc.backends.c.builder import EMITTERS
+from irc.backends.c.emitters.integer import legality as integer_legality
 from irc.backends.program.builder import is_weight_node
 from irc.ir import Builder, DType, Node, Op, SequenceType, Value, ops
 from irc.transforms import Rule
@@ -48,4 +49,4 @@ def log_softmax(node: Node[ops.LogSoftmax], b: Builder) -> Value:
     return b.sub(shifted, b.emit(ops.Log1p(), rest))
 
 
-RULES = (Rule(_HEAVY, in_float32), Rule((ops.LogSoftmax,), log_softmax))
+RULES = (*integer_legality.RULES, Rule(_HEAVY, in_float32), Rule((ops.LogSoftmax,), log_softmax))

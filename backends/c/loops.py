@@ -104,6 +104,12 @@ class MapPrinter:
         if step.reduction:
             start, update, result = self._accumulation(step, step.reduction)
             innermost = [*start, *nest(update, range(rank, len(shape))), self._store(step.out, result)]
+        elif (source := step.copied) and _copies_bytes(step):
+            # Compilers would copy them one by one, since they cannot tell that the arrays lie apart.
+            rank -= 1
+            to, origin = (scope.place(Element(view.at(rank, 0))) for view in (step.out.view, source))
+            count = scope.factor(shape[rank])
+            innermost = [f"if ({count} > 0) memcpy(&{to}, &{origin}, (size_t){count});"]
         elif (source := step.copied) and source.dtype != DType.BOOL:
             innermost = [f"{scope.place(step.out)} = {scope.place(Element(source))};"]
         else:
@@ -153,6 +159,14 @@ def _has_free_order(step: Map) -> bool:
     out = step.out.view
     reads_others = any(view.buffer is out.buffer and view != out for view in scalars.views_in(step.body))
     return not (step.reduction or step.out.subscripts or reads_others)
+
+
+def _copies_bytes(step: Map) -> bool:
+    """Whether a copy moves rows of adjacent 8-bit integers to another buffer."""
+    out, source = step.out.view, step.copied
+    if not source or source.buffer is out.buffer or out.dtype not in (DType.INT8, DType.UINT8):
+        return False
+    return out.strides[-1:] == source.strides[-1:] == (1,)
 
 
 def _simplified(step: Map) -> Map:

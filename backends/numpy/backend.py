@@ -50,6 +50,12 @@ class NumpyBackend(Backend):
             return f"loops may nest at most {_MAX_LOOP_DEPTH} deep" if _loop_depth(node) > _MAX_LOOP_DEPTH else None
         return None if isinstance(node.op, ops.Constant | ops.If) or find_kernel(node.op) else ""
 
+    def has_integer_form(self, node: Node[Op]) -> bool:
+        """As in C, with or without `native`, so that both packages of a model compute the same."""
+        from irc.backends.c.emitters.integer import forms  # noqa: PLC0415  (brings in the whole C backend)
+
+        return forms.has_integer_form(node)
+
     def preparation(self) -> list[Pass]:
         return [*super().preparation(), *([SuitNumpy()] if self.level == 2 and not self.native else [])]
 

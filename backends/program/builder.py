@@ -82,6 +82,10 @@ class ProgramBuilder:
     def __getitem__(self, value: Value) -> View:
         return self._bound[value] if value in self._bound else self.weights.of(value)
 
+    def has(self, value: Value) -> bool:
+        """Whether this program can read a value that it is not handed, such as one behind an operand."""
+        return value in self._bound or is_weight(value)
+
     def bind(self, value: Value, view: View) -> None:
         self._bound[value] = view
 

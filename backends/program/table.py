@@ -36,11 +36,18 @@ class KernelTable:
         return iter({**self._emitters, **dict.fromkeys(self._fallback or ())})
 
     def register(
-        self, *op_types: type[Op], when: Callable[[Node[Any]], object] | None = None, fusion: Fusion | None = None
+        self,
+        *op_types: type[Op],
+        when: Callable[[Node[Any]], object] | None = None,
+        fusion: Fusion | None = None,
+        first: bool = False,
     ) -> Callable[[FunctionT], FunctionT]:
+        """With `first`, the emitter is asked before those that are there already."""
+
         def add(function: FunctionT) -> FunctionT:
             for op_type in op_types:
-                self._emitters.setdefault(op_type, []).append(Emitter(function, when, fusion))
+                known = self._emitters.setdefault(op_type, [])
+                known.insert(0 if first else len(known), Emitter(function, when, fusion))
             return function
 
         return add

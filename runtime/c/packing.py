@@ -55,34 +55,3 @@ def join_phases(sizes: tuple[int, ...], strides: tuple[int, int], groups: int, *
 
 def with_sizes(array: Array, sizes: tuple[int, ...]) -> Array:
     return array.reshape(sizes)
-
-
-def signed_codes(codes: Array) -> Array:
-    """8-bit codes as int8. Unsigned ones move down by 128, which keeps their distance from a zero point."""
-    return codes if codes.dtype == np.int8 else (codes ^ np.uint8(0x80)).view(np.int8)
-
-
-def pack_bytes(codes: Array) -> Array:
-    """An 8-bit matrix in panels of int32, each of which holds four rows of a column."""
-    whole = np.pad(signed_codes(codes), [(0, -len(codes) % 4), (0, 0)])
-    words = np.ascontiguousarray(whole.reshape(-1, 4, whole.shape[1]).swapaxes(1, 2)).view(np.int32)
-    return pack_panels(words.reshape(1, -1, whole.shape[1]))
-
-
-def unpack_bytes(packed: Array, sizes: tuple[int, int], dtype: str) -> Array:
-    """The inverse of `pack_bytes`."""
-    words = unpack_filters(packed, (packed.shape[2], sizes[1]))[..., None]
-    signed = words.view(np.int8).swapaxes(1, 2).reshape(-1, sizes[1])[: sizes[0]]
-    return signed if dtype == "int8" else signed.view(np.uint8) ^ np.uint8(0x80)
-
-
-def centred_sums(codes: Array, zero_point: Array | None = None) -> Array:
-    """The sum of each column of 8-bit codes less their zero point."""
-    offsets = 0 if zero_point is None else zero_point.reshape(-1).astype(np.int64) * len(codes)
-    return (codes.sum(0, np.int64) - offsets).astype(np.int32)
-
-
-def signed_zero_points(codes: Array, zero_point: Array | None = None) -> Array:
-    """For each column, the zero point of `signed_codes`."""
-    zeros = np.zeros(1, codes.dtype) if zero_point is None else zero_point.reshape(-1)
-    return np.broadcast_to(signed_codes(zeros), codes.shape[1:]).astype(np.int32)

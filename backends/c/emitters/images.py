@@ -10,7 +10,7 @@ from irc.backends.c.kernels import CONVOLVE, FILL_BORDER
 from irc.backends.c.panels import panels_of
 from irc.backends.program.fusion import Layer
 from irc.backends.program.scalars import Element
-from irc.backends.program.steps import Parameter
+from irc.backends.program.steps import KernelSpec, Parameter
 from irc.backends.program.views import View
 from irc.ir import Dim, Node, dims, ops
 
@@ -47,14 +47,16 @@ def margin_fields(margins: Margins) -> dict[str, Dim]:
     return {"top": top, "bottom": bottom, "left": left, "right": right}
 
 
-def padded_image(p: CBuilder, x: View, margins: Margins, fill: float = 0.0) -> View:
+def padded_image(
+    p: CBuilder, x: View, margins: Margins, fill: Parameter = 0.0, border: KernelSpec = FILL_BORDER
+) -> View:
     """The copy into the middle is mostly forwarded, so that the layer before writes there."""
     image, pairs = as_image(x), as_pair(margins, (0, 0))
     if all(amount == 0 for pair in pairs for amount in pair):
         return image
     sizes = [size + sum(pair) for size, pair in zip(image.shape[1:3], pairs, strict=True)]
     padded = inner = p.alloc(x.dtype, (image.shape[0], *sizes, image.shape[3]), "padded")
-    p.call(FILL_BORDER, out=padded, **margin_fields(margins), value=fill)
+    p.call(border, out=padded, **margin_fields(margins), value=fill)
     for axis, (before, _) in enumerate(pairs, 1):
         inner = inner.sliced(axis, before, image.shape[axis])
     p.assign(inner, Element(image))

@@ -6,7 +6,15 @@ import math
 
 from irc.backends.c import kernels
 from irc.backends.c.builder import EMITTERS, CBuilder
-from irc.backends.c.emitters.images import as_image, is_image_op, margin_fields, margins_of, padded_image, window_fields
+from irc.backends.c.emitters.images import (
+    Margins,
+    as_image,
+    is_image_op,
+    margin_fields,
+    margins_of,
+    padded_image,
+    window_fields,
+)
 from irc.backends.program.maps.products import window_counts
 from irc.backends.program.views import View
 from irc.ir import Dim, Node, dims, ops
@@ -15,10 +23,12 @@ from irc.ir import Dim, Node, dims, ops
 _LONGEST_SUM = 1024
 
 
-@EMITTERS.register(ops.MaxPool, when=is_image_op)
-@EMITTERS.register(ops.AvgPool, when=lambda node: is_image_op(node) and math.prod(node.op.window) <= _LONGEST_SUM)
-def pool(p: CBuilder, node: Node[ops.Pool]) -> View:
-    op, x = node.op, p[node.operands[0]]
+def is_short_average(node: Node[ops.AvgPool]) -> bool:
+    return is_image_op(node) and math.prod(node.op.window) <= _LONGEST_SUM
+
+
+def pool_geometry(p: CBuilder, op: ops.Pool, x: View) -> tuple[list[Dim], Margins]:
+    """How many windows lie along each spatial axis, and the margins that they need."""
     sizes = x.shape[1:-1]
     given = margins_of(op, sizes, op.window)
     if op.ceil_mode or isinstance(op.pads, str):
@@ -29,16 +39,28 @@ def pool(p: CBuilder, node: Node[ops.Pool]) -> View:
     for axis, (before, after) in enumerate(given):
         reach = (counts[axis] - 1) * op.strides[axis] + (op.window[axis] - 1) * op.dilations[axis] + 1
         margins.append((before, dims.maximum(reach - sizes[axis] - before, 0) if op.ceil_mode else after))
+    return counts, margins
 
+
+def counted_fields(op: ops.AvgPool, x: View) -> dict[str, Dim]:
+    """Where the elements that count begin and end."""
+    sizes = x.shape[1:-1]
+    counted: list[tuple[Dim, Dim]] = [(0, 1)] * (4 - x.rank)
+    for size, (before, after) in zip(sizes, margins_of(op, sizes, op.window), strict=True):
+        counted.append((0, before + size + after) if op.count_pads else (before, before + size))
+    return margin_fields(counted)
+
+
+@EMITTERS.register(ops.MaxPool, when=is_image_op)
+@EMITTERS.register(ops.AvgPool, when=is_short_average)
+def pool(p: CBuilder, node: Node[ops.Pool]) -> View:
+    op, x = node.op, p[node.operands[0]]
+    counts, margins = pool_geometry(p, op, x)
     is_mean = isinstance(op, ops.AvgPool)
     image = padded_image(p, x, margins, 0.0 if is_mean else -math.inf)
     out = p.result(node.result, (x.shape[0], *counts, x.shape[-1]))
     fields = window_fields(op.window, op.strides, op.dilations)
     if isinstance(op, ops.AvgPool):
-        # Where the elements that count begin and end.
-        counted: list[tuple[Dim, Dim]] = [(0, 1)] * (4 - x.rank)
-        for size, (before, after) in zip(sizes, given, strict=True):
-            counted.append((0, before + size + after) if op.count_pads else (before, before + size))
-        fields |= margin_fields(counted)
+        fields |= counted_fields(op, x)
     p.call(kernels.AVERAGE_POOL if is_mean else kernels.MAX_POOL, image, out=as_image(out), **fields)
     return out

@@ -12,12 +12,6 @@ static void max_pool(Worker *worker, const MaxPool *p) {
     irc_parallel(worker, max_pool_rows, p, p->out.shape[0] * p->out.shape[1], SLIDE_COST(p));
 }
 
-/* How many taps of a window that starts at `start` lie from `first` up to `end`. */
-static isize taps_within(isize start, isize taps, isize dilation, isize first, isize end) {
-    isize before = divide_up(most(first - start, 0), dilation), reached = divide_up(most(end - start, 0), dilation);
-    return most(least(reached, taps) - before, 0);
-}
-
 static void average_pool_rows(Worker *worker, const void *record, isize begin, isize end) {
     (void)worker;
     const AveragePool *p = record;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "apply.h"
+#include "windows.h"
 
 /* The pixels that are summed together. Seven divides the widths of most image models. */
 enum { GROUP = 7 };
@@ -95,7 +96,3 @@ SHARED void convolve_row(const Slide *s, Activation activation) {
         .out = PIXEL((layer)->out, image, row, 0), .out_stride = (layer)->out.strides[2],               \
         .width = (layer)->out.shape[2], .channels = (layer)->out.shape[3]                               \
     }
-
-#define SLIDE_COST(layer)                                                         \
-    (count_pixels((layer)->out.shape) * divide_up((layer)->out.shape[3], LANES) * \
-     (least((layer)->window_down * (layer)->window_across, 1 << 16) + 4))

@@ -38,16 +38,17 @@ typedef struct {
 
 typedef void Sweep(const Pass *pass, int vectors);
 
-/* What each word of both operands holds: a float, four bytes whose sums are int32, or two bfloat16. */
-typedef enum { OF_FLOATS, OF_BYTES, OF_PAIRS } Words;
+/* What each word of both operands holds: a float, or two bfloat16. */
+typedef enum { OF_FLOATS, OF_PAIRS } Words;
 
 typedef vec Sums[TILE_ROWS][TILE_VECTORS];
 
 INLINE vec add_products(Words words, const float *x, vec w, vec sums) {
 #if HAS_BFLOAT16
     if (words == OF_PAIRS) return dot_bfloat16(splat_word(x), (ivec)w, sums);
+#else
+    (void)words;
 #endif
-    if (words == OF_BYTES) return (vec)dot_bytes(splat_word(x), (ivec)w, (ivec)sums);
     return multiply_add(splat(*x), w, sums);
 }
 
@@ -67,10 +68,10 @@ INLINE void start_sums(const Pass *p, TileSpan t, Sums sums) {
     }
 }
 
-INLINE void store_sums(const Pass *p, TileSpan t, Words words, Sums sums) {
+INLINE void store_sums(const Pass *p, TileSpan t, Sums sums) {
     const Rows *rows = p->rows;
     isize column = p->column;
-    if (words != OF_BYTES && p->is_last && rows->has_residual) {
+    if (p->is_last && rows->has_residual) {
         UNROLLED for (int r = 0; r < t.height; r++) {
             const float *residual = rows->residual[row_of(t, r)] + column;
             UNROLLED for (int v = 0; v < t.vectors; v++) sums[r][v] += load_first(residual + v * LANES, lanes_of(t, v));
@@ -79,10 +80,8 @@ INLINE void store_sums(const Pass *p, TileSpan t, Words words, Sums sums) {
     float low = p->low, high = p->high;
     UNROLLED for (int r = 0; r < t.height; r++) {
         float *out = rows->out[row_of(t, r)] + column;
-        UNROLLED for (int v = 0; v < t.vectors; v++) {
-            vec value = words == OF_BYTES ? sums[r][v] : clamp(sums[r][v], low, high);
-            store_first(out + v * LANES, value, lanes_of(t, v));
-        }
+        UNROLLED for (int v = 0; v < t.vectors; v++)
+            store_first(out + v * LANES, clamp(sums[r][v], low, high), lanes_of(t, v));
     }
 }
 
@@ -116,12 +115,12 @@ INLINE void multiply_tile(const Pass *p, isize row, int height, int vectors, Wor
                 UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = add_products(words, x[r] + k, w[v], sums[r][v]);
         }
     }
-    store_sums(p, t, words, sums);
+    store_sums(p, t, sums);
 }
 
 /* Tiles of 6, 4, 2 and 1 rows make up any count. Two of 4 keep the multipliers busier than one of 6 and one of 2. */
 INLINE void multiply_tiles(const Pass *p, int vectors, Words words) {
-    int tallest = words == OF_BYTES ? BYTE_TILE_ROWS : TILE_ROWS, panels = (vectors * LANES + PANEL - 1) / PANEL;
+    int tallest = TILE_ROWS, panels = (vectors * LANES + PANEL - 1) / PANEL;
     isize count = p->rows->count, rounds = most(count / (tallest * panels), 1), turns = p->tap_count * p->length;
     uintptr_t step = PANEL * sizeof(float) * (uintptr_t)p->next_weights.count / (uintptr_t)most(rounds * turns, 1);
     for (isize row = 0, tile = 0; row < count; tile++) {
@@ -179,7 +178,7 @@ INLINE void stream_tile(const Pass *p, isize row, int height, Format format, Wor
             }
         }
     }
-    store_sums(p, t, words, sums);
+    store_sums(p, t, sums);
 }
 
 /* A row that is computed twice costs less than reading the weights once more. */

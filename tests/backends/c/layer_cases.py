@@ -75,16 +75,6 @@ def _products():
     mask = b.feed(array=np.float32([[0, 0, -np.inf], [-np.inf] * 3]), dynamic=())
     operands = b.feed(2, 4), b.feed(3, 4), b.feed(3, 5), mask
     yield b.done("attend", b.emit(ops.Attention(1.0, zero_nan_rows=True), *operands))
-    for codes, stored, depth in [("uint8", "int8", 70), ("int8", "uint8", 64), ("uint8", "uint8", 2101)]:
-        b = Maker(f"bytes-{codes}-{stored}")
-        x, w, x_zero, w_zero = (
-            np.asarray(b.rng.integers(0, 256, shape)).astype(dtype)
-            for shape, dtype in [((9, depth), codes), ((depth, 75), stored), ((), codes), ((75,), stored)]
-        )
-        x[0], w[:, 0] = np.iinfo(codes).max, np.iinfo(stored).min  # sums of pairs would saturate in 16 bits
-        yield b.done("multiply_bytes", b.emit(ops.MatMulInteger(), b.feed(array=x), w, b.feed(array=x_zero), w_zero))
-    b = Maker("dynamic-quantize")
-    yield b.done("quantize_dynamically", *b.emit_all(ops.DynamicQuantize(), b.feed(7, 23)))
     for op, states in [(ops.Lstm(), 2), (ops.Lstm(reverse=True), 2), (ops.Gru(linear_before_reset=True), 1)]:
         b, width = Maker(f"{op.name}-{op.reverse}"), op.gates * 19
         bias = b.normal(width) if states == 2 else b.normal(2, width)

@@ -1,0 +1,99 @@
+"""The integer kernels against ONNX Runtime, under the sanitizers, and against each other on every instruction set."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+import irc
+from tests.backends.c.batches import CHECKED, ON_X86, OTHERS, Batch, Build
+from tests.backends.c.integer_cases import ASYMMETRIC, CASES, I8, Maker
+from tests.frontends.onnx.models import onnx_runtime, save
+
+BY_NAME = {case.name: case for case in CASES}
+# Codes may round the other way only where they lie within a few units in the last place of a tie.
+MOST_ROUNDED_APART = 0.002
+
+
+def check(case, outputs):
+    for got, want in zip(outputs, onnx_runtime(case.model.SerializeToString(), case.feeds).values(), strict=True):
+        assert len(np.unique(want)) > 1
+        if case.is_rough:
+            np.testing.assert_allclose(got, want, rtol=0, atol=1, strict=True)
+            assert (got != want).mean() <= MOST_ROUNDED_APART
+        else:
+            np.testing.assert_array_equal(got, want, strict=True)
+
+
+@pytest.fixture(scope="module")
+def modules(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("integers")
+    for case in CASES:
+        (folder / f"{case.name}.onnx").write_bytes(case.model.SerializeToString())
+    return {case.name: irc.load(folder / f"{case.name}.onnx") for case in CASES}
+
+
+@pytest.fixture(scope="module")
+def batch(modules):
+    return Batch(modules, CHECKED, level=2, trimmed=True)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_case(batch, case):
+    called = set(re.findall(r"CALL\((\w+),", batch.code_of(case.name)))
+    assert called - {"fill_code_border", "formula"} == case.kernels
+    for threads in (1, 2):
+        check(case, batch.run(case.name, case.feeds, threads))
+
+
+@pytest.mark.parametrize("name", ["residual-24", "moves"])
+def test_int8_codes_are_flipped_only_at_the_ends(batch, name):
+    assert batch.code_of(name).count(" ^ ") == 2
+
+
+@pytest.mark.parametrize("name", ["stem", "depthwise", "multiply-keys-24", "max-pools", "means", "dynamic-layer"])
+def test_an_empty_batch(batch, name):
+    feeds = {key: array[:0] for key, array in BY_NAME[name].feeds.items()}
+    assert len(batch.run(name, feeds)[0]) == 0
+
+
+SETS = {
+    "generic": Build(("gcc",), ("-O1",), ("generic",)),
+    "avx2": Build(("clang",), ("-O2",), ("avx2",), OTHERS["haswell"].emulator),
+    "neon_dot": OTHERS["aarch64"],
+    "neon": OTHERS["cortex-a53"],
+}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not ON_X86, reason="cross-compiles from x86-64")
+@pytest.mark.parametrize(("chosen", "build"), SETS.items(), ids=list(SETS))
+def test_every_set_gives_the_same_numbers(modules, batch, chosen, build):
+    other = Batch(modules, build, level=2, trimmed=True)
+    for case in CASES:
+        for got, want in zip(other.run(case.name, case.feeds), batch.run(case.name, case.feeds), strict=True):
+            np.testing.assert_array_equal(got, want, case.name, strict=True)
+    assert other.report.endswith(f"on {chosen} kernels\n")
+
+
+def test_a_native_package_stores_its_weights_once_and_falls_back_to_them(tmp_path, monkeypatch):
+    """A step in NumPy parts the codes from their second reader."""
+    b = Maker("native", I8)
+    x = b.pair(b.conv(b.input(1, 64, 20, 20), (256, 64, 3, 3), weights=ASYMMETRIC))
+    volume = b.op("Det", b.op("Slice", x, *np.array([[0, 0], [1, 1], [2, 3]])))
+    y = b.pair(b.conv(x, (256, 1, 5, 3), group=256))
+    case = b.done("", volume, b.pair(b.op("Add", b.pair(b.conv(y, (256, 64, 1, 1), group=4)), y), 1 / 8))
+    monkeypatch.setenv("CFLAGS", "-O1")
+    out = irc.compile(save(tmp_path, case.model), out=tmp_path / "model", native=True, isa=["generic"]).out
+    assert "convolve_codes" in (out / "native" / "graph.c").read_text()
+    assert (out / "weights.bin").stat().st_size < 1.2 * case.model.ByteSize()
+    check(case, irc.load_package(out).run(case.feeds).values())
+
+    copy = shutil.copytree(out, tmp_path / "copy", ignore=shutil.ignore_patterns("native"))
+    with pytest.warns(RuntimeWarning):
+        fallback = irc.load_package(copy)
+    for got, want in zip(
+        fallback.run(case.feeds).values(), irc.load_package(out).run(case.feeds).values(), strict=True
+    ):
+        np.testing.assert_allclose(got, want, rtol=0, atol=1)
