@@ -180,3 +180,8 @@ StableHLOCompositeOptions = table_type(
 def sniff(head: bytes) -> bool:
     """Whether a file starts as TFLite's do. A protobuf's names may spell the identifier, but not an aligned root."""
     return head[4:8] == IDENTIFIER and head[0] % 4 == 0
+
+
+def port_key(side: str, name: str) -> str:
+    """Where a module's metadata holds the scale and zero point of an "input" or "output", with a space between."""
+    return f"tflite.{side}.{name}"

@@ -7,12 +7,13 @@ import numpy as np
 
 from irc.formats import tflite
 from irc.formats.flatbuffer import Table
-from irc.ir import Array, Block, DType, Node, Op, Value, ops
+from irc.ir import Array, Block, DType, Module, Node, Op, Value, ops
 from irc.transforms.quantized import CODE_DTYPES, Quantized, dequantized, quantized
 
 _SIGN_OFFSET = 128
 # XNNPACK refuses a file with a subnormal scale. Within this range, those of weights and biases stay normal too.
 _LEAST_SCALE, _GREATEST_SCALE = 2.0**-40, 2.0**40
+_ZERO_POINTS = {DType.INT8: range(-128, 128), DType.UINT8: range(256), DType.INT16: range(1)}
 
 
 @attrs.frozen
@@ -61,6 +62,23 @@ def converted_codes(node: Node[Op]) -> Quantized | None:
     read = quantized if isinstance(node.op, ops.Quantize) else dequantized
     tensor = read(node.result) if isinstance(node.op, ops.Quantization) else None
     return tensor if tensor and is_encodable(tensor) else None
+
+
+def declared_encodings(module: Module, side: str) -> list[Encoding | None]:
+    """Those that a TFLite source gave its inputs or outputs, in order."""
+    ports = module.inputs if side == "input" else module.outputs
+    return [_parsed(module.metadata.get(tflite.port_key(side, name), ""), x.dtype) for name, x in ports.items()]
+
+
+def _parsed(text: str, dtype: DType) -> Encoding | None:
+    """None also for one that would make a runtime refuse the file."""
+    try:
+        scale, zero_point = text.split()
+        encoding = Encoding(dtype, float(scale), int(zero_point))
+    except ValueError:
+        return None
+    is_sound = encoding.zero_point in _ZERO_POINTS.get(dtype, ()) and _LEAST_SCALE <= encoding.scale <= _GREATEST_SCALE
+    return encoding if is_sound else None
 
 
 def expected_encodings(block: Block) -> dict[Value, Encoding]:

@@ -6,11 +6,12 @@ import itertools
 import warnings
 from pathlib import Path
 
+from irc.formats.tflite import port_key
 from irc.frontends.lowering import Unsupported
 from irc.frontends.options import LoadOptions, ShapeSpec, declare_input, reserve_size_names
 from irc.frontends.tflite import operators as _operators  # noqa: F401  (fills LOWERINGS)
 from irc.frontends.tflite.lowering import LOWERINGS
-from irc.frontends.tflite.model import Model, Operator, Tensor, read_model
+from irc.frontends.tflite.model import Model, Operator, Quantization, Tensor, read_model
 from irc.frontends.tflite.ports import DEFAULT_SIGNATURE, Ports, find_ports, needed_operators
 from irc.frontends.tflite.refusals import refusal
 from irc.frontends.tflite.subgraphs import STRUCTURAL, Program, Scope, Variable
@@ -20,6 +21,8 @@ from irc.ir import Array, DType, Error, Gap, ModelError, Module, OptionError, Un
 from irc.ir.errors import CompileWarning
 from irc.ir.state import NEXT
 from irc.runtime.folding import FoldingBuilder
+
+_CODES = (DType.INT8, DType.UINT8, DType.INT16)
 
 
 def supported_ops() -> set[str]:
@@ -75,6 +78,7 @@ class _Importer:
             if not self.program.gaps:
                 for name in names:
                     module.add_output(name, self.output(name, tensors.get(name)))
+                    self.note_quantization("output", name, tensors.get(name))
         except Unsupported as reason:
             self.report_gaps(operators, Gap("an input or output", signature.key or names[0], str(reason)))
         except Error:
@@ -123,8 +127,16 @@ class _Importer:
                 tensor = by_name[name]
                 shape = shapes.get(tensor, tensor.signature)
                 self.scope[tensor] = declare_input(self.b, options, name, dtype_of(tensor), shape)
+                self.note_quantization("input", name, tensor)
             else:
                 self.declare_variable(name)
+
+    def note_quantization(self, side: str, name: str, tensor: Tensor | None) -> None:
+        """Callers need the scale and zero point even where no op does, as when the model only moves the codes."""
+        quantization = tensor.quantization if tensor and tensor.dtype in _CODES else None
+        if isinstance(quantization, Quantization) and len(quantization.scale) == 1 and quantization.scale[0] > 0:
+            text = f"{float(quantization.scale[0])!r} {quantization.zero_point[:1].sum()}"
+            self.b.module.metadata[port_key(side, name)] = text
 
     def declare_variable(self, name: str) -> None:
         """An input with a default, unless `--inputs` leaves it out or it carries nothing from run to run."""

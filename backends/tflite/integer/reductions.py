@@ -64,9 +64,13 @@ def _is_global(node: Node[ops.AvgPool]) -> bool:
     return x.rank == 4 and is_whole and not op.is_padded and math.prod(op.window) < _MAX_TERMS
 
 
+@kernel(ops.AvgPool, takes=_is_legal, fits=_keeps_encoding)
+def average(call: Call) -> Value:
+    return call.op("AVERAGE_POOL_2D", call.input(), gives=call.encoding(), **window_options(call.node))
+
+
 @kernel(ops.AvgPool, takes=_is_global, fits=_fits_sum)
 def global_average(call: Call) -> Value:
-    """XNNPACK has an integer mean, and no integer average pool."""
     return call.op("MEAN", call.input(), int32([1, 2]), keep_dims=True)
 
 
@@ -74,11 +78,7 @@ def _has_whole_windows(node: Node[ops.AvgPool]) -> bool:
     return _is_legal(node) and not (node.op.is_padded or node.op.ceil_mode) and isinstance(node.result.shape[3], int)
 
 
-def _rescales(group: Group) -> bool:
-    return _POOL_RATIOS[0] <= ratio(group) < _POOL_RATIOS[1] and not _keeps_encoding(group)
-
-
-@kernel(ops.AvgPool, takes=_has_whole_windows, fits=_rescales)
+@kernel(ops.AvgPool, takes=_has_whole_windows, fits=lambda group: _POOL_RATIOS[0] <= ratio(group) < _POOL_RATIOS[1])
 def rescaling_average(call: Call) -> Value:
     """A depthwise convolution rounds once, where a pool and a `QUANTIZE` would round twice."""
     g, options, channels = call.g, window_options(call.node), static_sizes(call.node.result.shape)[3]
@@ -94,9 +94,8 @@ def _survives_input_scale(group: Group) -> bool:
     return can_requantize(float(group.inputs[0].scale), group)
 
 
-@kernel(ops.AvgPool, takes=_is_legal, fits=_survives_input_scale)
-def average(call: Call) -> Value:
-    return call.op("AVERAGE_POOL_2D", call.input(), gives=call.encoding(), **window_options(call.node))
+# The last resort, for a padded pool whose result has another scale.
+kernel(ops.AvgPool, takes=_is_legal, fits=_survives_input_scale)(average)
 
 
 def _takes_resize(node: Node[ops.Resize]) -> bool:

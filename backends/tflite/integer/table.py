@@ -9,7 +9,8 @@ import attrs
 import numpy as np
 
 from irc.backends.tflite.encoding import Encoding
-from irc.backends.tflite.model import Operand, Subgraph
+from irc.backends.tflite.model import Subgraph
+from irc.backends.tflite.operators import Operand
 from irc.formats import tflite
 from irc.ir import Array, DType, Node, Op, Value
 from irc.transforms.quantized import Group

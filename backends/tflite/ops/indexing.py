@@ -8,7 +8,8 @@ from irc.backends.emitters import dtypes
 from irc.backends.objections import not_largest_of_last_axis, rank_above, scalar_operand
 from irc.backends.queries import is_natural
 from irc.backends.tflite.blocks import block_matrix
-from irc.backends.tflite.model import EMITTERS, Operand, Subgraph, int32
+from irc.backends.tflite.model import EMITTERS, Subgraph, int32
+from irc.backends.tflite.operators import Operand
 from irc.backends.tflite.ops.kernels import CODES, MOVABLE, NUMBERS
 from irc.ir import Array, DType, Node, TensorType, Value, dims, ops
 from irc.transforms.compressed import CompressedMatrix

@@ -14,6 +14,8 @@ from irc.ir import DType, Node, Op, TensorType, Value, ops
 
 _OPTIONS_RANK = 8
 """The most sizes that the options of a reshape hold."""
+_MAX_MICRO_PARTS = 10
+"""The most tensors that TFLite Micro joins at once."""
 
 
 @EMITTERS.register(ops.Shape)
@@ -83,6 +85,9 @@ def tile(g: Subgraph, node: Node[ops.Tile]) -> Value:
 @EMITTERS.register(ops.Concat, dtypes=MOVABLE, unless=rank_above(DELEGATED_RANK))
 def concat(g: Subgraph, node: Node[ops.Concat]) -> Value:
     parts = [part for part in node.operands if part.shape[node.op.axis] != 0] or node.operands
+    while node.result.dtype in CODES and len(parts) > _MAX_MICRO_PARTS:
+        runs = [parts[start : start + _MAX_MICRO_PARTS] for start in range(0, len(parts), _MAX_MICRO_PARTS)]
+        parts = [g.op("CONCATENATION", *run, out=node.op.infer(*run), axis=node.op.axis) for run in runs]
     return g.op("CONCATENATION", *parts, axis=node.op.axis)
 
 

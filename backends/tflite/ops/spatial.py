@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from irc.backends.tflite.model import EMITTERS, Operand, Subgraph, int32
+from irc.backends.tflite.model import EMITTERS, Subgraph, int32
+from irc.backends.tflite.operators import Operand
 from irc.backends.tflite.ops.kernels import CODES, FLOAT, NUMBERS
 from irc.formats import tflite
 from irc.ir import DType, Node, TensorType, Value, dims, ops
