@@ -137,9 +137,9 @@ class Operators:
 
     def _shared_encoding(self, moved: Sequence[Operand]) -> Encoding | None:
         first = next(filter(None, map(self.encoding, moved)), None)
-        return (
-            first.with_dtype(self._moved_dtype) if first and first.dtype in CODE_DTYPES and self._moved_dtype else first
-        )
+        if first and first.dtype in CODE_DTYPES and self._moved_dtype:
+            return first.with_dtype(self._moved_dtype)
+        return first
 
     def encoding(self, x: Operand) -> Encoding | None:
         """That of the tensor in which computed codes are stored."""

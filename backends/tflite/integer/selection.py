@@ -12,6 +12,7 @@ from irc.backends.tflite.integer.table import KERNELS, Call, Kernel
 from irc.backends.tflite.model import Model, Subgraph
 from irc.backends.weights import Weights
 from irc.ir import DType, Module, Node, Op, Value, ops
+from irc.transforms.match import uniform_value
 from irc.transforms.passes.complete_groups import moved_operands
 from irc.transforms.quantized import Group, covering_group, is_layer, match_group
 
@@ -50,8 +51,17 @@ def _choose(group: Group | None) -> Choice | None:
     return next((choice for choice in choices if choice.dtypes), None)
 
 
+def _starts_norm(node: Node[Op]) -> bool:
+    """Whether it makes the squares that a norm sums. In 8 bits, all but the largest of them would be 0."""
+    if not isinstance(node.op, ops.Mul | ops.Pow):
+        return False
+    x, y = node.operands
+    is_square = x is y if isinstance(node.op, ops.Mul) else uniform_value(y) == 2
+    return is_square and all(isinstance(user.op, ops.ReduceMean | ops.ReduceSum) for user in node.result.users)
+
+
 def has_integer_form(node: Node[Op]) -> bool:
-    if not node.results or node.results[0].dtype != DType.FLOAT32:
+    if not node.results or node.results[0].dtype != DType.FLOAT32 or _starts_norm(node):
         return False
     return bool(moved_operands(node)) or any(_kernels(node))
 
