@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Mapping
 
 import attrs
 
 from irc.ir import Gap, Module, Node, Op, OptionError, UnsupportedError, Value
+from irc.transforms.calibration.equalization import equalize
 from irc.transforms.calibration.fidelity import Fidelity, layer_fidelities
+from irc.transforms.calibration.fitting import fit_weights
 from irc.transforms.calibration.grids import Grid
 from irc.transforms.calibration.histograms import Histogram
 from irc.transforms.calibration.insertion import insert
@@ -16,13 +19,13 @@ from irc.transforms.calibration.ranges import observe
 from irc.transforms.calibration.runner import Progress, Runner, counted
 from irc.transforms.calibration.samples import Samples
 from irc.transforms.calibration.scheme import Scheme, make_scheme
-from irc.transforms.calibration.selection import MASKED, Selection, has_weights, is_float32, select, source_name
+from irc.transforms.calibration.selection import MASKED, Selection, is_float32, select, source_name
 from irc.transforms.calibration.spool import Spool
-from irc.transforms.calibration.weights import round_to_nearest
 
 KEPT = "it was kept in float"
 # A tensor that reaches this far below zero, and that many times further than above it, is taken for a mask.
 _MASK_DEPTH, _MASK_RATIO = 5e3, 64
+_MAX_EQUALIZING_SAMPLES = 128
 
 
 @attrs.frozen
@@ -56,11 +59,13 @@ class Calibrator:
         selection = self._select(module, barred)
         if not selection.integer and not kept:
             self._refuse(selection, "--quantize", "No op of the model would run on integers.")
+        calibration = self.samples.calibration
+        # The samples that the gains do not see tell the ranges how far new data may pass them.
+        first_look = calibration.spread(min(math.ceil(len(calibration) / 2), _MAX_EQUALIZING_SAMPLES))
+        equalize(module, selection, counted(first_look, "equalising on sample", self.progress))
         runner = Runner(module)
-        scheme = self._choose_grids(runner, selection, barred)
-        for node in filter(has_weights, scheme.selection.integer):
-            (result,) = scheme.selection.results(node)
-            scheme.weights[node] = round_to_nearest(node, scheme.read[node][0], scheme.written[result])
+        scheme, largest_tensor = self._choose_grids(runner, selection, barred)
+        fit_weights(runner, scheme, calibration, largest_tensor, self.progress)
         losses: dict[str, LayerLoss] = {}
         if rank_layers:
             for node, db in layer_fidelities(runner, scheme, self.samples.held_out, self.progress).items():
@@ -86,7 +91,8 @@ class Calibrator:
         gaps = [Gap(node.op.name, source_name(node), reason) for node, reason in selection.floats.items()]
         raise UnsupportedError(flag, gaps, remedy)
 
-    def _choose_grids(self, runner: Runner, selection: Selection, barred: dict[Node[Op], str]) -> Scheme:
+    def _choose_grids(self, runner: Runner, selection: Selection, barred: dict[Node[Op], str]) -> tuple[Scheme, int]:
+        """The scheme without weights, and the most elements that a tensor had."""
         module = runner.module
         inputs, outputs = (
             [value for value in ports if self.integer_io and is_float32(value)]
@@ -102,7 +108,8 @@ class Calibrator:
         }:
             barred |= unfit
             selection = self._select(module, barred)
-        return make_scheme(selection, histograms, inputs, outputs)
+        largest_tensor = max((histogram.largest_size for histogram in histograms.values()), default=0)
+        return make_scheme(selection, histograms, inputs, outputs), largest_tensor
 
     def _measure(self, module: Module, inputs: Mapping[str, Grid], outputs: Mapping[str, Grid]) -> Fidelity:
         held_out = self.samples.held_out
@@ -120,7 +127,7 @@ def _unfit(value: Value, histogram: Histogram | None) -> str | None:
     """Why no grid can hold the tensor."""
     if histogram and not histogram.is_finite:
         return "it meets NaN or an infinity on the samples"
-    if not histogram or not histogram.runs:
+    if not histogram or not histogram.largest_size:
         return "no sample reaches it"
     is_mask = -histogram.low > max(_MASK_DEPTH, _MASK_RATIO * histogram.high)
     return MASKED if is_mask else None

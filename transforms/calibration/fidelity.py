@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import attrs
 import numpy as np
 
-from irc.ir import Node, Op, Value
+from irc.ir import Array, Node, Op, Value
 from irc.runtime.interpreter import Data
 from irc.transforms.calibration.grids import picks_codes
 from irc.transforms.calibration.runner import Progress, Runner, compute, counted
@@ -103,7 +103,9 @@ class _Alone:
     def __init__(self, node: Node[Op], scheme: Scheme) -> None:
         self.node, self.scheme = node, scheme
         self.results: Sequence[Value] = scheme.selection.results(node)
-        self.weights = scheme.weights[node].floats(node.op) if node in scheme.weights else []
+        self.weights: Sequence[Array] = ()
+        if weights := scheme.weights.get(node):
+            self.weights = weights.alone or weights.floats(node.op)
 
     def __call__(self, node: Node[Op], operands: list[Data]) -> list[Data]:
         if node is self.node:

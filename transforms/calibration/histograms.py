@@ -26,7 +26,8 @@ class Histogram:
     counts: Array = attrs.Factory(lambda: np.zeros(_BINS))
     zeros: int = 0
     """How many values are exactly zero, which no grid rounds."""
-    runs: int = 0
+    largest_size: int = 0
+    """The most elements that one run gave."""
     is_finite: bool = True
     levels: Array = attrs.Factory(lambda: np.zeros(0, np.float32))
     """While `keeps_levels`: the distinct values, which are few if they were bytes once."""
@@ -50,7 +51,7 @@ class Histogram:
         if not math.isfinite(high - low):
             self.is_finite = False
             return
-        self.runs += 1
+        self.largest_size = max(self.largest_size, values.size)
         self._highs, self._lows = (
             heapq.nlargest(_PEAKS, [*self._highs, high]),
             heapq.nlargest(_PEAKS, [*self._lows, -low]),

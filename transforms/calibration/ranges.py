@@ -24,7 +24,7 @@ _ACTIVATIONS = (
 # Scores this much below a row's best, after the logarithm of their count, together get under 1% of a softmax.
 _SOFTMAX_MARGIN = 5.0
 # Clipping errs always to one side and hits the strongest features, so it costs more than rounding of the same size.
-_CLIPPING_WEIGHT = 2.0
+_CLIPPING_WEIGHT = 4.0
 # The shares of the extreme values that are tried as ends of a grid: finely near 1, and down to nothing.
 _SHARES = np.concatenate([np.geomspace(1, 1 / 4, 32, endpoint=False), np.geomspace(1 / 4, 1 / 1024, 16), [0]])
 # In steps: how far bytes that were scaled in float32 lie off their lattice, and how near a tie rounding gets erratic.

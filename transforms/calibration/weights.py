@@ -26,6 +26,8 @@ class Weights:
     """The input's scale times `scale`."""
     bias: Array | None = None
     """As floats."""
+    alone: tuple[Array, Array] | None = None
+    """Float weights and a bias with this layer's own rounding, but not what makes up for the layers before it."""
 
     @property
     def bias_codes(self) -> Array | None:
