@@ -44,12 +44,18 @@ static const float *as_vector_rows(const ConstFloats4 *view, const float *head, 
     return spare;
 }
 
-INLINE void fetch_rows(const float *from, isize rows, isize stride, isize width) {
-    for (isize row = 0; row < rows; row++)
-        for (isize at = 0; at < width; at += PANEL) __builtin_prefetch(from + row * stride + at, 0, 2);
+/* The address of a row that need not exist, for prefetching. */
+INLINE uintptr_t row_address(const ConstFloats4 *view, const float *head, isize row) {
+    return (uintptr_t)head + (uintptr_t)(row * view->strides[2]) * sizeof(float);
 }
 
-/* Adds a block of values to the mixture, by weights that lie at these strides. */
+/* Those after these, or else the first of the next head. */
+INLINE uintptr_t next_keys(const Attend *a, const Tile *t, Span keys) {
+    if (keys.end < t->seen_by_any.end) return row_address(&a->key, t->key, keys.end);
+    return row_address(&a->key, t->key, t->seen_by_any.first) + (uintptr_t)a->key.strides[1] * sizeof(float);
+}
+
+/* Adds a block of values to the mixture, by weights that lie at these strides, and fetches the next keys. */
 static void mix_values(const Attend *a, const Tile *t, const AttendRoom *room, Span keys, const float *shares,
                        isize query_stride, isize key_stride) {
     isize pitch = round_up(a->out.shape[3], LANES), stride;
@@ -65,7 +71,7 @@ static void mix_values(const Attend *a, const Tile *t, const AttendRoom *room, S
                                        .a_row = query_stride,
                                        .a_step = key_stride,
                                        .b_row = stride,
-                                       .out_row = pitch});
+                                       .out_row = pitch, .ahead = next_keys(a, t, keys), .ahead_row = a->key.strides[2]});
 }
 
 /* Many queries lie across the lanes, and the scores are `[key, query]`. The softmax then needs no sum of lanes. */
@@ -146,7 +152,7 @@ static void sweep_wide(const Attend *a, const Tile *t, const AttendRoom *room, S
                                            .a_row = a->key.strides[2],
                                            .a_step = a->key.strides[3],
                                            .b_row = TILE_QUERIES,
-                                           .out_row = TILE_QUERIES});
+                                           .out_row = TILE_QUERIES, .ahead = row_address(&a->value, t->value, first), .ahead_row = a->value.strides[2]});
         adjust_wide_scores(a, t, room->scores, keys);
         float shares[TILE_QUERIES];
         weigh_wide_scores(room->mixture, room->scores, keys.end - first, t->count, shares);
@@ -203,6 +209,11 @@ static void sweep_narrow(const Attend *a, const Tile *t, const AttendRoom *room,
         const float *rows = as_vector_rows(&a->key, t->key, keys, false, room->rows, &stride);
         for (isize at = 0, left = keys.end - first; left > 0; at += LANES, left -= LANES) {
             for (isize row = 0; row < t->count; row++) {
+                /* The values arrive meanwhile. Their fetches are spread out, since a burst would stall. */
+                for (isize key = row; key < least(left, LANES); key += t->count) {
+                    const char *value = (const char *)row_address(&a->value, t->value, first + at + key);
+                    for (isize byte = 0; byte < 4 * a->out.shape[3]; byte += IRC_ALIGNMENT) __builtin_prefetch(value + byte);
+                }
                 const float *query = room->queries + row * pitch;
                 vec scores = left >= LANES ? score_keys(query, rows + at * stride, stride, pitch, LANES)
                                            : score_keys(query, rows + at * stride, stride, pitch, left);
