@@ -12,7 +12,7 @@ from irc.ir.sizes import as_size, positions, product, size_of, sizes_of
 _MAX_HEAD_STEPS = 16  # enough for a split into heads, a norm, a rotation and shared heads
 _HEAD_OPS = (
     *(ops.Reshaping, ops.Transpose, ops.Slice, ops.Split, ops.Gather, ops.Expand),
-    *(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Concat, ops.Norm),
+    *(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Concat, ops.Norm, ops.Rotary),
 )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 
 from irc.ir import Builder, Value, ops
-from irc.ir.compositions import aligned, merge_axes, stack
+from irc.ir.compositions import aligned, merge_axes, stack, transpose_matrices
 from irc.ir.sizes import positions, size_of
 
 
@@ -22,8 +22,8 @@ def attend(
 
 
 def repeat_heads(b: Builder, x: Value, group: int | Value) -> Value:
-    """Each head of `[..., heads, length, depth]`, `group` times in a row."""
-    if group == 1:
+    """Each head of `[..., heads, length, depth]`, `group` times in a row. A lone head is left to broadcast."""
+    if group == 1 or x.shape[-3] == 1:
         return x
     return merge_axes(b, b.expand(b.unsqueeze(x, [x.rank - 2]), [group, 1, 1]), x.rank - 3, x.rank - 1)
 
@@ -59,6 +59,13 @@ def visible_keys(
     if op.window:
         conditions.append(b.emit(ops.Greater(), keys, b.sub(places, op.window)))
     return functools.reduce(functools.partial(b.emit, ops.And()), conditions)
+
+
+def attention_scores(b: Builder, op: ops.Attention, query: Value, key: Value) -> Value:
+    """Scaled and capped, for keys with as many heads as the query."""
+    scaled = query if op.scale == 1 else b.mul(query, op.scale)
+    scores = b.emit(ops.MatMul(), scaled, transpose_matrices(b, key))
+    return b.mul(b.emit(ops.Tanh(), b.div(scores, op.softcap)), op.softcap) if op.softcap else scores
 
 
 def rotate_pairs(b: Builder, x: Value, cos: Value, sin: Value, interleaved: bool) -> Value:

@@ -13,7 +13,7 @@ from irc.backends.onnx.kernels import OLDEST_OPSET, needed_opset, storage_opset
 from irc.backends.onnx.model import save
 from irc.backends.onnx.ops.signal import DFT_OPSET, to_dft
 from irc.backends.onnx.ops.spatial import share_zero_point
-from irc.backends.onnx.origins import RestoreOrigins
+from irc.backends.onnx.origins import RestoreOrigins, restored_opset
 from irc.backends.onnx.qdq import WEIGHT_DTYPES, SpellQdq, has_integer_form
 from irc.backends.runtime import Runtime
 from irc.formats.onnx import NEWEST_OPSET
@@ -67,7 +67,7 @@ class Onnx(Backend):
         return f"it needs --opset {needed}" if needed > available else None
 
     def origin_passes(self) -> list[Pass]:
-        return [RestoreOrigins()]
+        return [RestoreOrigins(self.opset)]
 
     def has_integer_form(self, node: Node[Op]) -> bool:
         return has_integer_form(node)
@@ -86,4 +86,6 @@ class Onnx(Backend):
         return f"onnxruntime.InferenceSession({str(out)!r}).run(None, {feeds_text(inputs)})"
 
     def write(self, module: Module, path: Path) -> None:
-        save(module, self.opset or max([DEFAULT_OPSET, *map(needed_opset, module.walk())]), path)
+        save(
+            module, self.opset or max([DEFAULT_OPSET, restored_opset(module), *map(needed_opset, module.walk())]), path
+        )

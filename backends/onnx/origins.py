@@ -1,10 +1,12 @@
-"""Writes ONNX Runtime's own ops back, since its kernels for them are faster than their lowerings, and smaller."""
+"""Writes the source's fused ops back, since a runtime's kernels for them are faster than their lowerings."""
 
 from __future__ import annotations
 
 import attrs
 
-from irc.ir import Builder, Module, Node, TensorType, Value, ops
+from irc.formats.onnx import NEWEST_OPSET
+from irc.formats.onnx.metadata import ModelInfo
+from irc.ir import Builder, Module, Node, Op, TensorType, Value, ops
 from irc.ir.origins import drop_origins
 from irc.transforms import Analyses, Pass, Rule, apply_rules
 
@@ -17,9 +19,27 @@ class RestoreOrigins(Pass):
     automatic = False
     preserves = ("pruned",)
 
+    opset: int | None = None
+    """The one that was asked for. A standard op of a later one stays lowered."""
+
     def run(self, module: Module, analyses: Analyses) -> bool:
-        restored = apply_rules(module, [Rule((ops.Origin,), _source_node)])
+        has_standard = (self.opset or NEWEST_OPSET) >= _source_opset(module)
+        rules = [Rule((ops.Origin,), _source_node)]
+        restored = apply_rules(module, rules, where=lambda node: has_standard or not _is_standard(node.op))
         return drop_origins(module) or restored
+
+
+def restored_opset(module: Module) -> int:
+    """The opset that the standard ops which were written back need."""
+    return _source_opset(module) if any(_is_standard(node.op) for node in module.walk()) else 0
+
+
+def _source_opset(module: Module) -> int:
+    return ModelInfo.from_metadata(module.metadata).opsets.get("", 0)
+
+
+def _is_standard(op: Op) -> bool:
+    return isinstance(op, ops.Origin | ops.Opaque) and "." not in op.op
 
 
 def _source_node(node: Node[ops.Origin], b: Builder) -> list[Value] | None:

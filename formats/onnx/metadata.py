@@ -24,7 +24,7 @@ class ModelInfo:
     properties: Mapping[str, str] = attrs.Factory(dict)
     """The model's `metadata_props`."""
     opsets: Mapping[str, int] = attrs.Factory(dict)
-    """The version of each foreign domain that an opaque op belongs to."""
+    """The version of each domain that an opaque op or an origin belongs to."""
     dim_names: Mapping[str, list[str | None]] = attrs.Factory(dict)
     """For inputs and outputs, the declared name of each dimension that has one."""
 

@@ -46,6 +46,20 @@ def lower_foreign(
     return b.emit_all(ops.Opaque("onnx", step.op, tuple(types), payload, reason), *operands)
 
 
+def with_origin(
+    b: Builder, file: ModelFile, step: Step, inputs: Sequence[Value | None], attributes: Mapping[str, Proto],
+    results: Sequence[Value | None],
+) -> list[Value | None]:  # fmt: skip
+    """The results of a standard op's lowering, marked so that the ONNX target can write the node back."""
+    node = SCHEMA["NodeProto"].FromString(_payload(file, step, inputs, attributes))
+    named = [result if name else None for name, result in zip(node.output, results, strict=False)]
+    node.output[:] = [name if result else "" for name, result in zip(node.output, named, strict=False)]
+    lowered = list(filter(None, named))
+    origin = ops.Origin("onnx", step.op, len(lowered), node.SerializeToString())
+    marked = iter(b.emit_all(origin, *lowered, *filter(None, inputs)))
+    return [result and next(marked) for result in named]
+
+
 def _payload(file: ModelFile, step: Step, inputs: Sequence[Value | None], attributes: Mapping[str, Proto]) -> bytes:
     """The node, self-contained."""
     node = SCHEMA["NodeProto"].FromString(step.node.SerializeToString())

@@ -15,7 +15,7 @@ from irc.formats.onnx.tensors import UnknownDTypeError
 from irc.frontends.lowering import Unsupported, lowering_node
 from irc.frontends.onnx import functions
 from irc.frontends.onnx.declarations import declared_rank
-from irc.frontends.onnx.foreign import lower_foreign
+from irc.frontends.onnx.foreign import lower_foreign, with_origin
 from irc.frontends.onnx.forks import resolve_fork
 from irc.frontends.onnx.graph import Plan, Step, plan_function, plan_graph
 from irc.frontends.onnx.lowering import KEEPS_STORAGE, LOWERINGS, Fork, SourceNode, Subgraph, plain_attribute
@@ -24,6 +24,8 @@ from irc.ir import Builder, DType, Gap, InferenceError, ModelError, TensorType, 
 from irc.ir.graph import MAX_NESTING
 
 MAX_FORKS = 256
+# Standard ops that runtimes have faster kernels for than for their lowerings.
+_FUSED = {"Attention", "RMSNormalization", "RotaryEmbedding", "TensorScatter"}
 
 
 class Blocked(Exception):  # noqa: N818  (no error: the gaps are)
@@ -164,7 +166,11 @@ class Importer:
             body = functions.schema_body(node, opset, attributes, inputs)
             return self._call(body, attrs.evolve(frame, expanding=frame.identify(step)), inputs, attributes, wanted)
         decoded = {name: self._decode(attribute, step, frame) for name, attribute in attributes.items()}
-        return _apply(self.b, SourceNode(step.op, frame.identify(step)[1], opset, inputs, decoded, wanted))
+        results = _apply(self.b, SourceNode(step.op, frame.identify(step)[1], opset, inputs, decoded, wanted))
+        if step.op not in _FUSED or frame.expanding or any(x and x.dtype.is_carried for x in inputs):
+            return results
+        self.foreign_opsets[""] = max(opset, self.foreign_opsets.get("", 0))
+        return with_origin(self.b, self.file, step, inputs, attributes, results)
 
     def _call(
         self,

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from irc.ir import Builder, Node, Value, dims, ops
-from irc.ir.compositions import merge_axes, stack, transpose_matrices
-from irc.ir.heads import repeat_heads, visible_keys
+from irc.ir.compositions import merge_axes, stack
+from irc.ir.heads import attention_scores, repeat_heads, visible_keys
 from irc.ir.sizes import positions, size_of
 from irc.transforms.decompositions.registry import decomposition
 
@@ -18,7 +18,7 @@ def attention(node: Node[ops.Attention], b: Builder) -> Value:
     if op.is_plain(node.operands):
         return _products(b, op, query, key, value, op.options(node.operands)[0])
     mask, starts, lengths = op.options(node.operands)
-    key, value = (x if x.shape[-3:-2] == (1,) else repeat_heads(b, x, op.group) for x in (key, value))
+    key, value = (repeat_heads(b, x, op.group) for x in (key, value))
     if visible := visible_keys(b, op, query, key, starts, lengths):
         mask = b.where(visible, mask or b.const(0, query.dtype), -math.inf)
     if op.softcap:
@@ -34,18 +34,13 @@ def attention(node: Node[ops.Attention], b: Builder) -> Value:
 
 def _may_see_nothing(op: ops.Attention, starts: Value | None, lengths: Value | None) -> bool:
     """Causality alone leaves a query the first key, unless it stands before that."""
-    is_natural = not starts or (starts.contents is not None and all(
-        start is not None and dims.at_most(0, start) for start in starts.contents.flat
-    ))  # fmt: skip
+    firsts = [0] if not starts else [None] if starts.contents is None else starts.contents.flat
+    is_natural = all(first is not None and dims.at_most(0, first) for first in firsts)
     return bool(op.window or lengths or not is_natural)
 
 
 def _products(b: Builder, op: ops.Attention, query: Value, key: Value, value: Value, mask: Value | None) -> Value:
-    if op.scale != 1:
-        query = b.mul(query, op.scale)
-    scores = b.emit(ops.MatMul(), query, transpose_matrices(b, key))
-    if op.softcap:
-        scores = b.mul(b.emit(ops.Tanh(), b.div(scores, op.softcap)), op.softcap)
+    scores = attention_scores(b, op, query, key)
     if mask:
         scores = b.add(scores, mask)
     weights = b.emit(ops.Softmax(scores.rank - 1), scores)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import attrs
 import numpy as np
 
 from irc.ir import Builder, Node, Op, Value, ops
@@ -18,7 +19,7 @@ _MAX_SCALINGS = 3
 
 @define_pass("recognize-attention")
 class RecognizeAttention(RewritePass):
-    """Finds attention: a softmax between two matrix products, with scales on either side and one mask."""
+    """Finds attention: a softmax between two matrix products, with scales on either side, a soft cap and one mask."""
 
     numerics = Numerics.REASSOCIATING
     group = "simplify"
@@ -39,13 +40,27 @@ def _unscaled(x: Value) -> tuple[Value, float]:
     return x, scale
 
 
-def _product(scores: Value) -> tuple[Node[ops.MatMul], float, bool] | None:
-    """The matrix product behind the scores, its scale, and whether it has the keys first, as Keras writes it."""
+@attrs.frozen
+class _Product:
+    """The matrix product behind some scores."""
+
+    node: Node[ops.MatMul]
+    scale: float
+    keys_first: bool
+    """As Keras writes it."""
+    softcap: float
+
+
+def _product(scores: Value) -> _Product | None:
     source, scale = _unscaled(scores)
+    softcap = 0.0
+    if scale > 0 and (tanh := source.private_producer(ops.Tanh)):
+        softcap, (source, inner_scale) = scale, _unscaled(tanh.operands[0])
+        scale *= inner_scale
     swap = source.private_producer(ops.Transpose)
     keys_first = swap is not None and swap.op.perm == matrix_transpose(source.rank)
     product = (swap.operands[0] if swap and keys_first else source).private_producer(ops.MatMul)
-    return (product, scale, keys_first) if product else None
+    return _Product(product, scale, keys_first, softcap) if product else None
 
 
 def _swamps_scores(fill: Value) -> bool:
@@ -81,7 +96,7 @@ def _without_mask(b: Builder, logits: Value, value: Value, is_guarded: bool) -> 
             if scores.type == logits.type and _swamps_scores(fill) and (found := _product(scores)):
                 # A `where` drops a NaN score, and an added mask does not. In self-attention the NaN is in the values
                 # too, and reaches every output either way.
-                if len({projected_from(x) for x in (*found[0].operands, value)}) > 1:
+                if len({projected_from(x) for x in (*found.node.operands, value)}) > 1:
                     break
                 numbers = [0.0 if option is scores else uniform_value(fill) for option in options]
                 return scores, [b.where(condition, *(b.const(np.array(n), scores.dtype) for n in numbers))]
@@ -112,11 +127,10 @@ def attention(node: Node[ops.MatMul], b: Builder) -> Value | None:
     scores, mask = _without_mask(b, softmax.operands[0], value, guarded is not None)
     if not (found := _product(scores)):
         return None
-    product, scale, keys_first = found
-    (left, left_scale), (right, right_scale) = map(_unscaled, product.operands)
+    (left, left_scale), (right, right_scale) = map(_unscaled, found.node.operands)
     right = transposed(b, right, matrix_transpose(right.rank))
-    query, key = (right, left) if keys_first else (left, right)
+    query, key = (right, left) if found.keys_first else (left, right)
     if guarded and mask and not broadcasts_into(mask[0], scores):
         query, key = _widened(b, query, key, mask[0])
-    op = ops.Attention(scale * left_scale * right_scale, zero_nan_rows=guarded is not None)
+    op = ops.Attention(found.scale * left_scale * right_scale, zero_nan_rows=guarded is not None, softcap=found.softcap)
     return b.emit(op, query, key, value, *mask)

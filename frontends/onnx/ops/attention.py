@@ -1,9 +1,10 @@
-"""Attention: caches, head grouping and the many kinds of mask, around the IR's plain `attention`."""
+"""Attention: caches, head grouping and the many kinds of mask, around the IR's `attention`; and rotary positions."""
 
 from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
@@ -11,7 +12,8 @@ from irc.frontends.onnx.ops.common import stated_dtype
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.checks import require
 from irc.ir.compositions import fit_axis, merge_axes
-from irc.ir.sizes import positions, size_of
+from irc.ir.heads import attend, attention_scores, repeat_heads, rotate_pairs, share_heads, visible_keys
+from irc.ir.sizes import size_of, sizes_of
 
 
 def split_heads(b: Builder, x: Value, heads: int) -> Value:
@@ -24,38 +26,31 @@ def merge_heads(b: Builder, x: Value) -> Value:
     return merge_axes(b, b.transpose(x, (0, 2, 1, 3)), 2)
 
 
-def _share_heads(b: Builder, x: Value, query: Value) -> Value:
-    """Repeat each head of keys or values for its group of query heads. A single head broadcasts."""
-    if x.shape[1] in (1, query.shape[1]):
-        return x
-    group = b.emit(ops.FloorDiv(), size_of(b, query, 1), size_of(b, x, 1))
-    return merge_axes(b, b.expand(b.unsqueeze(x, [2]), [1, 1, group, 1, 1]), 1, 3)
+def static_size(x: Value, axis: int) -> int:
+    if not isinstance(size := x.shape[axis], int):
+        raise Unsupported("the size of a head must be known when compiling")
+    return size
 
 
-def _visible_keys(b: Builder, node: SourceNode, query: Value, key: Value) -> list[Value]:
-    """The conditions that causality, windows and padding put on a query's keys."""
-    left, right = node.get("left_window_size", -1), 0 if node.get("is_causal") else node.get("right_window_size", -1)
-    past, counts = node.optional(4), node.optional(6)
-    if left < 0 and right < 0 and counts is None:
-        return []
-    keys = positions(b, b.size(key, 2))
-    queries = positions(b, b.size(query, 2), 0, 2)
-    conditions = []
-    if counts is not None:
-        counts = b.unsqueeze(counts, (1, 2, 3))
-        conditions.append(b.emit(ops.Less(), keys, counts))
-        queries = b.add(queries, b.sub(counts, size_of(b, query, 2)))
-    elif past is not None:
-        queries = b.add(queries, size_of(b, past, 2))
-    if left >= 0:
-        conditions.append(b.emit(ops.GreaterEqual(), keys, b.sub(queries, left)))
-    if right >= 0:
-        conditions.append(b.emit(ops.LessEqual(), keys, b.add(queries, right)))
-    return conditions
+def default_scale(query: Value) -> float:
+    return 1 / math.sqrt(static_size(query, 3) or 1)
 
 
-def _additive_mask(b: Builder, node: SourceNode, query: Value, key: Value) -> Value | None:
-    mask, conditions = node.optional(3), _visible_keys(b, node, query, key)
+def _first_position(b: Builder, node: SourceNode, query: Value) -> Value | None:
+    """Where the first query stands among the keys, unless that is 0."""
+    if counts := node.optional(6):
+        return b.sub(counts, size_of(b, query, 2))
+    past = node.optional(4)
+    return past and size_of(b, past, 2)
+
+
+def _additive_mask(b: Builder, node: SourceNode, op: ops.Attention, query: Value, key: Value) -> Value | None:
+    """The node's mask, with all that positions and lengths hide."""
+    mask, starts = node.optional(3), _first_position(b, node, query)
+    conditions = [visible_keys(b, op, query, key, starts, node.optional(6))]
+    if not op.causal and (right := node.get("right_window_size", -1)) > 0:
+        lasts = b.add(starts or b.const(0, DType.INT64), right)
+        conditions.append(visible_keys(b, ops.Attention(1, causal=True), query, key, lasts, None))
     if mask is not None:
         require(mask.rank, "the mask must not be a scalar")
         mask = mask if mask.dtype == DType.BOOL else b.cast(mask, query.dtype)
@@ -65,31 +60,28 @@ def _additive_mask(b: Builder, node: SourceNode, query: Value, key: Value) -> Va
         if mask.dtype == DType.BOOL:
             conditions.append(mask)
             mask = None
-    if not conditions:
+    if not any(conditions):
         return mask
-    allowed = functools.reduce(functools.partial(b.emit, ops.And()), conditions)
+    allowed = functools.reduce(functools.partial(b.emit, ops.And()), filter(None, conditions))
     return b.where(allowed, mask or b.const(0, query.dtype), -math.inf)
 
 
-def _zero_blind_rows(b: Builder, node: SourceNode, rows: Value, mask: Value | None) -> Value:
-    """A query that sees no key gives zeros. Causality alone always leaves it one."""
-    if mask is None or not (node.optional(3) or node.optional(6) or node.get("left_window_size", -1) >= 0):
+def _zero_blind_rows(b: Builder, rows: Value, mask: Value | None) -> Value:
+    """A query that sees no key gives zeros."""
+    if mask is None:
         return rows
     blind = b.emit(ops.Equal(), b.emit(ops.ReduceMax((mask.rank - 1,), keepdims=True), mask), -math.inf)
     return rows if blind.const is not None and not blind.const.any() else b.where(blind, 0, rows)
 
 
-def _score_stages(
-    b: Builder, node: SourceNode, query: Value, key: Value, mask: Value | None, scale: float
-) -> list[Value]:
+def _score_stages(b: Builder, node: SourceNode, op: ops.Attention, query: Value, key: Value) -> list[Value]:
     """The scores when scaled, capped, masked and normalised."""
-    capped = scaled = b.emit(ops.MatMul(), b.mul(query, scale), b.transpose(key, (0, 1, 3, 2)))
-    if (cap := node.get("softcap", 0.0)) > 0:
-        capped = b.mul(b.emit(ops.Tanh(), b.div(scaled, cap)), cap)
+    mask = _additive_mask(b, node, op, query, key)
+    scaled, capped = (attention_scores(b, stage, query, key) for stage in (op.replace(softcap=0), op))
     masked = capped if mask is None else b.add(capped, mask)
     wide = DType.FLOAT64 if _wants_doubles(node) else masked.dtype
     weights = b.cast(b.emit(ops.Softmax(3), b.cast(masked, wide)), masked.dtype)
-    return [scaled, capped, masked, _zero_blind_rows(b, node, weights, mask)]
+    return [scaled, capped, masked, _zero_blind_rows(b, weights, mask)]
 
 
 def _wants_doubles(node: SourceNode) -> bool:
@@ -109,19 +101,57 @@ def attention(b: Builder, node: SourceNode) -> list[Value | None]:
     if node.optional(4) or node.optional(5):
         key, value = b.concat([node.input(4), key], 2), b.concat([node.input(5), value], 2)
     caches = key, value
-    scale, depth = node.get("scale"), query.shape[3]
-    if scale is None:
-        if not isinstance(depth, int):
-            raise Unsupported("without a scale, the size of a head must be known when compiling")
-        scale = 1 / math.sqrt(depth or 1)
-    mask = _additive_mask(b, node, query, key)
-    key, value = _share_heads(b, key, query), _share_heads(b, b.cast(value, query.dtype), query)
+    key, value, group = share_heads(b, query, key, b.cast(value, query.dtype))
+    right = 0 if node.get("is_causal") else node.get("right_window_size", -1)
+    op = ops.Attention(
+        scale=node["scale"] if "scale" in node.attributes else default_scale(query),
+        group=group,
+        causal=right == 0,
+        window=max(node.get("left_window_size", -1) + 1, 0),
+        softcap=max(node.get("softcap", 0.0), 0),
+    )
     shown = None
-    if node.wants(3) or node.get("softcap", 0.0) > 0 or _wants_doubles(node):
-        stages, stage = _score_stages(b, node, query, key, mask, scale), node.get("qk_matmul_output_mode", 0)
+    if node.wants(3) or _wants_doubles(node):
+        stages = _score_stages(b, node, op, query, repeat_heads(b, key, group))
+        stage = node.get("qk_matmul_output_mode", 0)
         require(0 <= stage < len(stages), f"unknown qk_matmul_output_mode {stage}")
-        result, shown = b.emit(ops.MatMul(), stages[-1], value), stages[stage]
+        result, shown = b.emit(ops.MatMul(), stages[-1], repeat_heads(b, value, group)), stages[stage]
+    elif node.optional(3) or right > 0:
+        # Only one mask of everything tells which queries see no key.
+        mask = _additive_mask(b, node, op, query, key)
+        result = _zero_blind_rows(b, attend(b, op.replace(causal=False, window=0), query, key, value, mask), mask)
     else:
-        result = b.emit(ops.Attention(scale), query, key, value, *([] if mask is None else [mask]))
-        result = _zero_blind_rows(b, node, result, mask)
+        starts = _first_position(b, node, query) if op.causal or op.window else None
+        result = attend(b, op, query, key, value, None, starts, node.optional(6))
     return [merge_heads(b, result) if packed else result, *caches, shown]
+
+
+def rotate_heads(b: Builder, x: Value, tables: Sequence[Value], half: int, interleaved: bool) -> Value:
+    """Turn the first `half` pairs in each head of `[batch, heads, length, depth]`, by `[batch, length, pairs]`."""
+
+    def for_heads(table: Value) -> Value:
+        checks.check_rank(table, 3, "the rows of each table")
+        if table.shape[2] != half:  # the reshape makes a dynamic width static
+            table = b.reshape(b.slice(table, 2, 0, half), [*sizes_of(b, table, 0, 2), half])
+        return b.unsqueeze(table, [1])
+
+    cos, sin = map(for_heads, tables)
+    return rotate_pairs(b, x, cos, sin, interleaved)
+
+
+def table_rows(b: Builder, tables: Sequence[Value], places: Value) -> list[Value]:
+    return [b.emit(ops.Gather(), table, places) for table in tables]
+
+
+@LOWERINGS.register("RotaryEmbedding")
+def rotary_embedding(b: Builder, node: SourceNode) -> Value:
+    x, tables, places = node.input(0), [node.input(1), node.input(2)], node.optional(3)
+    heads = split_heads(b, x, node["num_heads"]) if x.rank == 3 else x
+    checks.check_rank(heads, 4, "an input that is not of rank 3")
+    tables = table_rows(b, tables, places) if places else tables
+    widths = [node.get("rotary_embedding_dim") or heads.shape[3], *(2 * table.shape[-1] for table in tables)]
+    width = next((size for size in widths if isinstance(size, int)), None)
+    if width is None:
+        raise Unsupported("the size of a head must be known when compiling")
+    turned = rotate_heads(b, heads, tables, width // 2, node.get("interleaved", 0))
+    return merge_heads(b, turned) if x.rank == 3 else turned

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from irc.frontends.onnx.lowering import LOWERINGS, SourceNode
 from irc.frontends.onnx.ops.common import moves_data, natural_axes, scalar, size_vector
 from irc.ir import Builder, Dim, DType, Value, checks, ops
-from irc.ir.compositions import filled, reverse_rows
+from irc.ir.compositions import aligned, filled, reverse_rows
 from irc.ir.ops.indexing import Reduction
 from irc.ir.sizes import as_size, positions, size_of
 
@@ -78,11 +78,11 @@ def scatter(b: Builder, node: SourceNode) -> Value:
 @moves_data("TensorScatter")
 def tensor_scatter(b: Builder, node: SourceNode) -> Value:
     cache, update, axis = node.input(0), node.input(1), node.axis(-2)
-    indices = positions(b, b.size(update, axis), axis, cache.rank)
-    if starts := node.optional(2):
-        indices = b.add(indices, b.unsqueeze(starts, range(1, cache.rank)))
-    if node.get("mode") == "circular":
-        indices = b.emit(ops.Mod(), indices, size_of(b, cache, axis))
+    starts = node.optional(2) or b.const(0, DType.INT64)
+    if node.get("mode") != "circular":
+        return b.emit(ops.UpdateSlice(axis), cache, update, starts)
+    indices = b.add(positions(b, b.size(update, axis), axis, cache.rank), aligned(b, starts, 0, cache.rank))
+    indices = b.emit(ops.Mod(), indices, size_of(b, cache, axis))
     return b.emit(ops.ScatterElements(axis), cache, b.expand(indices, b.shape(update)), update)
 
 

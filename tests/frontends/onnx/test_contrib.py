@@ -47,6 +47,7 @@ RESULT = np.float32(0.0613), np.uint8(7)
 MASK = np.int32([[1, 1, 1], [1, 1, 0]])
 QKV = floats(8, 24) / 3, floats(24)
 ANGLES, CACHED = (floats(9, 2), floats(9, 2)[::-1]), ("y", "keys", "values")
+PAST = floats(2, 2, 2, 5, 4)
 TABLES = floats(100, 8), floats(5, 8), floats(2, 8), ROW, -ROW
 
 
@@ -57,13 +58,13 @@ def lstm(directions, lengths, **options):
     return case("DynamicQuantizeLSTM", *inputs, outputs=("y", "h", "c"), hidden_size=4, **options)
 
 
-def grouped(batch, length, past, ends, **options):
+def grouped(batch, length, past, ends, *more, **options):
     new, cache = floats(batch, length, 32), floats(batch, 2, past, 16)
     # Past a row's end a cache holds zeros, as the op's own results do.
     cache *= np.arange(past)[:, None] <= np.reshape(ends, (-1, 1, 1, 1))
-    tables = (floats(9, 8), floats(9, 8)[::-1]) if options.get("do_rotary") else ()
+    tables = (floats(9, 8), floats(9, 8)[::-1]) if options.get("do_rotary") else (None, None)
     inputs = floats(batch, length, 64), new, -new, cache, cache / 2, np.int32(ends), np.int32(past + length), *tables
-    return case("GroupQueryAttention", *inputs, outputs=CACHED, num_heads=4, kv_num_heads=2, **options)
+    return case("GroupQueryAttention", *inputs, *more, outputs=CACHED, num_heads=4, kv_num_heads=2, **options)
 
 
 CASES = [
@@ -150,6 +151,19 @@ CASES = [
     grouped(2, 6, 0, [5, 1], do_rotary=1),
     grouped(2, 6, 0, [5, 1], local_window_size=2),
     grouped(2, 1, 4, [4, 2], do_rotary=1, rotary_interleaved=1),
+    grouped(2, 1, 4, [4, 2], np.int64([[7], [1]]), floats(2, 1, 1, 5), do_rotary=1),
+    grouped(1, 2, 3, [4], np.int64([[7, 2]]), floats(1, 4, 2, 5), do_rotary=1),
+    grouped(2, 3, 0, [2, 2], np.int64([[2, 0, 1], [5, 5, 5]]), do_rotary=1),
+    grouped(2, 3, 0, [2, 1], causal=0),
+    grouped(2, 3, 0, [2, 2], None, None, floats(4), local_window_size=2),
+    grouped(2, 1, 4, [4, 2], smooth_softmax=1, softcap=2.0),
+    grouped(2, 2, 3, [4, 3], *[None] * 7, np.int32([2, 2]), do_rotary=1),
+    case("MultiHeadAttention", X, X[::-1], -X, None, MASK[:, ::-1], num_heads=2, unidirectional=1),
+    case("MultiHeadAttention", X[:, :1], X[::-1], -X, num_heads=2, unidirectional=1),
+    case("MultiHeadAttention", X[:, :2], X[::-1], -X, num_heads=2, unidirectional=1),
+    case("MultiHeadAttention", X, X[::-1], -X, None, None, None, *PAST, outputs=CACHED, num_heads=2, unidirectional=1),
+    case("Attention", X, *QKV, MASK[:, ::-1], num_heads=2, unidirectional=1),
+    case("Attention", X, *QKV, None, PAST, outputs=("y", "present"), num_heads=2, unidirectional=1),
     lstm(1, None),
     lstm(2, np.int32([2, 2, 2]), direction="bidirectional"),
 ]

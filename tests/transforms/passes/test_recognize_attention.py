@@ -21,6 +21,11 @@ GUARD = "%p = softmax(%s, axis=2)  %n = is_nan(%p)  %g = where(%n, f'{}', %p)  %
         f"{SCORES}  {GUARD.format(0)}",
         "%y = attention(%q, %k, %v, scale=1, zero_nan_rows=true)",
     ),
+    capped=(
+        QKV,
+        f"{SCORES}  %d = div(%s, f'8')  %h = tanh(%d)  %c = mul(%h, f'2')  %l = add(%c, %mask)  {REST}",
+        "%y = attention(%q, %k, %v, %mask, scale=0.25, softcap=2)",
+    ),
     scaled_and_masked=(
         QKV,
         f"{SCORES}  %d = div(%s, f'2')  %l = add(%mask, %d)  {REST}",
