@@ -35,7 +35,7 @@ def attention(
     if key.shape[-2]:
         result /= totals
     if hidden is not None:
-        np.copyto(result, 0, where=hidden.all(-2)[..., None])
+        np.copyto(result, 0, where=np.swapaxes(hidden.all(-2, keepdims=True), -1, -2))
     return result.astype(query.dtype, copy=False)
 
 

@@ -56,7 +56,7 @@ def _source(x: Value, guards: list[Node[ops.Guard]]) -> Value:
         merged = _transposed_matrices(split.operands[0])
         if merged and _holds_matrices(merged, x.shape[-2:]):
             x = merged
-    while node := x.producer(ops.Reshaping) or x.producer(ops.Guard):
+    while (node := x.node) and isinstance(node.op, ops.Reshaping | ops.Guard):
         if guard := x.producer(ops.Guard):
             guards.append(guard)
         x = node.operands[0]
@@ -65,7 +65,7 @@ def _source(x: Value, guards: list[Node[ops.Guard]]) -> Value:
 
 def _repetition(x: Value, source: Value) -> tuple[Value, int] | None:
     """The heads that `x` repeats, with an axis of size 1 after them, and how often it does."""
-    repeat = source.producer(ops.Expand) or source.producer(ops.Tile)
+    repeat = source.node if source.node and isinstance(source.node.op, ops.Expand | ops.Tile) else None
     if not repeat or min(x.rank, source.rank) < 3 or not isinstance(count := source.shape[-3], int) or count < 2:
         return None
     (once, *_), outer = repeat.operands, source.shape[:-3]

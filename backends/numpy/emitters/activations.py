@@ -11,7 +11,7 @@ from irc.backends.program.steps import Parameter
 from irc.backends.program.views import View
 from irc.backends.program.weights import array_of, is_filled_weight
 from irc.ir import DType, Node, Op, Value, ops
-from irc.runtime.numpy import attention, blocked, rows
+from irc.runtime.numpy import attention, blocked, decoder, rows
 from irc.runtime.numpy.blocks import BLOCK
 from irc.runtime.registry import Kernel, find_kernel
 
@@ -81,7 +81,12 @@ def softmax(p: NumpyBuilder, node: Node[ops.Softmax]) -> View | None:
 def attend(p: NumpyBuilder, node: Node[ops.Attention]) -> View | None:
     if node.result.dtype != DType.FLOAT32 or any(x.rank != 4 for x in (node.result, *node.operands[:3])):
         return None
-    if not node.op.is_plain(node.operands):
-        return None
+    query, key = node.operands[:2]
+    mask = node.op.options(node.operands)[0]
+    # A mask per query over other keys than the queries' own is that of a decoder with a cache.
+    has_cache = mask and mask.rank > 1 and mask.shape[-2] != 1 and query.shape[2] != key.shape[2]
+    if has_cache or not node.op.is_plain(node.operands):
+        operands = (p[operand] for operand in node.operands)
+        return p.compute(node.result, decoder.attend_cache, *operands, keywords=node.op.attributes())
     keywords = {"scale": node.op.scale, "zero_nan_rows": node.op.zero_nan_rows, "any_order": True}
     return p.compute(node.result, attention.attend_heads, *(p[x] for x in node.operands), keywords=keywords)

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from irc.ir import ops
 from irc.testing import check_pass
@@ -28,3 +29,21 @@ def test_scale_mask_and_shared_heads():
 def test_a_row_that_sees_no_key():
     mask = np.float32([[0, 0, -np.inf], [-np.inf] * 3])
     check_decomposes(ops.Attention(0.3, zero_nan_rows=True), normal(2, 4), normal(3, 4), normal(3, 5), mask)
+
+
+@pytest.mark.parametrize("options", [{"softcap": 1.5}, {"causal": True}, {"causal": True, "window": 2}])
+def test_groups_positions_and_lengths(options):
+    operands = normal(2, 4, 3, 4), normal(2, 2, 6, 4), normal(2, 2, 6, 5), normal(3, 6)
+    check_decomposes(ops.Attention(0.3, group=2, **options), *operands, np.int64([3, -1]), np.int64([6, 1]))
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("depth", [4, 7])
+def test_rotary(interleaved, depth):
+    check_decomposes(ops.Rotary(interleaved), normal(2, 3, depth), normal(3, 4), normal(2, 1, 4))
+
+
+@pytest.mark.parametrize("starts", [np.int64(3), np.int64([0, 2])])
+@pytest.mark.parametrize("count", [0, 2])
+def test_update_slice(starts, count):
+    check_decomposes(ops.UpdateSlice(2), normal(2, 3, 5, 2), normal(2, 3, count, 2), starts)
