@@ -71,7 +71,9 @@ static void mix_values(const Attend *a, const Tile *t, const AttendRoom *room, S
                                        .a_row = query_stride,
                                        .a_step = key_stride,
                                        .b_row = stride,
-                                       .out_row = pitch, .ahead = next_keys(a, t, keys), .ahead_row = a->key.strides[2]});
+                                       .out_row = pitch,
+                                       .ahead = next_keys(a, t, keys),
+                                       .ahead_row = a->key.strides[2]});
 }
 
 /* Many queries lie across the lanes, and the scores are `[key, query]`. The softmax then needs no sum of lanes. */
@@ -152,7 +154,9 @@ static void sweep_wide(const Attend *a, const Tile *t, const AttendRoom *room, S
                                            .a_row = a->key.strides[2],
                                            .a_step = a->key.strides[3],
                                            .b_row = TILE_QUERIES,
-                                           .out_row = TILE_QUERIES, .ahead = row_address(&a->value, t->value, first), .ahead_row = a->value.strides[2]});
+                                           .out_row = TILE_QUERIES,
+                                           .ahead = row_address(&a->value, t->value, first),
+                                           .ahead_row = a->value.strides[2]});
         adjust_wide_scores(a, t, room->scores, keys);
         float shares[TILE_QUERIES];
         weigh_wide_scores(room->mixture, room->scores, keys.end - first, t->count, shares);
@@ -212,7 +216,8 @@ static void sweep_narrow(const Attend *a, const Tile *t, const AttendRoom *room,
                 /* The values arrive meanwhile. Their fetches are spread out, since a burst would stall. */
                 for (isize key = row; key < least(left, LANES); key += t->count) {
                     const char *value = (const char *)row_address(&a->value, t->value, first + at + key);
-                    for (isize byte = 0; byte < 4 * a->out.shape[3]; byte += IRC_ALIGNMENT) __builtin_prefetch(value + byte);
+                    for (isize byte = 0; byte < 4 * a->out.shape[3]; byte += IRC_ALIGNMENT)
+                        __builtin_prefetch(value + byte);
                 }
                 const float *query = room->queries + row * pitch;
                 vec scores = left >= LANES ? score_keys(query, rows + at * stride, stride, pitch, LANES)

@@ -22,10 +22,11 @@ INLINE void multiply_strided_tile(const StridedProduct *p, isize row, isize colu
         UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = splat(0);
     }
     const float *a = p->a + row * a_row, *b = p->b + column;
-    uintptr_t ahead = p->ahead + (uintptr_t)column * sizeof(float), ahead_step = (uintptr_t)p->ahead_row * sizeof(float);
+    uintptr_t ahead = p->ahead + (uintptr_t)column * sizeof(float),
+              ahead_step = (uintptr_t)p->ahead_row * sizeof(float);
     for (isize left = p->depth; left; left--, a += a_step, b += b_row, ahead += ahead_step) {
         if (!row) {
-        UNROLLED for (int at = 0; at < vectors * LANES; at += PANEL) __builtin_prefetch((const float *)ahead + at);
+            UNROLLED for (int at = 0; at < vectors * LANES; at += PANEL) __builtin_prefetch((const float *)ahead + at);
         }
         vec factors[TILE_VECTORS];
         UNROLLED for (int v = 0; v < vectors; v++) factors[v] = load(b + v * LANES);

@@ -40,7 +40,7 @@ def test_groups_positions_and_lengths(options):
 @pytest.mark.parametrize("interleaved", [False, True])
 @pytest.mark.parametrize("depth", [4, 7])
 def test_rotary(interleaved, depth):
-    check_decomposes(ops.Rotary(interleaved), normal(2, 3, depth), normal(3, 4), normal(2, 1, 4))
+    check_decomposes(ops.Rotary(interleaved), normal(2, 3, depth), normal(3, 4), normal(2, 1, 4), constants=(1, 2))
 
 
 @pytest.mark.parametrize("starts", [np.int64(3), np.int64([0, 2])])
