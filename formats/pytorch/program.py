@@ -97,6 +97,8 @@ class Node:
     arguments: Sequence[tuple[str, Any]]
     """In the order of the op's schema, less those left at their defaults. Lists hold the same kinds of item."""
     results: Sequence[Variable | None]
+    module_stack: str = ""
+    """The modules whose `forward` it ran in, each as `key,path,class`, with `;` between them."""
 
     @property
     def label(self) -> str:
@@ -113,6 +115,7 @@ class Graph:
     inputs: Sequence[Any]
     nodes: Sequence[Node]
     outputs: Sequence[Any]
+    name: str = ""
 
     def walk(self) -> Iterator[Node]:
         for node in self.nodes:
@@ -187,10 +190,10 @@ class _GraphReader:
         self.data, self.depth = data, depth
         self.variables: dict[str, Variable] = {}
 
-    def read(self) -> Graph:
+    def read(self, name: str = "") -> Graph:
         inputs = [self.argument(item, defines=True) for item in self.data["inputs"]]
         nodes = list(map(self._node, self.data["nodes"]))
-        return Graph(inputs, nodes, list(map(self.argument, self.data["outputs"])))
+        return Graph(inputs, nodes, list(map(self.argument, self.data["outputs"])), name)
 
     def _node(self, data: Any) -> Node:
         arguments = [(_checked(item["name"], str), self.argument(item["arg"])) for item in data["inputs"]]
@@ -206,7 +209,8 @@ class _GraphReader:
             case _:
                 op = f"foreign::{target}"
         name = data.get("name") or next((result.name for result in results if result), op)
-        return Node(_checked(name, str), op, overload, arguments, results)
+        module_stack = str(_checked(data.get("metadata") or {}, dict).get("nn_module_stack", ""))
+        return Node(_checked(name, str), op, overload, arguments, results, module_stack)
 
     def argument(self, data: Any, defines: bool = False) -> Any:
         ((tag, value),) = data.items()
@@ -235,7 +239,7 @@ class _GraphReader:
             case "scalar_type" if value in DTYPES:
                 return DTYPES[value]
             case "graph":
-                return _GraphReader(value["graph"], self.depth + 1).read()
+                return _GraphReader(value["graph"], self.depth + 1).read(str(value.get("name", "")))
         return Setting(kind, value)
 
     def _literal(self, kind: str, value: Any) -> Any:

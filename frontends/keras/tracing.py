@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,6 +25,7 @@ from irc.frontends.tensorflow.graph import nodes as tensorflow_graph
 from irc.frontends.tensorflow.importing.convert import convert
 from irc.frontends.tensorflow.interface.request import Signature, next_name
 from irc.ir import ModelError, Module, OptionError
+from irc.ir.journal import listener
 
 
 def trace_file(path: Path, options: LoadOptions) -> Module:
@@ -50,6 +53,10 @@ def trace_file(path: Path, options: LoadOptions) -> Module:
     options.check_names({*cut.graph.names(), *states})
     # With --inputs, state that it does not name stays at its initial zeros.
     states = {name: state for name, state in states.items() if options.inputs is None or name in named_inputs(options)}
+    if journal := listener.get():
+        for name, description in cut.graph.layers.items():
+            if (layer := assembler.built.get(id(description))) is not None:
+                _note_scopes(layer, name, journal.scopes)
     with blaming("TensorFlow cannot trace the model"):
         function = _trace(model, inputs, list(cut.read_inputs), list(states.values()))
         captures = Captures(function.graph)
@@ -57,6 +64,21 @@ def trace_file(path: Path, options: LoadOptions) -> Module:
     module.defaults = {name: state.numpy() for name, state in states.items() if name in module.input_names}
     module.source_node_count = len(members(archive.description))
     return module
+
+
+def _note_scopes(layer: Any, name: str, scopes: dict[str, str]) -> None:
+    """Have each call of a layer tell its name scope, which TensorFlow numbers so that names alone are ambiguous."""
+    call = layer.call
+
+    @functools.wraps(call)
+    def noting(*args: Any, **kwargs: Any) -> Any:
+        # An op that is no layer has no scope but the model's.
+        is_scoped = "/" in tf.get_current_name_scope()
+        with contextlib.nullcontext() if is_scoped else tf.name_scope(layer.name):
+            scopes[tf.get_current_name_scope()] = name
+            return call(*args, **kwargs)
+
+    layer.call = noting
 
 
 def _states(generation: Generation, model: Any) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from irc.frontends.onnx.forks import resolve_fork
 from irc.frontends.onnx.graph import Plan, Step, plan_function, plan_graph
 from irc.frontends.onnx.lowering import KEEPS_STORAGE, LOWERINGS, Fork, SourceNode, Subgraph, plain_attribute
 from irc.frontends.onnx.storage import ModelFile, Proto
-from irc.ir import Builder, DType, Gap, InferenceError, ModelError, TensorType, Value
+from irc.ir import Builder, DType, Gap, InferenceError, ModelError, TensorType, Value, journal
 from irc.ir.graph import MAX_NESTING
 
 MAX_FORKS = 256
@@ -68,7 +68,7 @@ class Importer:
         frame.values.update({name: arguments.get(name, self._blocked) for name in plan.inputs})
         for name, tensor in plan.initializers.items():
             try:
-                with self.b.from_source(name):
+                with self.b.from_source(journal.lowering(name)):
                     self._bind(frame, [name], [self.file.initializer(self.b, tensor)])
             except UnknownDTypeError as error:
                 self.gaps[Gap("initializer", name, str(error))] = None
@@ -158,8 +158,8 @@ class Importer:
                 raise Unsupported("")
             return self._lower_foreign(step, plan, frame, inputs, attributes)
         if self._blocked in inputs:
-            for subgraph in step.subgraphs.values():  # to report their gaps too
-                with contextlib.suppress(Blocked):
+            for key, subgraph in step.subgraphs.items():  # to report their gaps too
+                with contextlib.suppress(Blocked), journal.inside(self.b.sources, key):
                     self.lower(subgraph, frame, {})
             raise Blocked
         if has_body:
@@ -207,13 +207,14 @@ class Importer:
             case AttributeType.GRAPH:
                 plan = step.subgraphs.get(attribute.name) or plan_graph(attribute.g)
                 ranks = [declared_rank(plan.declared[name]) for name in plan.inputs]
-                return Subgraph(functools.partial(self._lower_subgraph, plan, frame), ranks)
+                return Subgraph(functools.partial(self._lower_subgraph, attribute.name, plan, frame), ranks)
         return plain_attribute(attribute)
 
-    def _lower_subgraph(self, plan: Plan, frame: Frame, arguments: Sequence[Value]) -> list[Value]:
+    def _lower_subgraph(self, key: str, plan: Plan, frame: Frame, arguments: Sequence[Value]) -> list[Value]:
         if len(arguments) != len(plan.inputs):
             raise InferenceError(f"its subgraph takes {len(plan.inputs)} inputs, but is given {len(arguments)}")
-        return self.lower(plan, frame, dict(zip(plan.inputs, arguments, strict=True)))
+        with journal.inside(self.b.sources, key):
+            return self.lower(plan, frame, dict(zip(plan.inputs, arguments, strict=True)))
 
     def _lower_foreign(
         self, step: Step, plan: Plan, frame: Frame, inputs: Sequence[Value | None], attributes: Mapping[str, Proto]

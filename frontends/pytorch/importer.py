@@ -25,7 +25,7 @@ from irc.frontends.pytorch.lowering import (
     working_dtype,
 )
 from irc.frontends.pytorch.plan import BIND, Plan, View, written_by
-from irc.ir import DType, Gap, InferenceError, ModelError, Value, ops
+from irc.ir import DType, Gap, InferenceError, ModelError, Value, journal, ops
 from irc.ir.sizes import element_count, positions
 from irc.runtime.folding import known_array
 
@@ -89,7 +89,7 @@ class Importer:
     @contextlib.contextmanager
     def _lowering(self, node: Node) -> Iterator[None]:
         try:
-            with self.b.from_source(node.name):
+            with self.b.from_source(journal.lowering(node.name)):
                 yield
         except (Blocked, Unsupported, InferenceError) as error:
             # PyTorch has checked the graph, so an op that rejects its operands is a limit of the IR.
@@ -110,7 +110,8 @@ class Importer:
         except Blocked:
             for subgraph in node.items(Graph):  # to report their gaps too
                 plan = Plan(subgraph)
-                Importer(self.b, plan, self.gaps).lower(plan.needed(subgraph.outputs)[0])
+                with journal.inside(self.b.sources, subgraph.name):
+                    Importer(self.b, plan, self.gaps).lower(plan.needed(subgraph.outputs)[0])
             raise
         results = [arguments[0][1]] if node.op == BIND else self._apply(node, arguments)
         for index, variable in enumerate(node.results):
@@ -155,7 +156,8 @@ class Importer:
         for variable, argument in zip(graph.inputs, arguments, strict=True):
             if isinstance(variable, Variable):
                 inner.define(variable, as_value(self.b, argument, working_dtype(variable.dtype)))
-        inner.lower(plan.needed(graph.outputs)[0])
+        with journal.inside(self.b.sources, graph.name):
+            inner.lower(plan.needed(graph.outputs)[0])
         return inner.results(graph.outputs)
 
     def _assert(self, node: Node) -> None:

@@ -6,23 +6,25 @@ import collections
 import contextlib
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import attrs
 import numpy as np
 
 from irc.formats.tensorflow import read_message
 from irc.formats.wire import map_file
 from irc.frontends import LoadOptions
-from irc.frontends.outline import Endpoint, Outline, Vertex
+from irc.frontends.outline import Endpoint, Outline, Region, Vertex, type_text, value_text
 from irc.frontends.tensorflow.containers import checkpoint_prefix, choose_meta_graph, choose_signature
-from irc.frontends.tensorflow.graph.nodes import Attributes, Graph, GraphNode, Tensor
+from irc.frontends.tensorflow.graph.nodes import Attributes, Graph, GraphNode, Tensor, private_name
 from irc.frontends.tensorflow.importing.graph_ops import PLACEHOLDERS
 from irc.frontends.tensorflow.interface.endpoints import declared_dtype, declared_shape, likely_outputs
 from irc.frontends.tensorflow.interface.request import Signature
 from irc.frontends.tensorflow.resources.variable_ops import VARIABLES
 from irc.ir import Error
+from irc.ir.graph import MAX_NESTING
 
 # Each is matched against a node's op, a space, and its name.
 _LEFTOVERS = {
@@ -62,17 +64,11 @@ def _outline(graph: Graph, signature: Signature) -> Outline:
     inputs = signature.inputs or {name: Tensor(name) for name, node in nodes.items() if node.op in PLACEHOLDERS}
     aliases = {key: str(tensor) for key, tensor in {**inputs, **outputs}.items()}
     aliases |= {f"{name}:0": name for name in nodes}
-    top = Outline(list(_vertices(nodes, "")), (), (), aliases)
-
+    vertices = _Outliner(graph).vertices(nodes)
+    used = Outline(vertices, (), (), aliases).upstream(outputs)
     # A SavedModel also holds functions that train and save; only those that the outputs call are shown.
-    vertices, used = list(top.vertices), top.upstream(outputs)
-    pending, seen = [name for vertex in used for name in _callees(graph, nodes[vertex.name])], set()
-    while pending:
-        if (name := pending.pop()) not in seen:
-            seen.add(name)
-            body = graph.function(name).nodes
-            vertices += _vertices(body, f"{name}/")
-            pending += [callee for node in body.values() for callee in _callees(graph, node)]
+    callers = set(used)
+    vertices = [attrs.evolve(v, regions=()) if v.regions and v not in callers else v for v in vertices]
 
     needed = {*signature.inputs, *(vertex.name for vertex in used)}
     defaulted = [name for name, node in nodes.items() if node.op == "PlaceholderWithDefault"]
@@ -87,29 +83,65 @@ def _outline(graph: Graph, signature: Signature) -> Outline:
     )
 
 
-def _vertices(nodes: Mapping[str, GraphNode], prefix: str) -> Iterator[Vertex]:
-    ports = collections.defaultdict(set)
-    for node in nodes.values():
-        for tensor in node.inputs:
+class _Outliner:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._functions: dict[str, Region] = {}
+
+    def vertices(self, nodes: Mapping[str, GraphNode], results: Sequence[Tensor] = (), depth: int = 0) -> list[Vertex]:
+        ports = collections.defaultdict(set)
+        for tensor in (*results, *(tensor for node in nodes.values() for tensor in node.inputs)):
             ports[tensor.node].add(tensor.port)
-    for name, node in nodes.items():
-        label = f"{node.op} {name}"
-        yield Vertex(
-            f"{prefix}{name}",
+        return [self._vertex(node, sorted(ports[name] | {0}), depth) for name, node in nodes.items()]
+
+    def _vertex(self, node: GraphNode, ports: Sequence[int], depth: int) -> Vertex:
+        label = f"{node.op} {node.name}"
+        array = _attribute(node, "value") if node.op == "Const" else None
+        type_ = value = ""
+        if isinstance(array, np.ndarray):
+            type_, value = type_text(array.dtype.name, array.shape), value_text(array)
+        elif node.op in VARIABLES:
+            type_ = type_text(_attribute(node, "dtype"), _attribute(node, "shape"))
+        return Vertex(
+            node.name,
             str(node.op),
-            [f"{prefix}{tensor}" for tensor in node.inputs],
-            [f"{prefix}{Tensor(name, port)}" for port in sorted(ports[name] | {0})],
-            [f"{key} = {_attribute_text(node, key)}" for key in node.attributes if key[:1] != "_"],
+            list(map(_tensor_name, node.inputs)),
+            [str(Tensor(node.name, port)) for port in ports],
+            [] if type_ else [f"{key} = {_attribute_text(node, key)}" for key in node.attributes if key[:1] != "_"],
             _weights(node),
             is_constant=node.op in ("Const", *VARIABLES),
             leftover=next((kind for kind, pattern in _LEFTOVERS.items() if re.match(pattern, label)), ""),
+            type=type_,
+            value=value,
+            regions=[self._region(key, name, depth) for key, name in _callees(self.graph, node)],
         )
 
+    def _region(self, label: str, name: str, depth: int) -> Region:
+        if name not in self._functions:
+            self._functions[name] = Region("", name, ())  # what a function that calls itself finds
+            with contextlib.suppress(Error):  # importing tells what is wrong with it, if it is needed
+                function = self.graph.function(name)
+                vertices = self.vertices(function.nodes, function.results, depth + 1) if depth < MAX_NESTING else ()
+                arguments = [Endpoint(_tensor_name(Tensor(parameter))) for parameter in function.parameters]
+                self._functions[name] = Region("", name, vertices, arguments, list(map(_tensor_name, function.results)))
+        region = self._functions[name]
+        carried = [(position, position) for position in range(len(region.arguments))] if label == "body" else []
+        return attrs.evolve(region, label=label, carried=carried)
 
-def _callees(graph: Graph, node: GraphNode) -> list[str]:
-    values = node.attributes.node.attr.values() if isinstance(node.attributes, Attributes) else ()
-    names = [function.name for value in values for function in (value.func, *value.list.func)]
-    return [name for name in (node.op, *names) if graph.has_function(name)]
+
+def _tensor_name(tensor: Tensor) -> str:
+    """A function's parameter may have the name of one of its nodes."""
+    return f"{tensor.node[1:]} (argument)" if tensor.node.startswith(private_name("")) else str(tensor)
+
+
+def _callees(graph: Graph, node: GraphNode) -> list[tuple[str, str]]:
+    """The functions that a node runs, each after a label."""
+    attributes = node.attributes.node.attr if isinstance(node.attributes, Attributes) else {}
+    found = [("function", node.op)]
+    for key in sorted(attributes, key=lambda key: (key not in ("then_branch", "cond"), key)):
+        found.append(("function" if key == "f" else key, attributes[key].func.name))
+        found += [(f"{key} {index}", function.name) for index, function in enumerate(attributes[key].list.func)]
+    return [(label, name) for label, name in found if graph.has_function(name)]
 
 
 def _attribute(node: GraphNode, key: str) -> Any:
@@ -121,7 +153,7 @@ def _attribute(node: GraphNode, key: str) -> Any:
 def _attribute_text(node: GraphNode, key: str) -> str:
     value = _attribute(node, key)
     if isinstance(value, np.ndarray):
-        return f"{value.dtype}{list(value.shape)}" + (f" {value.tolist()}" if 0 < value.size <= 8 else "")
+        return value_text(value) or f"a tensor of type {type_text(value.dtype.name, value.shape)}"
     return "?" if value is None else str(value)
 
 

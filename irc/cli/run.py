@@ -76,7 +76,7 @@ def command(
             session: Session = _InChild(compiled, backend, stack.enter_context(Child(runtime.title, runtime.extra)))
         else:
             session = runtime.open(compiled)
-        feeds, made_up, outputs = _run(session, given, seed, runtime.tells_shapes)
+        feeds, made_up, outputs = run_session(session, given, seed, runtime.tells_shapes)
         timings = session.profile(feeds) if profiling else None
     rows = [("made up", f"{name}: {_describe(feeds[name])}") for name in made_up]
     with writing(out, [*sources, *read]) as draft:
@@ -104,7 +104,7 @@ class _InChild(Session):
         return self.child.call(function, named_plugins(), self.backend.name, self.path, *arguments)
 
 
-def _run(
+def run_session(
     session: Session, given: Sequence[str], seed: int | None, has_shapes: bool
 ) -> tuple[Feeds, list[str], Mapping[str, Any]]:
     """The feeds, the names of the made-up ones, and the outputs. Made-up inputs are varied until the model runs."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import collections
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,9 +12,16 @@ import attrs
 
 from irc import api
 from irc.frontends.base import find_frontend
-from irc.frontends.outline import Outline, Vertex, downstream
+from irc.frontends.outline import Outline, Vertex, downstream, walk
 from irc.inspection import training
+from irc.inspection.command import is_spellable
+from irc.inspection.history import ImportHistory
 from irc.ir import Error, Gap, Module, UnsupportedError
+from irc.ir.journal import Place, place_of
+
+_MISSING_SHAPE = re.compile(r"give it.* --input-shape (.+)=|as in --input-shape (.+)=")
+_RANKS = (4, 2, 3, 1, 5)
+"""To try with dynamic sizes for an input of unknown shape that is no usual image, the most common first."""
 
 
 @attrs.frozen
@@ -26,6 +33,10 @@ class Attempt:
     failure: Error | None = None
     """Why the whole model does not import. `module` is then a part of it, if anything."""
     note: str = ""
+    history: ImportHistory = attrs.Factory(ImportHistory)
+    """That of `module`."""
+    refused: Sequence[tuple[Place, Gap]] = ()
+    """Where the gaps are."""
 
     @property
     def gaps(self) -> Sequence[Gap]:
@@ -48,7 +59,9 @@ def _switches(path: Path, outline: Outline, needed: Sequence[Vertex], options: M
     def load(freeze: Mapping[str, str]) -> Module:
         return api.load(path, **_past_pipeline(outline, needed, {**options, "freeze": freeze}))
 
-    return training.switches(outline.among([*outline.inputs, *outline.optional_inputs], needed), load)
+    ports = outline.among([*outline.inputs, *outline.optional_inputs], needed)
+    was_trained = any(vertex.leftover not in ("", "no-ops") for vertex in walk(outline.vertices))
+    return training.switches(ports, load, was_trained=was_trained)
 
 
 def _past_pipeline(outline: Outline, needed: Sequence[Vertex], options: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -60,39 +73,65 @@ def _past_pipeline(outline: Outline, needed: Sequence[Vertex], options: Mapping[
 
 
 def _attempt(path: Path, format: str, outline: Outline, options: Mapping[str, Any]) -> Attempt:
+    whole = _load(path, options)
+    if isinstance(whole.failure, UnsupportedError):
+        for cut in _cuts(outline, whole.refused, options):
+            if (part := _load(path, {**options, **cut})).module:
+                note = "for the part that irc supports"
+                return attrs.evolve(part, failure=whole.failure, refused=whole.refused, note=note)
+    elif whole.failure and (guessed := _guess_shapes(path, format, whole)):
+        names = [name for name in guessed["input_shapes"] if name not in options.get("input_shapes", {})]
+        return Attempt(guessed, None, whole.failure, f"put in the real shape of {', '.join(map(repr, names))}")
+    return whole
+
+
+def _load(path: Path, options: Mapping[str, Any]) -> Attempt:
     try:
-        return Attempt(options, api.load(path, **options))
-    except UnsupportedError as error:
-        for cut in _cuts(outline, error.gaps, options):
-            narrowed = {**options, **cut}
-            with contextlib.suppress(Error):
-                return Attempt(narrowed, api.load(path, **narrowed), error, "for the part that irc supports")
-        return Attempt(options, None, error)
+        with ImportHistory() as history:
+            return Attempt(options, api.load(path, **options), history=history)
     except Error as error:
-        named = re.search(r"--input-shape (.+)=", str(error))
-        if not named:
-            return Attempt(options, None, error)
-        shapes = {**options.get("input_shapes", {}), named[1]: list(find_frontend(format).sample_shape)}
-        return Attempt({**options, "input_shapes": shapes}, None, error, f"once {named[1]!r} has its real shape")
+        failed = Attempt(options, None, error)
+        places = collections.defaultdict[str, list[Place]](list)
+        for place, name in history.lowered.items():
+            places[name].append(place)
+        refused = [(place, gap) for gap in failed.gaps for place in places.get(gap.source) or [place_of(gap.source)]]
+        return attrs.evolve(failed, refused=refused)
 
 
-def _cuts(outline: Outline, gaps: Sequence[Gap], options: Mapping[str, Any]) -> list[dict[str, list[str]]]:
+def _guess_shapes(path: Path, format: str, failed: Attempt) -> Mapping[str, Any] | None:
+    """Options with which the model imports, if all that it lacked are shapes and one guess fits them all."""
+    for shape in (find_frontend(format).sample_shape, *([None] * rank for rank in _RANKS)):
+        tried = failed
+        while named := _MISSING_SHAPE.search(str(tried.failure)):
+            name, shapes = named[1] or named[2], tried.options.get("input_shapes") or {}
+            if name in shapes:
+                break
+            tried = _load(path, {**tried.options, "input_shapes": {**shapes, name: list(shape)}})
+        if tried.module:
+            return tried.options
+    return None
+
+
+def _cuts(outline: Outline, gaps: Sequence[tuple[Place, Gap]], options: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The cut before the unsupported nodes and the cut after them, the one that keeps more first."""
     outputs = options.get("outputs") or [port.name for port in outline.outputs]
     inputs = options.get("inputs") or [port.name for port in outline.inputs]
-    order, refused = outline.upstream(outputs, inputs), {gap.source for gap in gaps}
-    faulty = [name for vertex in order if vertex.name in refused for name in vertex.writes]
+    order, refused = outline.upstream(outputs, inputs), {place[0] for place, _ in gaps}
+    # No cut reaches into a region, so a gap there counts against the node around it.
+    holders = [vertex for vertex in order if any(inner.name in refused for inner in walk([vertex]))]
+    faulty = [name for vertex in holders for name in vertex.writes]
     tainted = downstream(order, faulty)
     fed = downstream(order, [*faulty, *(outline.aliases.get(name, name) for name in inputs)])
     blocked = [vertex for vertex in order if not tainted.isdisjoint(vertex.writes)]
-    last_sound = [name for vertex in blocked for name in vertex.reads if name in fed and name not in tainted]
+    last_sound = [name for vertex in blocked for name in vertex.needs if name in fed and name not in tainted]
     last_sound += [name for name in outputs if outline.aliases.get(name, name) not in tainted]
     before = {"outputs": list(dict.fromkeys(last_sound))}
 
     behind = {name for vertex in outline.upstream(faulty) for name in vertex.writes} & fed
-    entries = [name for vertex in outline.upstream(outputs, behind) for name in vertex.reads if name in behind]
+    entries = [name for vertex in outline.upstream(outputs, behind) for name in vertex.needs if name in behind]
     others = [name for name in inputs if outline.aliases.get(name, name) not in behind]
     after = {"inputs": [name for name in dict.fromkeys([*entries, *others]) if name not in options.get("freeze", ())]}
 
     kept = [(len(outline.upstream(last_sound, inputs)), before), (len(outline.upstream(outputs, behind)), after)]
-    return [cut for count, cut in sorted(kept, key=lambda pair: -pair[0]) if count]
+    cuts = [cut for count, cut in sorted(kept, key=lambda pair: -pair[0]) if count]
+    return [cut for cut in cuts if all(is_spellable(name) for names in cut.values() for name in names)]

@@ -35,6 +35,12 @@ def estimate(module: Module) -> Cost:
     return Cost(meter.block_flops(module.body), peak, assumed, meter.is_lower_bound)
 
 
+def node_flops(module: Module, sizes: Mapping[str, int]) -> dict[Node[Op], int]:
+    """A node with regions counts what they hold."""
+    meter = _Meter(sizes)
+    return {node: meter.flops(node) for node in module.walk()}
+
+
 @attrs.define
 class _Meter:
     sizes: Mapping[str, int]

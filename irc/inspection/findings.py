@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -11,31 +12,22 @@ from typing import Any
 import attrs
 
 from irc import api
-from irc.backends.base import find_backend, target_names
+from irc.backends.base import DEFAULT_TARGET, find_backend, target_names
 from irc.frontends.base import own_flags
 from irc.frontends.module_outline import endpoints, outline_of
 from irc.frontends.options import LoadOptions
-from irc.frontends.outline import Endpoint, Outline
+from irc.frontends.outline import Endpoint, Outline, Vertex, walk
 from irc.frontends.registry import frontend_for, read_outline
-from irc.inspection.advice import attempt
-from irc.inspection.command import compile_command
+from irc.inspection.advice import Attempt, attempt
+from irc.inspection.command import compile_command, is_spellable
 from irc.inspection.cost import Cost, estimate
+from irc.inspection.history import History
 from irc.ir import Error, Gap, Module, Node, Op, UnsupportedError, ops
 from irc.ir.errors import CompileWarning
 from irc.ir.origins import drop_origins
-from irc.transforms import PassManager, PassRun
+from irc.transforms import PassManager
 
 Progress = Callable[[str], None]
-
-
-@attrs.define
-class PassEffect:
-    """What all runs of a pass did to the nodes, constants aside."""
-
-    removed: collections.Counter[str] = attrs.Factory(collections.Counter)
-    added: collections.Counter[str] = attrs.Factory(collections.Counter)
-    sources: dict[str, None] = attrs.Factory(dict)
-    """The source nodes of those that it removed."""
 
 
 @attrs.frozen(kw_only=True)
@@ -52,19 +44,31 @@ class Findings:
     unsupported: Sequence[Gap]
     command: str | None
     command_note: str
-    imported: Module | None = None
+    attempt: Attempt
+    flags: Mapping[str, Any]
+    """The options of `irc.load` that the command spells."""
+    part: int | None = None
+    """If only a part of the model imports, how many source nodes that has."""
     optimised: Module | None = None
-    passes: Mapping[str, PassEffect] = attrs.Factory(dict)
+    history: History | None = None
+    """How the imported module became the optimised one."""
     cost: Cost | None = None
     targets: Mapping[str, Sequence[Gap]] = attrs.Factory(dict)
+    seconds: Mapping[Node[Op], float] = attrs.Factory(dict)
+    """The measured time of the optimised nodes."""
+    fidelity: float | None = None
+    """Of the model in int8, in dB."""
+    fidelities: Mapping[Node[Op], float] = attrs.Factory(dict)
+    """The same, with only one optimised node in int8."""
 
     @property
     def parameters(self) -> int:
-        return sum(vertex.weights for vertex in self.source.vertices)
+        return sum(vertex.weights for vertex in walk(self.source.vertices))
 
     @property
     def leftovers(self) -> dict[str, int]:
-        return dict(collections.Counter(v.leftover for v in self.source.vertices if v.leftover).most_common())
+        kinds = (vertex.leftover for vertex in walk(self.source.vertices) if vertex.leftover)
+        return dict(collections.Counter(kinds).most_common())
 
     def to_json(self) -> dict[str, Any]:
         optimised = self.optimised and outline_of(self.optimised).op_counts()
@@ -77,8 +81,11 @@ class Findings:
             "optimised_ops": optimised and {op: count for op, count in optimised.items() if op != ops.Constant.name},
             "parameters": self.parameters,
             "cost": self.cost and attrs.asdict(self.cost),
+            "seconds": sum(self.seconds.values()) or None,
+            "fidelity_db": self.fidelity,
             "leftovers": self.leftovers,
             "problem": self.problem,
+            "part": self.part,
             "unsupported": [attrs.asdict(gap) for gap in self.unsupported],
             "targets": {name: [attrs.asdict(gap) for gap in gaps] for name, gaps in self.targets.items()},
             "command": self.command,
@@ -99,7 +106,7 @@ def examine(
     is_whole = module is not None and outcome.failure is None
     if module is not None and not source.is_marked and not flags.get("outputs"):
         # Spelling out the guess shows what to edit.
-        guessed = [name for name in module.output_names if source.writer(name) and "," not in name]
+        guessed = [name for name in module.output_names if source.writer(name) and is_spellable(name)]
         flags["outputs"] = guessed if guessed == module.output_names else None
     found = Findings(
         path=path,
@@ -109,26 +116,49 @@ def examine(
         outputs=endpoints(module.outputs) if module and is_whole else source.outputs,
         problem=str(outcome.failure) if outcome.failure else None,
         unsupported=outcome.gaps,
-        command=compile_command(path, flags) if module or outcome.note else None,
+        command=compile_command(path, flags) if module is None and outcome.note else None,
         command_note=outcome.note,
+        attempt=outcome,
+        flags=flags,
+        part=None if module is None or is_whole else _part_size(source, flags),
     )
     if module is None:
         return found
     progress("optimising")
-    lowered = module.clone()
-    has_origins = drop_origins(lowered)
-    recorder = _Recorder(lowered)
-    PassManager(recorder.module, [recorder]).run(api.plan(None))
-    lacks = {}
-    for target in targets or target_names():
+    optimised = module.clone()
+    try:
+        with History(optimised) as history:
+            if has_origins := drop_origins(optimised):
+                history.close("drop-origins")
+            PassManager(optimised, [history]).run(api.plan(None))
+    except Error as error:
+        return attrs.evolve(found, problem=found.problem or str(error))
+
+    @functools.cache
+    def lacks(target: str) -> list[Gap]:
         progress(f"trying the {target} target")
-        lacks[target] = _gaps(recorder.module, target)
-        if lacks[target] and has_origins and not _gaps(module, target):
-            lacks[target] = []  # it writes the foreign ops back as they were
-    cost = estimate(recorder.module)
+        gaps = _gaps(optimised, target)
+        # A target may write the foreign ops back as they were.
+        return [] if gaps and has_origins and not _gaps(module, target) else gaps
+
+    tried = {target: lacks(target) for target in targets or target_names()}
+    # The `ir` target takes everything and runs nothing, so it is offered only to those who ask for it.
+    choices = [*(targets or ()), DEFAULT_TARGET, *(name for name in target_names() if name != "ir")]
+    chosen = next((target for target in choices if not lacks(target)), None)
+    command = chosen and compile_command(path, flags | {"target": None if chosen == DEFAULT_TARGET else chosen})
     return attrs.evolve(
-        found, imported=module, optimised=recorder.module, passes=recorder.effects, cost=cost, targets=lacks
+        found, optimised=optimised, history=history, cost=estimate(optimised), targets=tried, command=command
     )
+
+
+def needed_vertices(source: Outline, options: Mapping[str, Any]) -> list[Vertex]:
+    """Those outside all regions that lie between the inputs and the outputs that these options choose."""
+    outputs = options.get("outputs") or [port.name for port in source.outputs]
+    return source.upstream(outputs, [*(options.get("inputs") or ()), *(options.get("freeze") or ())])
+
+
+def _part_size(source: Outline, options: Mapping[str, Any]) -> int:
+    return sum(bool(vertex.op) for vertex in walk(needed_vertices(source, options)))
 
 
 def container_options(options: Mapping[str, Any]) -> LoadOptions:
@@ -150,24 +180,3 @@ def _gaps(source: Module, target: str) -> list[Gap]:
     except Error as error:
         return [Gap("the model", "", str(error))]
     return backend.gaps(module)
-
-
-class _Recorder:
-    """An observer that tells what each pass removed and added."""
-
-    def __init__(self, module: Module) -> None:
-        self.module = module
-        self.effects: dict[str, PassEffect] = {}
-        self._nodes = self._snapshot()
-
-    def _snapshot(self) -> dict[Node[Op], None]:
-        return dict.fromkeys(node for node in self.module.walk() if not isinstance(node.op, ops.Constant))
-
-    def __call__(self, run: PassRun) -> None:
-        if run.changed:
-            before, self._nodes = self._nodes, self._snapshot()
-            effect = self.effects.setdefault(run.pass_.name, PassEffect())
-            gone = [node for node in before if node not in self._nodes]
-            effect.removed.update(node.op.name for node in gone)
-            effect.added.update(node.op.name for node in self._nodes if node not in before)
-            effect.sources.update(dict.fromkeys(name for node in gone for name in node.sources))

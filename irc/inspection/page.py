@@ -8,38 +8,22 @@ import json
 import string
 from importlib import resources
 
-from irc.frontends.module_outline import outline_of
-from irc.inspection.drawing import draw
 from irc.inspection.findings import Findings
-from irc.inspection.summary import summary_rows, tally
+from irc.inspection.page_data import page_data
+
+_SCRIPTS = ("model", "layout", "scene", "drawing", "camera", "panel", "main")
+"""Each uses only those before it, until the page has loaded."""
 
 
 def render_page(found: Findings) -> str:
-    graphs = {"Source": draw(found.source, {gap.source for gap in found.unsupported})}
-    if found.imported and found.optimised:
-        graphs |= {"Imported": draw(outline_of(found.imported)), "Optimised": draw(outline_of(found.optimised))}
-    data = {
-        "title": found.path.resolve().name,
-        "summary": list(summary_rows(found)),
-        "graphs": graphs,
-        "passes": [
-            {
-                "name": name,
-                "change": effect.added.total() - effect.removed.total(),
-                "removed": tally(effect.removed - effect.added),
-                "added": tally(effect.added - effect.removed),
-                "sources": list(effect.sources),
-            }
-            for name, effect in found.passes.items()
-        ],
-    }
-    template, style, script = (
-        resources.files("irc.inspection").joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
-    )
-    return string.Template(template).substitute(
-        style=style,
+    def read(name: str) -> str:
+        return resources.files("irc.inspection").joinpath("templates", name).read_text("utf-8")
+
+    script = "\n".join(['"use strict";', *(read(f"{name}.js") for name in _SCRIPTS)])
+    return string.Template(read("page.html")).substitute(
+        style=read("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         # With no `<` in it, no name can close the element that holds the data.
-        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        data=json.dumps(page_data(found), separators=(",", ":")).replace("<", "\\u003c"),
     )

@@ -60,10 +60,13 @@ def predictions(outline: Outline) -> list[str]:
     return [name for name in sinks if name in readouts] or compared
 
 
-def switches(ports: Sequence[Endpoint], load: Callable[[Mapping[str, str]], Module]) -> dict[str, str]:
+def switches(
+    ports: Sequence[Endpoint], load: Callable[[Mapping[str, str]], Module], *, was_trained: bool
+) -> dict[str, str]:
     """The values that turn training off. `load` imports the model with some inputs frozen.
 
     Of an input's two settings, the one wins that leaves less noise and fewer batch statistics. Its name breaks a tie.
+    Only in a graph with traces of training does it count that a setting avoids a branch that does not import.
     """
     scalars = [port for port in ports if port.dtype in _SETTINGS and not port.shape]
     frozen: dict[str, str] = {}
@@ -76,7 +79,8 @@ def switches(ports: Sequence[Endpoint], load: Callable[[Mapping[str, str]], Modu
             return math.inf
 
     def best_setting(port: Endpoint) -> str | None:
-        if not (unfrozen := traces(frozen)):
+        unfrozen = traces(frozen)
+        if not unfrozen or (unfrozen == math.inf and not was_trained):
             return None
         counts = {setting: traces(frozen | {port.name: setting}) for setting in _SETTINGS[str(port.dtype)]}
         better, worse = sorted(counts, key=counts.__getitem__)

@@ -17,7 +17,7 @@ import attrs
 
 from irc import api, runtime
 from irc.frontends.oracle import Feeds, Tap
-from irc.frontends.outline import Outline, Vertex
+from irc.frontends.outline import Outline, Vertex, walk
 from irc.frontends.registry import read_outline
 from irc.ir import Error, ExecutionError, Module, Node, Op, TensorType, Value, ops
 from irc.transforms import PassRun
@@ -63,7 +63,7 @@ class Search:
             return Culprit("unknown", "the model has ops that irc only passes through")
         outline = read_outline(trial.path, trial.source.format, trial.source.options)
         stage, name, node = self._stage(outline)
-        op = next((vertex.op for vertex in outline.vertices if vertex.name == node), None)
+        op = next((vertex.op for vertex in walk(outline.vertices) if vertex.name == node), None)
         return Culprit(stage, name, node, op or None)
 
     def _stage(self, outline: Outline) -> tuple[Literal["frontend", "pass", "backend"], str, str | None]:
@@ -142,7 +142,7 @@ class Search:
         vertex = next((vertex for vertex in outline.vertices if vertex.name == suspect), None)
         seen = {tap.node for tap in checked}
         compared = [name for vertex in outline.vertices if vertex.name in seen for name in vertex.writes]
-        roots = vertex.reads if vertex else () if suspect else list(self.expected)
+        roots = vertex.needs if vertex else () if suspect else list(self.expected)
         unseen = [v for v in outline.upstream(roots, [*compared, *self.feeds]) if v.writes and not v.is_constant]
         return self._first_wrong_cut(unseen) or suspect
 

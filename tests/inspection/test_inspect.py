@@ -1,5 +1,6 @@
 import json
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from irc import load_package
 from tests.cli import models
 from tests.cli.models import node, placeholder
 from tests.frontends.caffe import nets
-from tests.frontends.onnx.models import floats
+from tests.frontends.onnx.models import floats, parse
 from tests.inspection.training_graphs import write_training_graph
 
 
@@ -114,13 +115,38 @@ def test_trying_a_target_does_not_warn(irc_command):
     assert irc_command("inspect", "model.pb", "--target", "mace").stderr == ""
 
 
-def test_a_missing_shape_is_asked_for(inspect):
+def test_a_missing_shape_is_asked_for(irc_command, inspect):
     found = inspect(models.write_caffe(nets.layer("Data", "", "data label"), nets.layer("Accuracy", "out label", "a")))
     assert found["leftovers"] == {"data layers": 1, "losses": 1}
-    assert "--input-shape data=" in found["command"]
+    assert [port["name"] for port in paste(irc_command, found)["inputs"]] == ["data"]
     assert found["cost"] is None
 
 
 def test_the_functions_of_a_saved_model_are_counted(inspect):
     found = inspect(models.write_saved_model())
     assert (found["ops"]["MatMul"], found["parameters"]) == (1, np.prod((4, 3)))
+
+
+def test_the_command_names_a_target_that_takes_the_model(irc_command, inspect):
+    model = parse("g (float[2] x) => (float[2] y) { y = mine.Odd(x) }")
+    model.opset_import.add(domain="mine", version=1)
+    Path("m.onnx").write_bytes(model.SerializeToString())
+    assert paste(irc_command, inspect("m.onnx"))["target"] == "onnx"
+    assert paste(irc_command, inspect(models.write_onnx(), "tflite"))["target"] == "tflite"
+
+
+def test_the_shapes_in_the_command_fit_the_model(irc_command, inspect):
+    unknown = [placeholder(name, shape="unknown_rank: true") for name in "ab"]
+    found = inspect(models.write_graph(*unknown, node("y", "Sub", "a", "b")))
+    assert [port["name"] for port in paste(irc_command, found)["inputs"]] == ["a", "b"]
+
+
+def test_a_fragment_is_not_called_ready(irc_command):
+    layers = [node("a", "Relu", "x"), node("b", "Odd", "a"), node("y", "Odder", "b")]
+    text = irc_command("inspect", models.write_graph(placeholder(), *layers), "--target", "numpy").stdout
+    assert "2 of 4 nodes" in text and "ready for" not in text
+
+
+def test_sizes_in_the_terminal_are_short(irc_command):
+    model = models.write_onnx("g (float[a] x, float[b] z) => (float[c] y) { y = Add(x, z) }")
+    assert "y: float32[f(a, b)]" in irc_command("inspect", model, "--target", "ir").stdout

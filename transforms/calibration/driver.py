@@ -48,7 +48,7 @@ def quantize(module: Module, request: Request, has_integer_form: Callable[[Node[
         float_ops=result.float_ops,
         kept_float=result.kept,
     )
-    return Outcome(summary, result.input_grids, result.output_grids)
+    return Outcome(summary, result.input_grids, result.output_grids, result.losses)
 
 
 def _prepare(module: Module) -> None:

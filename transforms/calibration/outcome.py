@@ -52,3 +52,5 @@ class Outcome:
     input_grids: Mapping[str, Grid]
     output_grids: Mapping[str, Grid]
     """Those of the inputs and outputs that became integers, by name."""
+    losses: tuple[LayerLoss, ...]
+    """Of every layer that was probed."""
