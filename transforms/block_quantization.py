@@ -14,7 +14,7 @@ BLOCK = 32
 
 _TOP_CODE, _MIDDLE_CODE = np.float32(15), np.float32(8)
 # How many steps a block's range is tried at. Over 15 cuts its ends off, and under 15 a grid may fit the rest better.
-_TRIED_STEPS = np.float32([14, 14.4, 14.8, 15.2, 15.6, 16, 16.5])
+_TRIED_STEPS = np.array([14, 14.4, 14.8, 15.2, 15.6, 16, 16.5], np.float32)
 _CHUNK_ELEMENTS = 2**16  # the arrays of a chunk stay in the second-level cache
 
 

@@ -59,7 +59,7 @@ class NumpyBuilder(ProgramBuilder):
         # Without a shape it gets no slot, and is deleted after its last use.
         result = self.buffer("result", argument.dtype, None, argument.buffer.name).whole
         spec = KernelSpec(recipe.function.__name__, function=recipe.function, returns_views=True)
-        self.add(Call(spec, recipe.arguments, (result,), recipe.keywords))
+        self.add(Call(spec, recipe.arguments, (result,), dict(recipe.keywords)))
         return result
 
     def name_last_step(self) -> None:

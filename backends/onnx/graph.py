@@ -27,6 +27,8 @@ class Tensor:
     call: Call | None = None
     constant: ops.Constant | None = None
     type: Type | None = None
+    bits: ops.Constant | None = None
+    """Makes it a large initializer of `type`, which is already packed as the file holds it."""
 
     def made_by(self, op_type: str) -> Call | None:
         return self.call if self.call and self.call.op_type == op_type and not self.call.domain else None

@@ -120,6 +120,9 @@ class _Serializer:
 
     def name(self, proto: Any, tensor: Tensor, local: dict[Tensor, str]) -> str:
         """Weights are stored once, in the main graph. Sizes and axes are stored in each graph that reads them."""
+        if tensor.bits and tensor not in self.names:
+            self.names[tensor] = self.unique.fresh(tensor.hint)
+            self.storage.add_initializer(self.names[tensor], tensor.bits, tensor.type)
         if not tensor.constant:
             return self.names[tensor]
         known = local if tensor.constant.value.size <= SMALL else self.names

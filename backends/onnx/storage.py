@@ -12,7 +12,7 @@ from irc.formats import wire
 from irc.formats.onnx import DTYPE_CODES, SCHEMA, pack
 from irc.formats.onnx.schema import EXTERNAL
 from irc.formats.onnx.tensors import byte_count
-from irc.ir import Array, ops
+from irc.ir import Array, Type, ops
 
 LARGEST_FILE = 2**31 - 1
 """Protobuf reads no more."""
@@ -28,12 +28,14 @@ class Storage:
         self._graph = graph
         self._large: list[tuple[Any, ops.Constant]] = []
 
-    def add_initializer(self, name: str, constant: ops.Constant) -> None:
-        """Give the main graph a tensor of any size."""
+    def add_initializer(self, name: str, constant: ops.Constant, unpacked: Type | None = None) -> None:
+        """Give the main graph a tensor of any size. With `unpacked`, the constant is the bits of one of that type."""
         if _size(constant) < _SMALLEST_STREAMED:
-            embed(self._graph.initializer.add(name=name), constant)
+            embed(proto := self._graph.initializer.add(name=name), constant)
         else:
-            self._large.append((_describe(SCHEMA["TensorProto"](name=name), constant), constant))
+            self._large.append((proto := _describe(SCHEMA["TensorProto"](name=name), constant), constant))
+        if unpacked:
+            proto.dims[:], proto.data_type = unpacked.shape, DTYPE_CODES[unpacked.dtype]
 
     def finish(self, model: Any, path: Path) -> None:
         headers = [_initializer_header(proto, _size(constant)) for proto, constant in self._large]

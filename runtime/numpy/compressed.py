@@ -45,14 +45,26 @@ def as_rows(
     return codes if dtype.endswith("8") else codes[:, ::2] | codes[:, 1::2] << 4
 
 
+def widen_floats(stored: Array, out: Array) -> Array:
+    """NumPy converts float16 one at a time. Moving the bits, and mending the exponent, takes a fifth of that."""
+    bits = out.view(np.int32)
+    if stored.dtype == np.uint16:
+        bits[...] = stored
+        bits <<= 16
+    elif stored.view(np.int16).max(initial=0) < 0x7C00 and stored.view(np.uint16).max(initial=0) < 0xFC00:  # finite
+        bits[...] = stored.view(np.int16)
+        bits <<= 13
+        bits &= np.int32(~0x70000000)  # the copies of the sign
+        out *= np.float32(2.0**112)
+    else:
+        out[...] = stored
+    return out
+
+
 def expand_rows(codes: Array, scales: Array | None, zeros: Array | None, bits: int, out: Array) -> Array:
     """Fills the contiguous float32 `out`."""
     if scales is None or zeros is None:
-        if codes.dtype == np.uint16:
-            np.left_shift(codes, 16, out=out.view(np.uint32), dtype=np.uint32)
-        else:
-            out[...] = codes
-        return out
+        return widen_floats(codes, out)
     if bits == 4:
         # Each code gets a byte of its own, by passes that have no strides.
         pairs = codes.astype("<u2")
@@ -60,8 +72,9 @@ def expand_rows(codes: Array, scales: Array | None, zeros: Array | None, bits: i
         pairs &= 0x0F0F
         codes = pairs.view(np.uint8)
     blocks = out.reshape(*scales.shape, out.shape[1] // scales.shape[1])
-    if zeros.size == 1 and (bits == 4 or zeros.item() == 128):
-        out[...] = (codes - zeros.reshape(())).view(np.int8)
+    if bits == 4 or (zeros.size == 1 and zeros.item() == 128):
+        # The differences fit in a byte, and long runs of bytes take far less time than short ones of floats.
+        out[...] = (codes - (zeros if zeros.size == 1 else zeros.repeat(blocks.shape[2], 1))).view(np.int8)
     else:
         out[...] = codes
         blocks -= zeros.astype(np.float32)[..., None]

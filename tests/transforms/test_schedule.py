@@ -4,7 +4,7 @@ import pytest
 
 import irc
 from irc.api import plan
-from irc.backends.base import find_backend
+from irc.backends.base import Backend, find_backend
 from irc.ir import PassError, ops, parse
 from irc.transforms import RewritePass, default_pipeline, define_pass
 from irc.transforms.passes.compress import Compress
@@ -14,9 +14,9 @@ from irc.transforms.schedule import schedule
 pytestmark = pytest.mark.usefixtures("scratch_registries")
 
 ORDERS = {
-    "numpy": "layout suit-numpy simplify fuse-activations lower cse compress",
+    "numpy": "layout suit-numpy simplify sum-codes fuse-activations lower cse compress",
     "tflite": "layout sink-transposes simplify fuse-activations lower cse compress",
-    "mnn": "layout sink-transposes simplify narrow-integers fuse-activations lower cse compress",
+    "mnn": "layout sink-transposes simplify narrow-integers fuse-activations lower cse place-int8 lower compress",
 }
 NEGATION = "graph(%x: float32[4]) { %y = neg(%x) return %y }"
 
@@ -38,6 +38,12 @@ def test_the_order_follows_from_declarations_however_a_backend_lists_its_passes(
             assert late_names(schedule(optimiser, preparation, finishing)) == ORDERS[target]
 
 
+class ChannelsFirst(Backend):
+    """A target with no passes of its own."""
+
+    layout = "channels_first"
+
+
 ALL = ("layout", "legal", "compressed")
 
 
@@ -56,7 +62,7 @@ ALL = ("layout", "legal", "compressed")
 )
 def test_a_pass_waits_for_what_it_requires_and_providers_mend_what_it_breaks(declarations, order):
     define(**declarations)
-    steps = plan(find_backend("onnx"), compress="float16")
+    steps = plan(ChannelsFirst(), compress="float16")
     assert late_names(steps) == order
     assert describe(steps).split().count("mine") == 1
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from irc.backends.emitters import dtypes
-from irc.backends.onnx.graph import EMITTERS, Graph, Tensor
+from irc.backends.onnx.graph import EMITTERS, SMALL, Graph, Tensor
 from irc.backends.onnx.kernels import ARITHMETIC, BOOL, BYTES, COMMON, FLOATS, INTEGERS, NUMBERS, PLAIN, SINGLE
 from irc.backends.queries import is_natural
 from irc.formats.onnx import DTYPE_CODES
@@ -98,9 +98,11 @@ def cast(g: Graph, node: Node[ops.Cast]) -> Tensor:
 
 @EMITTERS.register(ops.Unpack, unless=lambda node: "" if node.operands[0].const is None else None)
 def unpacked(g: Graph, node: Node[ops.Unpack]) -> Tensor:
-    """ONNX has these types itself, and the file packs them again."""
+    """ONNX has these types itself, and packs them in the same way, but with no gaps between rows."""
     bits = node.operands[0].const
     assert bits is not None
+    if bits.size > SMALL and not node.op.padding:
+        return Tensor(type=node.result.type, bits=ops.Constant(bits))
     return g.const(unpack(bits, **node.op.attributes()), node.op.dtype)
 
 

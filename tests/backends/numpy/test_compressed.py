@@ -9,6 +9,7 @@ import pytest
 import irc
 from irc import ir, runtime
 from irc.ir import ops
+from irc.runtime.numpy.compressed import widen_floats
 from tests.backends.compressed_cases import EXACT, Layer
 
 
@@ -37,6 +38,14 @@ def test_the_fallback_of_a_native_package_reads_the_panels(tmp_path):
     with pytest.warns(RuntimeWarning):
         package = irc.load_package(out)
     layer.check(package.run(layer.feeds(3)).values(), layer.feeds(3))
+
+
+@pytest.mark.parametrize("finite", [True, False])
+def test_every_float16_widens_exactly(finite):
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    halves = halves[np.isfinite(halves)] if finite else halves
+    widened = widen_floats(halves, np.empty(len(halves), np.float32))
+    np.testing.assert_array_equal(widened.view(np.uint32), halves.astype(np.float32).view(np.uint32))
 
 
 def narrowed(b, weights, dtype, axis):
