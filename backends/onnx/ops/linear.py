@@ -12,6 +12,10 @@ from irc.backends.onnx.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.onnx.kernels import ARITHMETIC, COMMON, FLOATS, SINGLE
 from irc.formats.onnx import DTYPE_CODES
 from irc.ir import DType, Node, Value, ops
+from irc.transforms.quantized import dequantized, match_group, quantized
+
+_MISTYPING_OPSET = 21
+_PROPAGATING = (ops.MaxPool, ops.Reshaping, ops.Transpose, ops.Slice, ops.Attention)  # attention transposes its keys
 
 
 def _gemm(g: Graph, a: Value, b: Value, *bias: Value) -> Tensor:
@@ -61,6 +65,19 @@ def _unusual_codes(node: Node[ops.Quantize | ops.Dequantize]) -> str | None:
     return None if is_known and scale.dtype in SINGLE else ""
 
 
+def _would_be_propagated(node: Node[ops.Quantize | ops.Dequantize]) -> bool:
+    """Whether ONNX Runtime would copy an int8 conversion across its neighbour, unless a `Sum` of one term hides it.
+
+    It then turns the copy's zero point into uint8 but not its `output_dtype`, and fails to load the model.
+    """
+    is_quantize = isinstance(node.op, ops.Quantize)
+    tensor = quantized(node.result) if is_quantize else dequantized(node.result)
+    if not tensor or tensor.dtype != DType.INT8 or tensor.const is not None:
+        return False
+    neighbours = filter(None, [node.operands[0].node]) if is_quantize else node.result.users
+    return any(isinstance(other.op, _PROPAGATING) and not match_group(other) for other in neighbours)
+
+
 @EMITTERS.register(ops.Quantize, ops.Dequantize, unless=_unusual_codes)
 def quantization(g: Graph, node: Node[ops.Quantize | ops.Dequantize]) -> Tensor:
     (x, scale, *given), op = node.operands, node.op
@@ -72,7 +89,10 @@ def quantization(g: Graph, node: Node[ops.Quantize | ops.Dequantize]) -> Tensor:
         else:
             zero = g.const(np.zeros(scale.static_shape), op.dtype)
     axis = op.axis if scale.rank else None
-    return g.add(f"{type(op).__name__}Linear", x, scale, zero, axis=axis, block_size=op.block or None)
+    is_hidden = g.opset >= _MISTYPING_OPSET and _would_be_propagated(node)
+    source = g.add("Sum", x) if is_hidden and isinstance(op, ops.Quantize) else x
+    result = g.add(f"{type(op).__name__}Linear", source, scale, zero, axis=axis, block_size=op.block or None)
+    return g.add("Sum", result) if is_hidden and isinstance(op, ops.Dequantize) else result
 
 
 @EMITTERS.register(ops.DynamicQuantize)

@@ -3,10 +3,10 @@ import onnxruntime
 import pytest
 
 import irc
-from irc.ir import OptionError
+from irc.ir import OptionError, ops
 from irc.runtime import run
 from tests.backends.onnx.runtime import load
-from tests.backends.quantized_cases import CASES, assert_within_a_step, build
+from tests.backends.quantized_cases import CASES, Net, assert_within_a_step, build
 
 FLOAT_OPS = {"Conv", "FusedConv", "Gemm", "MatMul", "Mul", "Concat", "Sigmoid", "LeakyRelu", "Softmax", "Relu", "Clip"}
 FLOAT_OPS |= {"AveragePool", "GlobalAveragePool", "ReduceMean"}
@@ -52,3 +52,14 @@ def test_unsigned_weights_leave_nothing_to_saturate(tmp_path):
 def test_an_unknown_form_is_refused(tmp_path):
     with pytest.raises(OptionError, match="u8s8"):
         irc.compile(build("conv", "int8")[0], "onnx", tmp_path / "model.onnx", qdq="u8s9")
+
+
+@pytest.mark.parametrize("level", [0, 2])
+@pytest.mark.parametrize("op", [ops.Transpose((0, 2, 1, 3)), ops.MaxPool(window=(2, 2), strides=(1, 1))], ids=str)
+def test_the_optimiser_takes_int8_beside_an_op_that_it_would_cross(op, level, tmp_path):
+    net = Net("int8")
+    after_pair = net.b.emit(ops.Tanh(), net.b.emit(op, net.image(floats=True)))
+    net.b.module.add_output("y", net.pair(net.b.emit(op, after_pair), 0.01))
+    report = irc.compile(net.b.module, "onnx", tmp_path / "model.onnx", opset=21, level=level)
+    (actual,) = onnxruntime.InferenceSession(report.out).run(None, net.feeds)
+    assert_within_a_step(actual, run(net.b.module, net.feeds)["y"])
