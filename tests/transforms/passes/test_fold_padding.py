@@ -51,3 +51,31 @@ def test_rewrites(before, after):
 )
 def test_near_misses_stay(text):
     check_unchanged("fold-padding", text)
+
+
+CODES, GRID = "%x: uint8[1, n, 2]", "f'0.1', u'7'"
+CONVOLVE = "conv(%d, w'3, 2, 1', strides=[1]"
+FOLDED = f"%d = dequantize(%x, {GRID})  %y = {CONVOLVE}, pads=[[1, 1]])"
+
+
+@rewrites(
+    padded_codes=(CODES, f"%a = pad(%x, {SPACE}, u'7')  %d = dequantize(%a, {GRID})  %y = {CONVOLVE})", FOLDED),
+    through_a_pair=(
+        LINE,
+        f"%a = pad(%x, {SPACE})  %q = quantize(%a, {GRID}, dtype=uint8)  %d = dequantize(%q, {GRID})  %y = {CONVOLVE})",
+        f"%q = quantize(%x, {GRID}, dtype=uint8)  {FOLDED.replace('%x', '%q')}",
+    ),
+)
+def test_quantised_rewrites(before, after):
+    check_pass("fold-padding", before, after)
+
+
+@near_misses(
+    code_zero_is_not_zero=(CODES, f"%a = pad(%x, {SPACE})  %d = dequantize(%a, {GRID})  %y = {CONVOLVE})"),
+    zero_point_may_win_a_pool=(
+        CODES,
+        f"%a = pad(%x, {SPACE}, u'7')  %d = dequantize(%a, {GRID})  %y = max_pool(%d, window=[3], strides=[2])",
+    ),
+)
+def test_quantised_near_misses(text):
+    check_unchanged("fold-padding", text)
