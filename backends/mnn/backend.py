@@ -23,6 +23,7 @@ from irc.backends.weights import Weights
 from irc.formats import flatbuffer
 from irc.ir import Array, DType, Gap, Module, Node, Op, Value, ops
 from irc.transforms import Pass
+from irc.transforms.passes.move_codes import MOVES
 from irc.transforms.passes.sink_transposes import SinkTransposes
 from irc.transforms.pipeline import Step
 
@@ -62,7 +63,7 @@ class Mnn(Backend):
         return next(filter(None, reasons), None) or EMITTERS.refusal(node)
 
     def has_integer_form(self, node: Node[Op]) -> bool:
-        return has_integer_form(node)
+        return isinstance(node.op, MOVES) or has_integer_form(node)
 
     def preparation(self) -> list[Pass]:
         return [*super().preparation(), SinkTransposes()]

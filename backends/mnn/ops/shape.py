@@ -6,6 +6,7 @@ import numpy as np
 
 from irc.backends.mnn.net import EMITTERS, Graph, Operand, Pixels, Tensor
 from irc.backends.mnn.tensors import FLOATS, INTEGERS
+from irc.backends.mnn.transposes import may_misread, may_miswrite, unreshaped
 from irc.backends.objections import batch_axes, scalar_operand
 from irc.formats import mnn
 from irc.ir import Node, Op, Value, ops
@@ -42,8 +43,13 @@ def change_rank(g: Graph, node: Node[ops.Squeeze | ops.Unsqueeze]) -> Operand | 
 
 @EMITTERS.register(ops.Transpose)
 def transpose(g: Graph, node: Node[ops.Transpose]) -> Operand:
+    """A product with 1 keeps the runtime from merging it with a conversion, where it would get that wrong."""
     (x,) = node.operands
-    return g.op("Permute", x, main=mnn.Permute(dims=node.op.perm)) if x.rank > 1 else x
+    if x.rank < 2:
+        return x
+    source = g.binary("MUL", x, 1.0) if x.dtype.is_float and g.is_packed(unreshaped(x)) and may_misread(node) else x
+    result = g.op("Permute", source, main=mnn.Permute(dims=node.op.perm))
+    return g.binary("MUL", result, 1.0) if x.dtype.is_float and may_miswrite(node) else result
 
 
 @EMITTERS.register(ops.Expand, ops.Tile)
