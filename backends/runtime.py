@@ -57,6 +57,8 @@ class Runtime:
     """Whether the inputs of `Session.signature` have their true shapes, so that data can be made up."""
     least_rtol: float = 0.0
     """For one whose kernels approximate."""
+    has_integer_kernels: bool = attrs.field(default=False, kw_only=True)
+    """Whether it runs any op between `dequantize` and `quantize` in fixed point, and so rounds in its own way."""
     keeps_dtypes: bool = True
 
     def open(self, path: Path) -> Session:

@@ -36,7 +36,13 @@ class TfLite(Backend):
     suffix = ".tflite"
     mark = b"\x03\0\0\0irc\0"  # the description
     layout = "channels_last"
-    runtime = Runtime("LiteRT", "irc.backends.tflite.session:LiteSession", extra="verify", tells_shapes=False)
+    runtime = Runtime(
+        "LiteRT",
+        "irc.backends.tflite.session:LiteSession",
+        extra="verify",
+        tells_shapes=False,
+        has_integer_kernels=True,
+    )
     fuses_activations = True
     int4 = "portable"
     holds_defaults = False

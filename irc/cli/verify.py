@@ -103,7 +103,7 @@ def _rows(verdict: Verdict) -> Iterator[tuple[str, str]]:
 
 def _findings(difference: Difference) -> Iterator[str]:
     if difference.max_error is not None:
-        yield f"max error {difference.max_error:.2g}"
+        yield f"max error {_amount(difference.max_error, difference.step)}"
     if difference.relative_error is not None:
         yield f"relative error {difference.relative_error:.2%}"
     if difference.changed:
@@ -112,4 +112,11 @@ def _findings(difference: Difference) -> Iterator[str]:
     if difference.problem:
         yield difference.problem
     if difference.noise is not None:
-        yield f"the source's own rounding moves it by {difference.noise:.2g}"
+        yield f"the source's own rounding moves it by {_amount(difference.noise, difference.step)}"
+
+
+def _amount(error: float, step: float | None) -> str:
+    if not step:
+        return f"{error:.2g}"
+    steps = round(error / step)
+    return f"{steps} step{'s' * (steps != 1)}"

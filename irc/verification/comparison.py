@@ -16,6 +16,7 @@ _HALF_RTOL = 1e-2
 _NOISE_MARGIN = 4
 # Rounding that moves an output by more than this share of its spread could hide a real fault.
 _MAX_NOISE = 1e-2
+_MAX_NOISE_STEPS = 8  # likewise for a quantised output, of whose range this is 3%
 _FEW = 16  # the spread of fewer numbers is a matter of chance
 
 
@@ -32,6 +33,8 @@ class Tolerance:
     """What the default rises to for a target that approximates."""
     loss: float = 0.0
     """For a lossy compilation, the relative error and the share of changed answers that a whole output may have."""
+    step: float = 0.0
+    """For an output that integer kernels compute, one step of its codes, by which it may differ by default."""
 
     @property
     def is_default(self) -> bool:
@@ -41,7 +44,8 @@ class Tolerance:
         default = _HALF_RTOL if expected.dtype == np.float16 else _DEFAULT_RTOL
         rtol = max(default, self.least_rtol, 0 if self.is_default else self.loss) if self.rtol is None else self.rtol
         magnitudes: Array = np.where(np.isfinite(expected), np.abs(_widened(expected)), 0)
-        return rtol * magnitudes + (rtol * _scale(magnitudes) if self.atol is None else self.atol)
+        rounding = self.step if self.is_default else 0
+        return rounding + rtol * magnitudes + (rtol * _scale(magnitudes) if self.atol is None else self.atol)
 
 
 @attrs.frozen
@@ -58,6 +62,8 @@ class Difference:
     """Of a lossy result: how many answers changed, and of how many. An answer is a row's top class, or an integer."""
     noise: float | None = None
     """If the source's own rounding explains the errors, how far that moves this output."""
+    step: float | None = None
+    """Of a quantised output: one step of its codes."""
 
     @property
     def severity(self) -> tuple[bool, bool, float]:
@@ -102,6 +108,7 @@ def compare(actual: Any, expected: Any, tolerance: Tolerance, nudged: Sequence[A
         if noise is None:
             return difference
         is_slight = expected.dtype.kind in "fc" and _relative_error(errors, expected) <= _MAX_NOISE
+        is_slight |= bool(errors.max() <= _MAX_NOISE_STEPS * tolerance.step)
     return attrs.evolve(
         difference, noise=noise, problem=None if is_slight and tolerance.is_default else difference.problem
     )

@@ -108,7 +108,7 @@ class Search:
         except ExecutionError:
             return True
         return any(
-            self.trial.compare(results.get(name, []), data, self.nudged[name]).is_fault
+            self.trial.compare(results.get(name, []), data, self.nudged[name], output=name).is_fault
             for name, data in self.expected.items()
         )
 

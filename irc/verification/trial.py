@@ -21,10 +21,11 @@ from irc.ir import Module, ops
 from irc.ir.errors import UnavailableError
 from irc.plugins import named_plugins
 from irc.report import Report
-from irc.transforms.quantized import has_quantized_layers
+from irc.transforms.quantized import has_quantized_layers, quantized
 from irc.verification.child import Child
 from irc.verification.comparison import Difference, Tolerance, compare
 from irc.verification.inputs import reordered
+from irc.verification.steps import step_of
 
 INTERPRETER = "irc's interpreter"
 # From this size of weights, a child lives for one call, so that no two runtimes hold the model at once.
@@ -60,11 +61,14 @@ class Trial(contextlib.ExitStack):
         self.source, self.oracle = Source(path, frontend.name, chosen), frontend.oracle
         self.oracle_title, self.runtime_title = self.oracle.title if self.oracle else INTERPRETER, self.runtime.title
         self._children: dict[str, Child] = {}
+        quantizes = any(quantized(y) for node in self.module.walk() for y in node.results)
         dequantizes = any(isinstance(node.op, ops.Dequantize) for node in self.module.walk())
-        self._is_in_fixed_point = dequantizes and bool(self.oracle and self.oracle.has_integer_kernels)
-        self._is_in_fixed_point |= has_quantized_layers(self.module)
+        self.is_in_fixed_point = dequantizes and bool(self.oracle and self.oracle.has_integer_kernels)
+        self.is_in_fixed_point |= has_quantized_layers(self.module)
+        self.is_in_fixed_point |= self.runtime.has_integer_kernels and quantizes
+        self._steps = {name: step_of(y) for name, y in self.module.outputs.items() if self.is_in_fixed_point}
         may_round = any(isinstance(node.op, ops.Dense) and node.op.precision == "int8" for node in self.module.walk())
-        if self._is_in_fixed_point or may_round:
+        if self.is_in_fixed_point or may_round:
             self.tolerance = attrs.evolve(self.tolerance, loss=max(self.tolerance.loss, _FIXED_POINT_LOSS))
 
     @property
@@ -100,8 +104,13 @@ class Trial(contextlib.ExitStack):
         finally:
             child.stop()
 
-    def compare(self, actual: Any, expected: Any, nudged: Sequence[Any] = (), *, compiled: bool = False) -> Difference:
-        """Like `compare`, but allows for the shapes and dtypes that some oracles and runtimes cannot express."""
+    def compare(
+        self, actual: Any, expected: Any, nudged: Sequence[Any] = (), *, compiled: bool = False, output: str = ""
+    ) -> Difference:
+        """Like `compare`, but allows for the shapes and dtypes that some oracles and runtimes cannot express.
+
+        `output` is the name of the module's output that this is, if any.
+        """
         if not isinstance(actual, list) and not isinstance(expected, list):
             actual, expected = np.asarray(actual), np.asarray(expected)
             if self.oracle and not self.oracle.keeps_unit_axes and actual.squeeze().shape == expected.squeeze().shape:
@@ -109,6 +118,8 @@ class Trial(contextlib.ExitStack):
                 nudged = [run.reshape(actual.shape) if run.size == actual.size else run for run in nudged]
             if compiled and not self.runtime.keeps_dtypes:
                 actual = actual.astype(expected.dtype)
-            if self._is_in_fixed_point and actual.dtype == expected.dtype and actual.dtype in _CODES:
+            if self.is_in_fixed_point and actual.dtype == expected.dtype and actual.dtype in _CODES:
                 actual, expected = actual.astype(np.float32), expected.astype(np.float32)
-        return compare(actual, expected, self.tolerance, nudged)
+        step = self._steps.get(output, 0.0)
+        difference = compare(actual, expected, attrs.evolve(self.tolerance, step=step), nudged)
+        return attrs.evolve(difference, step=step or None)

@@ -21,6 +21,7 @@ from irc.verification.inputs import fit_inputs, in_source_order
 from irc.verification.locate import Culprit, Search
 from irc.verification.made_up import Recipe, recipes
 from irc.verification.sensitivity import nudged_outputs
+from irc.verification.steps import rerounded_outputs
 from irc.verification.trial import Trial
 
 _LOSS = {"float16": 0.01, "int8": 0.05, "int4": 0.25}
@@ -88,14 +89,21 @@ def _check(trial: Trial, report: Report, verdict: Verdict, feeds: Feeds, expecte
     except ExecutionError as error:
         outputs = dict.fromkeys(expected, Difference(None, str(error)))
     else:
-        outputs = {name: trial.compare(actual[name], data, compiled=True) for name, data in expected.items()}
+        outputs = {
+            name: trial.compare(actual[name], data, compiled=True, output=name) for name, data in expected.items()
+        }
         if any(difference.problem for difference in outputs.values()):
             if _draws_noise(trial.module):
                 remedy = "--freeze the input that switches them off, which `irc inspect` looks for, or cut before them"
                 raise UnavailableError(f"the outputs differ, but the model draws random numbers; {remedy}")
             nudged = nudged_outputs(trial, feeds)
+            if trial.is_in_fixed_point:
+                trial.progress("measuring how the rounding of integer kernels adds up")
+                rerounded = rerounded_outputs(trial.module, feeds, expected)
+                nudged = {name: [*nudged[name], *rerounded[name]] for name in expected}
             outputs = {
-                name: trial.compare(actual[name], expected[name], nudged[name], compiled=True) for name in expected
+                name: trial.compare(actual[name], expected[name], nudged[name], compiled=True, output=name)
+                for name in expected
             }
     for name, earlier in verdict.outputs.items():
         outputs[name] = max(earlier, outputs[name], key=lambda difference: difference.severity)
@@ -109,6 +117,11 @@ def _check(trial: Trial, report: Report, verdict: Verdict, feeds: Feeds, expecte
 
 def _doubt(verdict: Verdict, compression: str, is_void: bool) -> str:
     if unsteady := [name for name, difference in verdict.outputs.items() if difference.problem]:
+        if verdict.outputs[unsteady[0]].step:
+            return (
+                f"{unsteady[0]!r} differs, but no more than the rounding of integer kernels adds up to for these "
+                "inputs. Give real ones with --input, or check earlier tensors with --outputs."
+            )
         return (
             f"{unsteady[0]!r} differs, but it moves as much on {verdict.oracle} itself when the inputs change in their "
             "last bits, so the model is too ill-conditioned to tell. Give other inputs with --input, or check earlier "

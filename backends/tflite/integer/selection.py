@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
+from irc.backends.tflite import blocks
 from irc.backends.tflite.encoding import converted_codes, is_encodable
 from irc.backends.tflite.integer.table import KERNELS, Call, Kernel
 from irc.backends.tflite.model import Model, Subgraph
@@ -95,7 +96,7 @@ def _is_stored(codes: Value) -> bool:
 
 
 def _computes_with_floats(node: Node[Op]) -> bool:
-    if isinstance(node.op, ops.Quantization | ops.Shape) or Weights.made_by(node):
+    if isinstance(node.op, ops.Quantization | ops.Shape) or Weights.made_by(node) or blocks.is_absorbed(node):
         return False
     return any(value.dtype.is_float for value in (*node.operands, *node.results))
 
