@@ -110,6 +110,15 @@ def softmax_before_transpose(node: Node[ops.AlongAxis], b: Builder) -> Value | N
     return b.emit(transpose.op, b.emit(node.op.replace(axis=last), *transpose.operands))
 
 
+def softmax_of_codes(node: Node[ops.AlongAxis], b: Builder) -> Value | None:
+    """softmax(x) = transpose(softmax(transpose(x))), for dequantised x, since the shared rule would stay in float"""
+    (x,), axis = node.operands, node.op.axis
+    if axis == x.rank - 1 or not x.producer(ops.Dequantize):
+        return None
+    there = ops.Transpose((*range(axis), *range(axis + 1, x.rank), axis))
+    return b.transpose(b.emit(node.op.replace(axis=x.rank - 1), b.emit(there, x)), there.inverse)
+
+
 def crop_transposed(node: Node[ops.ConvTranspose], b: Builder) -> Value | None:
     """conv_transpose(x, pads=p) = slice(conv_transpose(x)), where the runtime has the inner op"""
     return spatial.crop_transposed(node, b) if is_plain_transposed(node.op) and node.result.rank == 4 else None
@@ -140,6 +149,7 @@ RULES = (
     Rule((ops.ArgReduce,), wide_extreme),
     Rule((ops.NonMaxSuppression,), suppress_separately),
     Rule((ops.AlongAxis,), softmax_before_transpose),
+    Rule((ops.Softmax, ops.LogSoftmax), softmax_of_codes),
     # Ahead of the shared rule that would split off a fused activation.
     Rule((ops.Conv, ops.ConvTranspose), spatial.add_height),
     Rule((ops.Conv,), spatial.pad_explicitly),

@@ -12,6 +12,7 @@ from irc.transforms.quantized import Quantized
 
 MAX_MULTIPLIER = 2.0**14
 """The kernels shift a product of two codes left by a multiplier's exponent, in 32 bits."""
+_TINY_SCALE = 2.0**-17  # 2**31 steps of any larger one are over 16,000, which a layer does not reach
 
 
 def _unfit_dequantize(node: Node[ops.Dequantize]) -> str | None:
@@ -27,8 +28,9 @@ def dequantize(g: Subgraph, node: Node[ops.Dequantize]) -> Value:
 
 
 def _bounded(g: Subgraph, x: Value, result: Quantized) -> Value:
-    """The kernels wrap around beyond 2**31 steps, which masks, poles and exponentials reach and layers do not."""
-    if x.producer(ops.Binary, ops.Where, ops.Exp, ops.Log, ops.Dequantize):
+    """The kernels wrap around beyond 2**31 steps. Masks, poles and exponentials reach that, and all at a tiny scale."""
+    is_unbounded = x.producer(ops.Binary, ops.Where, ops.Exp, ops.Log, ops.Dequantize)
+    if is_unbounded or (x.node and result.scale < _TINY_SCALE):
         for operator, code in zip(("MAXIMUM", "MINIMUM"), result.limits, strict=True):
             x = g.op(operator, x, np.array(result.number_of(code), np.float32), out=x)
     return x
