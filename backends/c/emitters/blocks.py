@@ -19,29 +19,36 @@ from irc.runtime.c.block_packing import BLOCK_PANEL
 from irc.transforms.compressed import CompressedMatrix
 
 _OWN_ZERO_POINTS = -1
-# As in multiply_blocks.c, on the widest instruction set.
-_TILE_ROWS, _MOST_DECODED_ROWS, _SPAN_FLOATS, _EXPANDED_FLOATS = 6, 12, 11, 512 * 64
+# As in the kernels, on the widest instruction set.
+_TILE_ROWS, _MOST_DECODED_ROWS, _EXPANDED_FLOATS = 6, 12, 512 * 64
+_HALF_SPAN, _FULL_SPAN, _SPAN_FLOATS = 16, 32, 11
 
 
-def _product_scratch(call: Call) -> int:
+def _float_scratch(call: Call) -> int:
     (rows, depth), block = operand_sizes(call, 0), int(call.parameters["block"])
-    if call.parameters["rounds_input"] and block % 16 == 0:
-        return (rows + _TILE_ROWS) * -(-depth // (16 if block % 32 else 32)) * _SPAN_FLOATS
     return (rows + _TILE_ROWS) * (depth + -depth % block) if rows <= _MOST_DECODED_ROWS else _EXPANDED_FLOATS
 
 
+def _rounded_scratch(call: Call) -> int:
+    (rows, depth), span = operand_sizes(call, 0), _HALF_SPAN if call.parameters["block"] % _FULL_SPAN else _FULL_SPAN
+    return (rows + _TILE_ROWS) * -(-depth // span) * _SPAN_FLOATS
+
+
 _WEIGHTS, _OUT = contiguous("weights", 3, DType.UINT32), [Operand("out", DType.FLOAT32, 2)]
-_FORMAT = {"bits": int, "block": int, "zero_point": int, "has_short_scales": bool}
+_FORMAT: dict[str, type] = {"bits": int, "block": int, "zero_point": int, "has_short_scales": bool}
+_LAYER = [
+    *(Operand("x", DType.FLOAT32, 2), _WEIGHTS, contiguous("bias", 1, optional=True)),
+    Operand("residual", DType.FLOAT32, 2, optional=True),
+]
 MULTIPLY_BLOCKS = define_kernel(
-    "multiply_blocks",
-    Source("multiply_blocks", _product_scratch, "blocks", multiplies_bytes=True),
-    [
-        *(Operand("x", DType.FLOAT32, 2), _WEIGHTS, contiguous("bias", 1, optional=True)),
-        Operand("residual", DType.FLOAT32, 2, optional=True),
-    ],
+    "multiply_blocks", Source("multiply_blocks", _float_scratch, "blocks"), _LAYER, _OUT, **_FORMAT, activation=Op
+)
+MULTIPLY_ROUNDED = define_kernel(
+    "multiply_rounded",
+    Source("multiply_rounded", _rounded_scratch, "rounded", multiplies_bytes=True),
+    _LAYER,
     _OUT,
     **_FORMAT,
-    rounds_input=bool,
     activation=Op,
 )
 LOOK_UP_BLOCKS = define_kernel(
@@ -88,15 +95,15 @@ def dense_by_blocks(p: CBuilder, layer: Layer) -> View:
     p.require_equal([x.shape[-1]], [depth], "the inner sizes of a product differ")
     out, count = p.result(layer.result, (*x.shape[:-1], columns)), dims.product(x.shape[:-1])
     (panels, fields), residual = _panels(p, node), residual_of(p, layer, out)
+    may_round = isinstance(node.op, ops.Dense) and node.op.precision == "int8"
     p.call(
-        MULTIPLY_BLOCKS,
+        MULTIPLY_ROUNDED if may_round and fields["block"] % _HALF_SPAN == 0 else MULTIPLY_BLOCKS,
         p.reshaped(x, (count, x.shape[-1])),
         panels,
         out=p.reshaped(out, (count, columns)),
         bias=bias_of(p, layer, columns),
         residual=residual and p.reshaped(residual, (count, columns)),
         activation=layer.activation,
-        rounds_input=isinstance(node.op, ops.Dense) and node.op.precision == "int8",
         **fields,
     )
     return out

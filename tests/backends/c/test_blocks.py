@@ -30,7 +30,7 @@ def check(batch, layer, counts):
 
 @pytest.mark.parametrize("layer", [*EXACT, *ROUNDED], ids=str)
 def test_values(batch, layer):
-    assert batch.code_of(layer).count("CALL(multiply_blocks") == 2
+    assert batch.code_of(layer).count("CALL(multiply_rounded" if layer.rounds else "CALL(multiply_blocks") == 2
     check(batch, layer, ROW_COUNTS)
 
 
