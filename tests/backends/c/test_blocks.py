@@ -13,13 +13,14 @@ ROW_COUNTS = (0, 1, 7, 250)
 
 
 def batch_for(build):
-    return Batch({layer: layer.module() for layer in (*EXACT, *ROUNDED)}, build, level=2, trimmed=True)
+    """Unrolled, the tiles would take several times as long to compile."""
+    rolled = attrs.evolve(build, flags=(*build.flags, "-DUNROLLED="))
+    return Batch({layer: layer.module() for layer in (*EXACT, *ROUNDED)}, rolled, level=2, trimmed=True)
 
 
 @pytest.fixture(scope="module")
 def batch():
-    # Unrolled, the tiles would take the sanitisers ten times as long to compile.
-    return batch_for(attrs.evolve(CHECKED, flags=(*CHECKED.flags, "-DUNROLLED=")))
+    return batch_for(CHECKED)
 
 
 def check(batch, layer, counts):
@@ -36,9 +37,9 @@ def test_values(batch, layer):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not ON_X86, reason="cross-compiles from x86-64")
-@pytest.mark.parametrize("name", ["haswell", "nehalem", "aarch64"])
-def test_other_instruction_sets(name):
-    batch = batch_for(OTHERS[name])
+@pytest.mark.parametrize(("name", "isa"), [("haswell", "avx2"), ("clang", "generic"), ("aarch64", "neon")])
+def test_other_instruction_sets(name, isa):
+    batch = batch_for(attrs.evolve(OTHERS[name], isas=(isa,)))
     for layer in (*EXACT, *ROUNDED):
         check(batch, layer, (1, 13) if layer.rounds else (1, 5, 13))
 
