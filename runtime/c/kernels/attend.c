@@ -6,6 +6,7 @@
 
 enum {
     KEY_BLOCK = 48, /* whole vectors and tiles; its scores, keys and values stay in the first-level cache */
+    TOUCH_DISTANCE = 128, /* in keys; about two microseconds of a step, and more gains nothing */
     /* With fewer tiles than this, threads share the keys of each, in parts of about so many. */
     FEW_TILES = 16,
     KEYS_PER_PART = 256,
@@ -44,15 +45,17 @@ static const float *as_vector_rows(const ConstFloats4 *view, const float *head, 
     return spare;
 }
 
-/* The address of a row that need not exist, for prefetching. */
-INLINE uintptr_t row_address(const ConstFloats4 *view, const float *head, isize row) {
-    return (uintptr_t)head + (uintptr_t)(row * view->strides[2]) * sizeof(float);
+/* The address of a row of keys or values, for prefetching. Past those that the tile sees come the next head's. */
+INLINE uintptr_t row_address(const ConstFloats4 *view, const float *head, const Tile *t, isize row) {
+    Span seen = t->seen_by_any;
+    isize offset = row < seen.end ? row * view->strides[2] : view->strides[1] + (row - seen.end + seen.first) * view->strides[2];
+    return (uintptr_t)head + (uintptr_t)offset * sizeof(float);
 }
 
-/* Those after these, or else the first of the next head. */
-INLINE uintptr_t next_keys(const Attend *a, const Tile *t, Span keys) {
-    if (keys.end < t->seen_by_any.end) return row_address(&a->key, t->key, keys.end);
-    return row_address(&a->key, t->key, t->seen_by_any.first) + (uintptr_t)a->key.strides[1] * sizeof(float);
+/* Asks for one line far ahead, so that the address of its page is translated by the time that the rest is needed. */
+INLINE void touch_rows(const Attend *a, const Tile *t, isize row) {
+    __builtin_prefetch((const void *)row_address(&a->key, t->key, t, row), 0, 2);
+    __builtin_prefetch((const void *)row_address(&a->value, t->value, t, row), 0, 2);
 }
 
 /* Adds a block of values to the mixture, by weights that lie at these strides, and fetches the next keys. */
@@ -72,7 +75,7 @@ static void mix_values(const Attend *a, const Tile *t, const AttendRoom *room, S
                                        .a_step = key_stride,
                                        .b_row = stride,
                                        .out_row = pitch,
-                                       .ahead = next_keys(a, t, keys),
+                                       .ahead = row_address(&a->key, t->key, t, keys.end),
                                        .ahead_row = a->key.strides[2]});
 }
 
@@ -155,7 +158,7 @@ static void sweep_wide(const Attend *a, const Tile *t, const AttendRoom *room, S
                                            .a_step = a->key.strides[3],
                                            .b_row = TILE_QUERIES,
                                            .out_row = TILE_QUERIES,
-                                           .ahead = row_address(&a->value, t->value, first),
+                                           .ahead = row_address(&a->value, t->value, t, first),
                                            .ahead_row = a->value.strides[2]});
         adjust_wide_scores(a, t, room->scores, keys);
         float shares[TILE_QUERIES];
@@ -212,10 +215,11 @@ static void sweep_narrow(const Attend *a, const Tile *t, const AttendRoom *room,
         isize stride;
         const float *rows = as_vector_rows(&a->key, t->key, keys, false, room->rows, &stride);
         for (isize at = 0, left = keys.end - first; left > 0; at += LANES, left -= LANES) {
+            touch_rows(a, t, first + at + TOUCH_DISTANCE);
             for (isize row = 0; row < t->count; row++) {
                 /* The values arrive meanwhile. Their fetches are spread out, since a burst would stall. */
                 for (isize key = row; key < least(left, LANES); key += t->count) {
-                    const char *value = (const char *)row_address(&a->value, t->value, first + at + key);
+                    const char *value = (const char *)row_address(&a->value, t->value, t, first + at + key);
                     for (isize byte = 0; byte < 4 * a->out.shape[3]; byte += IRC_ALIGNMENT)
                         __builtin_prefetch(value + byte);
                 }
