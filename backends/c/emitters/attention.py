@@ -13,7 +13,7 @@ from irc.ir import DType, Node, ops
 from irc.ir.types import Shape
 
 # As in attend.c, on the widest instruction set.
-_LANES, _TILE_QUERIES, _KEY_BLOCK, _FEW_TILES, _MOST_PARTS = 16, 64, 48, 16, 8
+_LANES, _TILE_QUERIES, _KEY_BLOCK, _FEW_TILES, _MOST_PARTS = 16, 64, 96, 16, 8
 
 
 def _attend_scratch(call: Call) -> int:

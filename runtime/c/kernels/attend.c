@@ -5,8 +5,8 @@
 #include "strided_product.h"
 
 enum {
-    KEY_BLOCK = 48, /* whole vectors and tiles; its scores, keys and values stay in the first-level cache */
-    TOUCH_DISTANCE = 128, /* in keys; about two microseconds of a step, and more gains nothing */
+    KEY_BLOCK = 96,                 /* whole vectors and tiles; its scores and values stay in the first-level cache */
+    TOUCH_DISTANCE = 2 * KEY_BLOCK, /* beyond the block that is being fetched */
     /* With fewer tiles than this, threads share the keys of each, in parts of about so many. */
     FEW_TILES = 16,
     KEYS_PER_PART = 256,
@@ -48,7 +48,8 @@ static const float *as_vector_rows(const ConstFloats4 *view, const float *head, 
 /* The address of a row of keys or values, for prefetching. Past those that the tile sees come the next head's. */
 INLINE uintptr_t row_address(const ConstFloats4 *view, const float *head, const Tile *t, isize row) {
     Span seen = t->seen_by_any;
-    isize offset = row < seen.end ? row * view->strides[2] : view->strides[1] + (row - seen.end + seen.first) * view->strides[2];
+    isize offset =
+        row < seen.end ? row * view->strides[2] : view->strides[1] + (row - seen.end + seen.first) * view->strides[2];
     return (uintptr_t)head + (uintptr_t)offset * sizeof(float);
 }
 
@@ -282,16 +283,18 @@ static void attend(Worker *worker, const Attend *a) {
     AttendJob job = {.attend = a, .tiles = divide_up(queries, TILE_QUERIES), .parts = 1, .caller = worker};
     isize tiles = a->out.shape[0] * a->key.shape[1] * job.tiles;
     if (!tiles || !features) return;
-    /* An even count suits two threads. It never depends on the threads at hand, and so neither does the result. */
-    if (tiles < FEW_TILES && job.tiles == 1 && keys > KEY_BLOCK)
+    /* However few the queries, fetching a key and its value takes as long as about ten of them. */
+    isize cycles_per_query = least(keys * (a->key.shape[3] + features + 32) / (2 * LANES), 1 << 20);
+    isize cost = tiles * most(least(queries, TILE_QUERIES), 10) * cycles_per_query;
+    if (tiles < FEW_TILES && job.tiles == 1 && cost >= 2 * CYCLES_PER_PIECE) {
+        /* An even count suits two threads. It never depends on those at hand, and so neither does the result. */
         job.parts = least(2 * divide_up(keys, 2 * KEYS_PER_PART), MOST_PARTS);
+        cost = most(cost, tiles * job.parts * CYCLES_PER_PIECE); /* larger pieces would be uneven */
+    }
     job.part_floats = mixture_floats(least(queries, TILE_QUERIES), features);
     job.room_floats = (TILE_QUERIES + KEY_BLOCK) * widest_row(a) + KEY_BLOCK * TILE_QUERIES + job.part_floats;
     job.callers_room = irc_scratch(worker, job.room_floats + (job.parts > 1 ? tiles * job.parts * job.part_floats : 0));
     if (!job.callers_room) return;
-    /* However few the queries, fetching a key and its value takes as long as about ten of them. */
-    isize cycles_per_query = least(keys * (a->key.shape[3] + features + 32) / (2 * LANES), 1 << 20);
-    isize cost = tiles * most(least(queries, TILE_QUERIES), 10) * cycles_per_query;
     irc_parallel(worker, attend_parts, &job, tiles * job.parts, cost);
     if (job.parts == 1 || worker->context->lacks_memory) return;
     Tile t = {0};

@@ -15,7 +15,7 @@ def _decoders(maker):
         (4, 4, 1, 47, 20, [46, 0], [47, 0], {"softcap": 2.0}),
         (6, 2, 3, 130, 80, [127, -2], [130, 9], {"causal": True, "window": 70}),
         (8, 1, 2, 150, 32, [148, 100], [150, 200], {"causal": True}),
-        (6, 2, 110, 115, 24, [5, 0], [115, 30], {"causal": True, "window": 60, "softcap": 3.0}),
+        (6, 2, 200, 205, 24, [5, 0], [205, 30], {"causal": True, "window": 60, "softcap": 3.0}),
         (2, 2, 70, 101, 16, None, None, {"causal": True}),
     ]
     for heads, key_heads, queries, keys, depth, starts, lengths, attributes in rows:
