@@ -69,13 +69,9 @@ class Attention(Op):
         is_blank = mask is not None and mask.rank == 0 and mask.const == 0
         return None if is_blank else mask, starts, lengths
 
-    def hides_keys(self, operands: Sequence[Value]) -> bool:
-        """Whether a query's position or a length may hide a key from it."""
-        return self.causal or self.window > 0 or len(operands) > 5
-
     def is_plain(self, operands: Sequence[Value]) -> bool:
         """Whether it is no more than two products around a softmax, with a mask."""
-        return self.group == 1 and not self.softcap and not self.hides_keys(operands) and len(operands) < 5
+        return self.group == 1 and not (self.causal or self.window or self.softcap) and len(operands) < 5
 
     def flops(self, result: StaticShape, query: StaticShape, key: StaticShape, *others: StaticShape) -> int:
         scores = math.prod(result[:-1]) * key[-2]

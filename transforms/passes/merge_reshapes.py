@@ -79,3 +79,25 @@ def dense_keeps_batch_axes(node: Node[ops.Reshape], b: Builder) -> Value | None:
     if x.shape[-1:] != flatten.result.shape[-1:] or node.result.shape != (*x.shape[:-1], dense.result.shape[-1]):
         return None
     return b.emit(dense.op, x, *dense.operands[1:]) if dims.at_most(1, x.shape[-1]) else None
+
+
+@MergeReshapes.rule(ops.Reshape)
+def matmul_keeps_batch_axes(node: Node[ops.Reshape], b: Builder) -> Value | None:
+    """reshape(matmul(reshape(x, [m * n, i, j]), y), [m, n, i, k]) = matmul(x, reshape(y, [m, n, j, k]))"""
+    product = node.operands[0].private_producer(ops.MatMul)
+    flatten = product.operands[0].producer(ops.Reshaping) if product else None
+    # Several targets take no more than two batch axes.
+    if not product or not flatten or node.result.rank != 4:
+        return None
+    x, (left, right) = flatten.operands[0], product.operands
+    if left.rank != 3 or right.rank != 3 or left.shape[0] != right.shape[0]:
+        return None
+    if x.shape != (*node.result.shape[:2], *left.shape[1:]) or node.result.shape[2:] != product.result.shape[1:]:
+        return None
+    source = inner.operands[0] if (inner := right.producer(ops.Reshaping)) else right
+    shape = (*x.shape[:2], *right.shape[1:])
+    if source.shape != shape:
+        # Reading the sizes of `x` would hide from other rules that the product is its only user.
+        holders = [next(y for y in (source, x, right) if size in y.shape) for size in shape]
+        source = b.reshape(source, [b.size(y, y.shape.index(size)) for y, size in zip(holders, shape, strict=True)])
+    return b.emit(product.op, x, source)

@@ -134,3 +134,35 @@ def attention(node: Node[ops.MatMul], b: Builder) -> Value | None:
         query, key = _widened(b, query, key, mask[0])
     op = ops.Attention(found.scale * left_scale * right_scale, zero_nan_rows=guarded is not None, softcap=found.softcap)
     return b.emit(op, query, key, value, *mask)
+
+
+def _tested_logits(is_seeing: Value) -> Value | None:
+    """The `x` of `any(x != -inf)` along its last axis."""
+    reduction = is_seeing.producer(ops.ReduceMax)
+    if not reduction or reduction.op != ops.ReduceMax((is_seeing.rank - 1,), keepdims=True):
+        return None
+    negation = reduction.operands[0].producer(ops.Not)
+    test = negation.operands[0].producer(ops.Equal) if negation else None
+    return test.operands[0] if test and uniform_value(test.operands[1]) == -math.inf else None
+
+
+@RecognizeAttention.rule(ops.MatMul)
+def safe_softmax(node: Node[ops.MatMul], b: Builder) -> Value | None:
+    """where(any(s + mask != -inf), softmax(s + mask), 0) @ v = where(max(mask) == -inf, 0, softmax(s + mask) @ v)
+
+    This is PyTorch's attention in Core ATen. Once nothing else reads the scores, the rule above takes it.
+    """
+    choice = node.operands[0].private_producer(ops.Where)
+    if not choice or uniform_value(choice.operands[2]) != 0 or choice.result.type != choice.operands[1].type:
+        return None
+    is_seeing, weights, _ = choice.operands
+    softmax, logits = weights.private_producer(ops.Softmax), _tested_logits(is_seeing)
+    if not softmax or softmax.operands[0] is not logits or softmax.op.axis != weights.rank - 1:
+        return None
+    if logits.producer(ops.MatMul):
+        return b.emit(node.op, weights, node.operands[1])
+    addition = logits.producer(ops.Add)
+    if not addition or not _product(addition.operands[0]) or not (mask := addition.operands[1]).rank:
+        return None
+    is_blind = b.emit(ops.Equal(), b.emit(ops.ReduceMax((mask.rank - 1,), keepdims=True), mask), -math.inf)
+    return b.where(is_blind, 0, b.emit(node.op, weights, node.operands[1]))

@@ -34,7 +34,8 @@ ATTEND = define_kernel(
     Source("attend", _attend_scratch),
     [
         _rows("query"),
-        *(Operand(name, DType.FLOAT32, 4, "strided") for name in ("key", "value")),
+        Operand("key", DType.FLOAT32, 4, "strided"),
+        _rows("value"),
         Operand("mask", DType.FLOAT32, 4, "rows", optional=True),
         *(Operand(name, DType.INT64, 4, "strided", optional=True) for name in ("starts", "lengths")),
     ],

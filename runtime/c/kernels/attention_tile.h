@@ -125,7 +125,7 @@ static void merge_mixtures(Mixture *m, const Mixture *other, isize count, isize 
 static void weigh_by_zeros(float *out, const Attend *a, const float *value, Span keys) {
     for (isize key = keys.first; key < keys.end; key++)
         for (isize at = 0; at < a->out.shape[3]; at++)
-            out[at] += 0 * value[key * a->value.strides[2] + at * a->value.strides[3]];
+            out[at] += 0 * value[key * a->value.strides[2] + at];
 }
 
 SHARED void write_tile(const Tile *t, const Attend *a, const Mixture *m) {

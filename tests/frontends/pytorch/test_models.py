@@ -85,7 +85,7 @@ def test_a_transformer(core):
     torch.manual_seed(0)
     layer = nn.TransformerEncoderLayer(8, 2, 16, activation="gelu", batch_first=True).eval()
     module = check(layer, TOKENS[0], tried=TOKENS[1:], core=core)
-    assert core or {"attention", "layer_norm", "gelu"} <= set(op_names(module))
+    assert {"attention", "layer_norm", "gelu"} <= set(op_names(module))
 
 
 def test_a_query_that_sees_no_key_gives_zeros():
