@@ -125,13 +125,13 @@ CONVOLVE = define_kernel(
 WINOGRAD = define_kernel(
     "winograd",
     Source("winograd", _winograd_scratch),
-    [_X, *_PANELS, contiguous("spectra", 4), _BIAS, _RESIDUAL],
+    [_X, *_PANELS, _image("spectra"), _BIAS, _RESIDUAL],
     _OUT,
     **_ENCODING,
     activation=Op,
 )
 WIDEN = define_kernel("widen", Source(WIDEN_FILE), _PANELS, [contiguous("out", 2)], **_ENCODING)
-TRANSFORM_FILTERS = define_kernel("transform_filters", Source(WIDEN_FILE), _PANELS, [contiguous("out", 4)], **_ENCODING)
+TRANSFORM_FILTERS = define_kernel("transform_filters", Source(WIDEN_FILE), _PANELS, _OUT, **_ENCODING)
 TAKE_COLUMNS = define_kernel(
     "take_columns",
     Source(WIDEN_FILE),

@@ -265,7 +265,8 @@ class StridedBuilder(ProgramBuilder):
         """Call a kernel, on copies of those inputs that lack its layout. Parameters that are None are left out."""
         assert kernel.signature
         operands = kernel.signature.inputs
-        given = tuple(self.laid_out(view, operand.layout) for view, operand in zip(inputs, operands, strict=False))
+        required = [operand for operand in operands if not operand.optional]
+        given = tuple(self.laid_out(view, operand.layout) for view, operand in zip(inputs, required, strict=True))
         parameters = {name: value for name, value in parameters.items() if value is not None}
         for operand in operands:
             if operand.name in parameters:

@@ -27,7 +27,7 @@ from irc.backends.c.restoration import at_load, note_restoration
 from irc.backends.program.fusion import Layer, Stack, layer_from, sole_reader
 from irc.backends.program.maps.products import window_counts
 from irc.backends.program.steps import Parameter
-from irc.backends.program.views import View
+from irc.backends.program.views import View, dense_strides
 from irc.backends.program.weights import is_filled_weight
 from irc.backends.winograd import may_use_winograd
 from irc.ir import Node, Op, dims, ops
@@ -40,6 +40,7 @@ _MOST_FUSED_WEIGHTS = 2**16
 _MOST_PHASES = 64
 # Spectra that each run makes anew must stay in the last-level cache.
 _MOST_PASSING_SPECTRA = 2**20
+_PLACE_GAP = 17 * PANEL_WIDTH
 
 
 def layers(node: Node[Any], free: Container[Node[Op]]) -> Layer:
@@ -144,7 +145,9 @@ def _spectra(p: CBuilder, filters: View, side: int) -> View | None:
         return stored(p, filters, "spectra", shape, packing.pack_spectra, p.multiplier(filters), side)
     if not dims.at_most(dims.product(shape), _MOST_PASSING_SPECTRA):
         return None
-    spectra = p.alloc(filters.dtype, shape, "spectra")
+    # The places lie apart by no power of two, since writing them all at once would crowd a few sets of the cache.
+    places = p.alloc(filters.dtype, (shape[0], dims.product(shape[1:]) + _PLACE_GAP), "spectra")
+    spectra = places.with_axes(shape, (places.strides[0], *dense_strides(shape[1:])))
     p.call(kernels.TRANSFORM_FILTERS, panels.words, out=spectra, **panels.fields)
     return spectra
 

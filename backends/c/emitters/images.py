@@ -11,8 +11,11 @@ from irc.backends.c.panels import panels_of
 from irc.backends.program.fusion import Layer
 from irc.backends.program.scalars import Element
 from irc.backends.program.steps import KernelSpec, Parameter
-from irc.backends.program.views import View
+from irc.backends.program.views import View, nominal
 from irc.ir import Dim, Node, dims, ops
+
+# With fewer products for each run of inputs, rounding those to bfloat16 takes longer than it saves.
+_LEAST_ROUNDED_WORK = 1024
 
 T = TypeVar("T")
 Margins: TypeAlias = Sequence[tuple[Dim, Dim]]
@@ -74,8 +77,10 @@ def window_fields(
 
 
 def convolve(p: CBuilder, image: View, filters: View, groups: int, out: View, fields: dict[str, Parameter]) -> None:
-    panels = panels_of(p, filters, groups, in_bfloat16=p.in_bfloat16)
-    p.call(CONVOLVE, image, panels.words, out=out, **panels.fields, **fields, in_bfloat16=p.in_bfloat16 or None)
+    work = dims.product(filters.shape[-3:]) // groups
+    in_bfloat16 = p.in_bfloat16 and nominal(work) >= _LEAST_ROUNDED_WORK
+    panels = panels_of(p, filters, groups, in_bfloat16=in_bfloat16)
+    p.call(CONVOLVE, image, panels.words, out=out, **panels.fields, **fields, in_bfloat16=in_bfloat16 or None)
 
 
 def bias_of(p: CBuilder, layer: Layer, channels: Dim) -> View | None:

@@ -12,31 +12,24 @@ from irc.backends.c.restoration import at_load, note_restoration
 from irc.backends.program.maps.indexing import gathered_element
 from irc.backends.program.scalars import Element, Number, Subscript, apply
 from irc.backends.program.views import View
-from irc.backends.program.weights import array_of, is_filled_weight
+from irc.backends.program.weights import UNPACKING, array_of, is_filled_weight
 from irc.ir import Block, DType, Node, Value, dims, ops
 from irc.ir.types import Shape
 from irc.runtime.c import formats
 from irc.runtime.reference import cast, shape
 
-_WIDENINGS = {(DType.FLOAT16, DType.FLOAT32), (DType.BFLOAT16, DType.FLOAT32), (DType.UINT16, DType.BFLOAT16)}
-
-
-def _widened_from(value: Value) -> Value | None:
-    node = value.producer(ops.Cast, ops.Unpack)
-    return node.operands[0] if node and (node.operands[0].dtype, value.dtype) in _WIDENINGS else None
-
-
-def _stored_table(table: Value) -> Value:
-    while narrower := _widened_from(table):
-        table = narrower
-    return table
-
 
 def _is_float_table(node: Node[ops.Gather]) -> bool:
+    """Tables of codes have a kernel of their own."""
     table, picks = node.operands
     is_one_row = picks.const is not None and not picks.rank
-    is_constant = is_filled_weight(table) and _stored_table(table).const is not None
-    return is_constant and table.dtype in (DType.FLOAT32, DType.FLOAT16, DType.BFLOAT16) and not is_one_row
+    if is_one_row or not is_filled_weight(table) or table.dtype not in (DType.FLOAT32, DType.FLOAT16, DType.BFLOAT16):
+        return False
+    while source := table.producer(*UNPACKING):
+        if isinstance(source.op, ops.Dequantize):
+            return False
+        table = source.operands[0]
+    return True
 
 
 def _product_weights(block: Block) -> dict[Shape, list[Value]]:
