@@ -70,7 +70,7 @@ float *irc_scratch(Worker *worker, isize floats) {
 
 static Status initialize(Context *c, const void *weights) {
     *c = (Context){.caller = {.context = c}, .kernels = irc_choose_kernels(), .weights = weights, .threads = 1};
-    c->has_bfloat16 = irc_has_bfloat16();
+    c->abilities = irc_abilities();
     return c->kernels ? IRC_OK : IRC_BAD_PROCESSOR;
 }
 

@@ -47,7 +47,7 @@
 #define irc_resume_threads IRC_NAME(resume_threads)
 #define irc_stop_threads IRC_NAME(stop_threads)
 #define irc_choose_kernels IRC_NAME(choose_kernels)
-#define irc_has_bfloat16 IRC_NAME(has_bfloat16)
+#define irc_abilities IRC_NAME(abilities)
 #define irc_check_weights IRC_NAME(check_weights)
 #define irc_map_file IRC_NAME(map_file)
 #define irc_unmap_file IRC_NAME(unmap_file)
@@ -150,6 +150,12 @@ typedef struct {
     Block scratch;
 } Worker;
 
+/* What sets apart processors that run the same kernels. */
+typedef struct {
+    bool has_bfloat16;
+    bool widens_freely; /* its conversions take no time from its multipliers */
+} Abilities;
+
 struct Context {
     Worker caller;
     const Kernels *kernels;
@@ -161,7 +167,8 @@ struct Context {
     bool has_state;
     Pool *pool;
     isize threads;
-    bool is_in_arena, has_bfloat16;
+    Abilities abilities;
+    bool is_in_arena;
     volatile bool lacks_memory; /* set by a kernel that got no scratch memory, and so did nothing */
     uint64_t random_state;
     char message[400];
@@ -206,7 +213,7 @@ void irc_unmap_file(const void *data, size_t size);
 
 /* The kernels for the widest instruction set that the processor has, or null. */
 IRC_EXPORT const Kernels *irc_choose_kernels(void);
-bool irc_has_bfloat16(void);
+Abilities irc_abilities(void);
 
 /* Keeps "where: problem" as the run's message, and returns the status. */
 Status irc_fail(Context *c, Status status, const char *where, const char *problem);

@@ -35,11 +35,13 @@ static Features processor_features(void) {
 static bool has_dot_product(void) { return getauxval(AT_HWCAP) & 1 << 20; }
 #endif
 
-bool irc_has_bfloat16(void) {
-#if IRC_HAS_AVX512
-    return processor_features().bfloat16;
+Abilities irc_abilities(void) {
+#if IRC_HAS_AVX2 || IRC_HAS_AVX512
+    unsigned a, b, c, d;
+    bool is_amd = __get_cpuid(0, &a, &b, &c, &d) && b == signature_AMD_ebx;
+    return (Abilities){.has_bfloat16 = processor_features().bfloat16, .widens_freely = is_amd};
 #else
-    return false;
+    return (Abilities){0};
 #endif
 }
 

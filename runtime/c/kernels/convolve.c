@@ -8,7 +8,6 @@ typedef struct {
     const Convolve *layer;
     Product product; /* that of the first group */
     isize pixels, block_rows, groups, strips;
-    Sweep *sweep;
 } ConvolveJob;
 
 static void point_at_pixels(const ConvolveJob *job, isize first, isize group, Rows *rows) {
@@ -47,18 +46,19 @@ static void convolve_items(Worker *worker, const void *record, isize begin, isiz
         if (product.bias) product.bias += group * product.columns;
         point_at_pixels(job, begin / job->strips / job->groups * job->block_rows, group, &rows);
         product = round_taps(&product, &rows);
-        multiply_block(&product, &rows, strip * TILE_COLUMNS, (strip + strips) * TILE_COLUMNS, job->sweep);
+        multiply_block(&product, &rows, strip * TILE_COLUMNS, (strip + strips) * TILE_COLUMNS);
         begin += strips;
     }
 }
 
-static void convolve_by(Worker *worker, const Convolve *c, Sweep *sweep) {
+SHARED void convolve(Worker *worker, const Convolve *c) {
     isize groups = c->weights.shape[0], pixels = count_pixels(c->out.shape);
     if (pixels <= 0 || !c->out.shape[3]) return;
     Product p = {
         .panels = c->weights.data,
         .bias = c->bias.data,
         .activation = c->activation,
+        .widens_freely = worker->context->abilities.widens_freely,
         .columns = c->out.shape[3] / groups,
         .run = c->x.shape[3] / groups,
         .taps_down = c->window_down,
@@ -75,7 +75,7 @@ static void convolve_by(Worker *worker, const Convolve *c, Sweep *sweep) {
     isize most_rows = depth * p.columns <= 1 << 17 ? 16 * TILE_ROWS : BLOCK_ROWS, threads = worker->context->threads;
     isize blocks = divide_up(pixels, most_rows), strips = divide_up(p.columns, TILE_COLUMNS);
     if (threads > 1 && blocks * groups * strips < 4 * threads) blocks = round_up(blocks, threads);
-    ConvolveJob job = {c, p, pixels, round_up(divide_up(pixels, blocks), TILE_ROWS), groups, strips, sweep};
+    ConvolveJob job = {c, p, pixels, round_up(divide_up(pixels, blocks), TILE_ROWS), groups, strips};
     /* A lone row is bound by reading the weights, as if there were several. */
     isize cost = most(pixels, FEW_ROWS) * c->out.shape[3] / (2 * LANES) * (depth + 8);
     /* Each piece rounds the rows of its block anew. */
@@ -83,5 +83,3 @@ static void convolve_by(Worker *worker, const Convolve *c, Sweep *sweep) {
         cost = least(cost, most(blocks * groups, 2 * threads) * CYCLES_PER_PIECE);
     irc_parallel(worker, convolve_items, &job, divide_up(pixels, job.block_rows) * groups * strips, cost);
 }
-
-SHARED void convolve(Worker *worker, const Convolve *c) { convolve_by(worker, c, sweep_floats); }

@@ -22,6 +22,7 @@ typedef struct {
     Activation activation;
     /* Where the products are to be in bfloat16: room for `rounded_words` of each row of a block. */
     float *rounded;
+    bool widens_freely; /* as in `Abilities` */
 } Product;
 
 INLINE isize depth_of(const Product *w) { return w->taps_down * w->taps_across * w->run; }
@@ -29,7 +30,7 @@ INLINE bool is_rounded(const Product *w) { return HAS_BFLOAT16 && IRC_USES_WIDEN
 
 /* Whether a layer that may take its products in bfloat16 does so on this processor. */
 INLINE bool uses_bfloat16(const Worker *worker, bool may) {
-    return HAS_BFLOAT16 && IRC_USES_WIDEN && may && worker->context->has_bfloat16;
+    return HAS_BFLOAT16 && IRC_USES_WIDEN && may && worker->context->abilities.has_bfloat16;
 }
 
 /* With room for a store to overshoot. An odd number of cache lines spreads the rows over the cache's sets. */
@@ -44,7 +45,7 @@ INLINE Access access_of(const Product *w, isize rows, isize columns) {
     bool is_one_run = w->taps_down * w->taps_across == 1 && columns == TILE_COLUMNS;
     if (is_direct) return is_one_run && rows <= FEW_ROWS ? STREAMED : IN_PLACE;
     bool widens_in_registers = line_shift(format) == 1 && !w->encoding.remainders && w->run % 2 == 0 && !is_rounded(w);
-    return is_one_run && widens_in_registers && rows <= FEW_NARROW_ROWS ? STREAMED : WIDENED;
+    return is_one_run && widens_in_registers && (w->widens_freely || rows <= FEW_NARROW_ROWS) ? STREAMED : WIDENED;
 }
 
 /* A pass whose weights begin at the row `first`, and are first brought to the format of the tiles. */
@@ -69,8 +70,8 @@ static void activate_rows(Activation activation, const Rows *rows, isize column,
     }
 }
 
-/* The columns from `column`, which is a multiple of TILE_COLUMNS, up to `end`. `sweep` takes weights in place. */
-SHARED void multiply_block(const Product *w, const Rows *rows, isize column, isize end, Sweep *sweep) {
+/* The columns from `column`, which is a multiple of TILE_COLUMNS, up to `end`. */
+SHARED void multiply_block(const Product *w, const Rows *rows, isize column, isize end) {
     static const float no_bias[TILE_COLUMNS];
     Format format = w->encoding.format;
     isize tap_count = w->taps_down * w->taps_across, run = w->run, panel_stride = panel_words(format, depth_of(w));
@@ -79,7 +80,7 @@ SHARED void multiply_block(const Product *w, const Rows *rows, isize column, isi
     p.rows = rows;
     for (end = least(end, w->columns); column < end; column += TILE_COLUMNS) {
         isize columns = least(TILE_COLUMNS, end - column), vectors = divide_up(columns, LANES);
-        Access access = sweep == sweep_floats ? access_of(w, rows->count, columns) : IN_PLACE;
+        Access access = access_of(w, rows->count, columns);
         /* A pass covers several whole taps, or whole lines of a part of one. */
         isize deepest = access == WIDENED ? WIDENED_LINES << x_shift : PASS_DEPTH << shift;
         isize length = run > deepest ? round_up(divide_up(run, divide_up(run, deepest)), 8) : run;
@@ -104,7 +105,7 @@ SHARED void multiply_block(const Product *w, const Rows *rows, isize column, isi
                 panels + (p.is_last ? divide_up(columns, PANEL) * panel_stride : ((first + count) >> shift) * PANEL);
             if (IRC_USES_WIDEN && access == WIDENED) sweep_widened(w, p, (int)vectors, first, count);
             else if (is_rounded(w)) access == STREAMED ? stream_pairs(&p) : sweep_pairs(&p, (int)vectors);
-            else access == STREAMED ? stream_floats(&p, format) : sweep(&p, (int)vectors);
+            else access == STREAMED ? stream_floats(&p, format) : sweep_floats(&p, (int)vectors);
         }
         if (needs_pass(w->activation)) activate_rows(w->activation, rows, column, columns);
     }
@@ -161,7 +162,7 @@ SHARED void multiply_matrices(const Product *w, Matrices m) {
         rows.count = 0;
         append_rows(&rows, &m, first, least(BLOCK_ROWS, m.count - first));
         Product product = round_taps(w, &rows);
-        multiply_block(&product, &rows, 0, w->columns, sweep_floats);
+        multiply_block(&product, &rows, 0, w->columns);
     }
 }
 

@@ -36,8 +36,6 @@ typedef struct {
     float low, high;
 } Pass;
 
-typedef void Sweep(const Pass *pass, int vectors);
-
 /* What each word of both operands holds: a float, or two bfloat16. */
 typedef enum { OF_FLOATS, OF_PAIRS } Words;
 
@@ -160,8 +158,8 @@ INLINE void stream_tile(const Pass *p, isize row, int height, Format format, Wor
     int per_line = 1 << line_shift(format);
     isize panel_stride = p->weights.panel_stride, length = p->length;
 
-    /* The first tile fetches its own lines and then the start of the next pass. Any others go on with that. */
-    isize turn = row ? 0 : length - STREAM_LEAD * per_line;
+    /* The first tile fetches its own lines and then the start of the next pass. The second goes on with that. */
+    isize turn = row && row <= TILE_ROWS ? 0 : length - STREAM_LEAD * per_line;
     uintptr_t lead = STREAM_LEAD * PANEL * sizeof(float);
     for (isize k = 0, end = turn; k < length; end = length) {
         if (k >= turn) lead = (uintptr_t)p->next_weights.first - (uintptr_t)line;
