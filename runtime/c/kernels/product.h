@@ -8,10 +8,11 @@
 #include "tiles.h"
 
 enum {
-    PASS_DEPTH = 512,    /* so many lines of each panel stay in cache while all tiles pass over them */
-    WIDENED_LINES = 128, /* or so many, where they are widened onto the stack first */
-    FEW_ROWS = 8,        /* which take less time than reading float32 weights does */
-    FEW_NARROW_ROWS = 24 /* which do not repay widening the weights in a step of its own */
+    PASS_DEPTH = 512,        /* so many lines of each panel stay in cache while all tiles pass over them */
+    WIDENED_LINES = 128,     /* or so many, where they are widened onto the stack first */
+    FEW_ROWS = 8,            /* which take less time than reading float32 weights does */
+    MOST_STREAMED_ROWS = 48, /* with more, there is time to fetch weights one panel after another */
+    FEW_NARROW_ROWS = 24     /* which do not repay widening the weights in a step of its own */
 };
 
 typedef struct {
@@ -39,13 +40,23 @@ INLINE isize rounded_words(isize depth) { return ((divide_up(depth, 2 * PANEL) +
 /* How the tiles get at the weights. */
 typedef enum { IN_PLACE, STREAMED, WIDENED } Access;
 
+INLINE bool is_read_in_place(const Product *w) {
+    return is_rounded(w) ? w->encoding.format == FORMAT_BFLOAT16 : !is_narrow(w->encoding.format);
+}
+
 INLINE Access access_of(const Product *w, isize rows, isize columns) {
     Format format = w->encoding.format;
-    bool is_direct = is_rounded(w) ? format == FORMAT_BFLOAT16 : !is_narrow(format);
     bool is_one_run = w->taps_down * w->taps_across == 1 && columns == TILE_COLUMNS;
-    if (is_direct) return is_one_run && rows <= FEW_ROWS ? STREAMED : IN_PLACE;
+    if (is_read_in_place(w)) return is_one_run && rows <= MOST_STREAMED_ROWS ? STREAMED : IN_PLACE;
     bool widens_in_registers = line_shift(format) == 1 && !w->encoding.remainders && w->run % 2 == 0 && !is_rounded(w);
     return is_one_run && widens_in_registers && (w->widens_freely || rows <= FEW_NARROW_ROWS) ? STREAMED : WIDENED;
+}
+
+INLINE isize pass_depth(const Product *w, Access access, isize rows) {
+    if (access == WIDENED) return WIDENED_LINES << is_rounded(w);
+    /* Where several tiles wait for memory, the next pass that they fetch must fit in the first-level cache. */
+    bool waits = access == STREAMED && rows > TILE_ROWS && rows <= FEW_ROWS && is_read_in_place(w);
+    return (waits ? 2 * STREAM_LEAD : PASS_DEPTH) << line_shift(w->encoding.format);
 }
 
 /* A pass whose weights begin at the row `first`, and are first brought to the format of the tiles. */
@@ -82,7 +93,7 @@ SHARED void multiply_block(const Product *w, const Rows *rows, isize column, isi
         isize columns = least(TILE_COLUMNS, end - column), vectors = divide_up(columns, LANES);
         Access access = access_of(w, rows->count, columns);
         /* A pass covers several whole taps, or whole lines of a part of one. */
-        isize deepest = access == WIDENED ? WIDENED_LINES << x_shift : PASS_DEPTH << shift;
+        isize deepest = pass_depth(w, access, rows->count);
         isize length = run > deepest ? round_up(divide_up(run, divide_up(run, deepest)), 8) : run;
         isize taps_per_pass = tap_count == 1 ? 1 : least(PASS_TAPS, most(deepest / most(run, 1), 1));
         const float *panels = w->panels + column / PANEL * panel_stride;

@@ -149,7 +149,7 @@ SHARED void sweep_pairs(const Pass *p, int vectors) { sweep_tiles(p, vectors, OF
 
 /* For a few rows, which use weights as fast as memory delivers them: 16-bit ones are widened in registers.
    The pass has a tile's full width, one tap and whole lines. */
-INLINE void stream_tile(const Pass *p, isize row, int height, Format format, Words words) {
+INLINE void stream_tile(const Pass *p, isize row, int height, Format format, Words words, isize tile, isize tiles) {
     Sums sums;
     TileSpan t = {row, p->rows->count - 1, LANES, height, TILE_VECTORS};
     start_sums(p, t, sums);
@@ -158,14 +158,14 @@ INLINE void stream_tile(const Pass *p, isize row, int height, Format format, Wor
     int per_line = 1 << line_shift(format);
     isize panel_stride = p->weights.panel_stride, length = p->length;
 
-    /* The first tile fetches its own lines and then the start of the next pass. The second goes on with that. */
-    isize turn = row && row <= TILE_ROWS ? 0 : length - STREAM_LEAD * per_line;
-    uintptr_t lead = STREAM_LEAD * PANEL * sizeof(float);
+    /* A lone tile fetches its own lines and then the start of the next pass. Several fetch a share of that each. */
+    isize turn = tiles == 1 ? length - STREAM_LEAD * per_line : 0;
+    uintptr_t step = PANEL * sizeof(float) / (uintptr_t)tiles, ahead = (uintptr_t)line + STREAM_LEAD * step;
     for (isize k = 0, end = turn; k < length; end = length) {
-        if (k >= turn) lead = (uintptr_t)p->next_weights.first - (uintptr_t)line;
-        for (; k < end; k += per_line, line += PANEL) {
+        if (k >= turn) ahead = (uintptr_t)p->next_weights.first + (uintptr_t)(tile * length / per_line) * step;
+        for (; k < end; k += per_line, line += PANEL, ahead += step) {
             UNROLLED for (int panel = 0; panel < TILE_PANELS; panel++)
-                __builtin_prefetch((const void *)((uintptr_t)(line + panel * panel_stride) + lead));
+                __builtin_prefetch((const void *)(ahead + (uintptr_t)(panel * panel_stride) * sizeof(float)));
             UNROLLED for (int part = 0; part < per_line; part++) {
                 vec w[TILE_VECTORS];
                 UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
@@ -181,13 +181,14 @@ INLINE void stream_tile(const Pass *p, isize row, int height, Format format, Wor
 
 /* A row that is computed twice costs less than reading the weights once more. */
 INLINE void stream_tiles(const Pass *p, Format format, Words words) {
-    for (isize row = 0, count = p->rows->count; row < count;) {
+    isize count = p->rows->count, tiles = divide_up(count, TILE_ROWS);
+    for (isize row = 0, tile = 0; row < count; tile++) {
         isize left = count - row;
         if (TILE_ROWS > 4 && left > 4 && !(left > TILE_ROWS && left <= 8))
-            stream_tile(p, row, TILE_ROWS, format, words), row += TILE_ROWS;
-        else if (TILE_ROWS >= 4 && left > 2) stream_tile(p, row, least(TILE_ROWS, 4), format, words), row += 4;
-        else if (left > 1) stream_tile(p, row, 2, format, words), row += 2;
-        else stream_tile(p, row, 1, format, words), row += 1;
+            stream_tile(p, row, TILE_ROWS, format, words, tile, tiles), row += TILE_ROWS;
+        else if (TILE_ROWS >= 4 && left > 2) stream_tile(p, row, 4, format, words, tile, tiles), row += 4;
+        else if (left > 1) stream_tile(p, row, 2, format, words, tile, tiles), row += 2;
+        else stream_tile(p, row, 1, format, words, tile, tiles), row += 1;
     }
 }
 
