@@ -127,14 +127,17 @@ SHARED Product round_taps(const Product *w, Rows *rows) {
     Product flat = *w;
 #if HAS_BFLOAT16
     if (!is_rounded(w)) return flat;
-    isize run = w->run, stride = rounded_words(depth_of(w));
-    for (isize row = 0; row < rows->count; row++) {
-        uint16_t *to = (uint16_t *)(w->rounded + row * stride);
-        for (isize down = 0; down < flat.taps_down; down++)
-            for (isize across = 0; across < flat.taps_across; across++, to += run)
-                store_bfloat16(to, rows->x[row] + down * flat.tap_down + across * flat.tap_across, run);
-        rows->x[row] = w->rounded + row * stride;
+    isize run = w->run, count = rows->count, stride = rounded_words(depth_of(w));
+    float *rounded = w->rounded;
+    /* The taps go in order, since each overwrites the zeros after the one before. */
+    for (isize down = 0, done = 0; down < w->taps_down; down++) {
+        for (isize across = 0; across < w->taps_across; across++, done += run) {
+            isize tap = down * w->tap_down + across * w->tap_across;
+            for (isize row = 0; row < count; row++)
+                store_bfloat16((uint16_t *)(rounded + row * stride) + done, rows->x[row] + tap, run);
+        }
     }
+    for (isize row = 0; row < count; row++) rows->x[row] = rounded + row * stride;
     flat.run = depth_of(w), flat.taps_down = flat.taps_across = 1;
 #else
     (void)rows;
