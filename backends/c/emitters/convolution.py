@@ -8,7 +8,7 @@ from collections.abc import Container
 from typing import Any
 
 from irc.backends.c import kernels
-from irc.backends.c.builder import EMITTERS, CBuilder, is_whole_weight
+from irc.backends.c.builder import EMITTERS, CBuilder, is_float32, is_whole_weight
 from irc.backends.c.emitters.images import (
     as_image,
     as_pair,
@@ -25,7 +25,8 @@ from irc.backends.c.functions import is_activation
 from irc.backends.c.panels import float_panels, panels_of, plain_floats, stored, widened
 from irc.backends.c.restoration import at_load, note_restoration
 from irc.backends.program.fusion import Layer, Stack, layer_from, sole_reader
-from irc.backends.program.maps.products import window_counts
+from irc.backends.program.maps import MAPS
+from irc.backends.program.maps.products import conv_map, window_counts
 from irc.backends.program.steps import Parameter
 from irc.backends.program.views import View, dense_strides
 from irc.backends.program.weights import is_filled_weight
@@ -172,6 +173,12 @@ def _winograd_side(p: CBuilder, out: View, filters: View) -> int | None:
         side = next((step + 2 for step in (4, 2) if (height // step) * (width // step) >= 36), None)
     # The transforms need float32, and only the larger tiles then save more than bfloat16 does.
     return None if p.in_bfloat16 and side == 4 else side
+
+
+@EMITTERS.register(ops.Conv, when=lambda node: is_float32(node) and MAPS.has(node))
+def conv_by_loops(p: CBuilder, node: Node[ops.Conv]) -> View:
+    x, filters, *bias = (p[operand] for operand in node.operands)
+    return conv_map(p, node, x, plain_floats(p, filters), *bias)
 
 
 def _has_phases(node: Node[ops.ConvTranspose]) -> bool:

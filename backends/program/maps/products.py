@@ -60,7 +60,10 @@ def _is_plain(node: Node[ops.Conv | ops.Pool]) -> bool:
 
 @MAPS.register(ops.Conv, when=_is_plain)
 def conv(p: StridedBuilder, node: Node[ops.Conv]) -> View:
-    x, filters, *bias = (p[operand] for operand in node.operands)
+    return conv_map(p, node, *(p[operand] for operand in node.operands))
+
+
+def conv_map(p: StridedBuilder, node: Node[ops.Conv], x: View, filters: View, *bias: View) -> View:
     (*window, inputs, outputs), groups, lead = filters.shape, node.op.groups, x.rank - 1
     width = outputs // groups
     p.require_equal([x.shape[-1], outputs], [inputs * groups, width * groups], "the channels do not match the weights")

@@ -63,6 +63,8 @@ def _lookups(storage):
     b = StoringMaker(storage, "lookup")
     picks = b.feed(array=np.int64([[3, -1], [0, 20]]))
     yield b.done("", b.emit(ops.Gather(), b.filters(700, 51), picks), b.emit(ops.Gather(1), b.filters(900, 41), picks))
+    b = StoringMaker(storage, "volume")
+    yield b.done("widen", b.conv(b.feed(1, 3, 2, 3, 8), (2, 3, 3), 9))
     b = StoringMaker(storage, "on-the-left")
     yield b.done("widen", b.emit(ops.MatMul(), b.filters(2, 150, 129), b.feed(2, 129, 3, dynamic=())))
 
@@ -71,7 +73,7 @@ def _layers(storage):
     convolutions = [
         ((2, 9, 10, 17), (3, 3), 70, {"strides": (2, 1)}),
         ((1, 6, 5, 141), (2, 2), 20, {"dilations": (2, 2)}),
-        ((1, 5, 7, 48), (3, 2), 54, {"groups": 3}),
+        ((1, 5, 7, 48), (3, 2), 102, {"groups": 3}),
         ((1, 3, 32), (3,), 64, {}),
     ]
     for image, window, outputs, attributes in convolutions:

@@ -17,8 +17,8 @@ from tests.backends.c.format_cases import STORAGES, StoringMaker
 NARROW, FLOAT32 = list(format_cases.narrow_cases()), format_cases.float32_cases()
 ROUNDED = [
     format_cases.rounded_operands("float32", (1, 1, 3, 2100), (1, 1), 130),
-    format_cases.rounded_operands("float32", (2, 17, 9, 3), (7, 7), 20),
-    format_cases.rounded_operands("float32", (1, 4, 4, 9), (1, 1), 5),
+    format_cases.rounded_operands("float32", (2, 17, 9, 3), (7, 7), 50),
+    format_cases.rounded_operands("float32", (1, 4, 4, 9), (1, 1), 115),
     format_cases.rounded_operands("float32", (1, 5, 7, 150), (3, 2), 66, groups=3, dilations=(1, 2)),
     format_cases.rounded_operands("float16", (1, 6, 6, 67), (3, 3), 70),
     format_cases.rounded_operands("bfloat16", (1, 1, 1, 65), (1, 1), 64),
