@@ -1,6 +1,7 @@
 """Generated C beside OpenVINO and another C generator, and what new sizes and compiling cost."""
 
 import ctypes
+import functools
 import importlib
 import statistics
 import subprocess
@@ -14,6 +15,7 @@ import pytest
 import irc
 from benchmarks import models, process
 from benchmarks.race import ratio
+from irc.ir import Builder, DType, Module, TensorType, dims, ops
 
 CALL_IRC = """
 #include "net.h"
@@ -27,25 +29,70 @@ void call(const float *x, float *y) {
 }"""
 
 
-def native_model(source, out):
-    return irc.load_package(irc.compile(source, out=out, native=True).out).Model(threads=1)
+def native_model(source, out, **options):
+    return irc.load_package(irc.compile(source, out=out, native=True, **options).out).Model(threads=1)
+
+
+def openvino_call(case, precision):
+    sys.modules["openvino_telemetry"] = None  # it would report usage when imported
+    core = importlib.import_module("openvino").Core()
+    if precision == "bf16" and "BF16" not in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        pytest.skip("the processor has no products in bfloat16")
+    model = core.read_model(case.model)
+    model.reshape({key: list(array.shape) for key, array in case.feeds.items()})
+    settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": precision}
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    return lambda: request.infer(case.feeds, share_inputs=True, share_outputs=True)
 
 
 @pytest.mark.parametrize("name", ["resnet50", "mobilenetv2", "minilm"])
 def test_beside_openvino(benchmark, record, open_case, tmp_path, name):
-    sys.modules["openvino_telemetry"] = None  # it would report usage when imported
-    core, case = importlib.import_module("openvino").Core(), open_case(f"onnx-{name}")
-    model, theirs = native_model(case.model, tmp_path / "model"), core.read_model(case.model)
+    case = open_case(f"onnx-{name}")
+    model = native_model(case.model, tmp_path / "model")
     case.check(model.run(case.feeds))
-    theirs.reshape({key: list(array.shape) for key, array in case.feeds.items()})
-    settings = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
-    request = core.compile_model(theirs, "CPU", settings).create_infer_request()
-    record(
-        time=ratio(
-            lambda: model.run(case.feeds), lambda: request.infer(case.feeds, share_inputs=True, share_outputs=True)
-        )
-    )
+    record(time=ratio(lambda: model.run(case.feeds), openvino_call(case, "f32")))
     benchmark.pedantic(model.run, [case.feeds], rounds=10)
+
+
+@pytest.mark.parametrize("name", ["resnet50", "mobilenetv2", "minilm"])
+def test_bfloat16_beside_openvino(benchmark, record, open_case, tmp_path, name):
+    """The errors are root mean squares, against float32."""
+    case = open_case(f"onnx-{name}")
+    theirs, exact = openvino_call(case, "bf16"), openvino_call(case, "f32")()[0].copy()
+    shapes = {key: array.shape for key, array in case.feeds.items()}
+    model = native_model(case.model, tmp_path / "model", precision="bfloat16", input_shapes=shapes)
+    error = np.linalg.norm(model.run(case.feeds)[case.outputs[0]] - exact) / np.linalg.norm(theirs()[0] - exact)
+    record(time=ratio(lambda: model.run(case.feeds), theirs), error=error)
+    assert error <= 1.5
+    benchmark.pedantic(model.run, [case.feeds], rounds=10)
+
+
+@pytest.mark.parametrize(
+    ("name", "compress"),
+    [("resnet50", "float16"), ("resnet50", "int8"), ("mobilenetv2", "float16"), ("minilm", "float16")],
+)
+def test_narrow_weights_beside_float32(benchmark, record, open_case, tmp_path, name, compress):
+    case = open_case(f"onnx-{name}")
+    narrow, wide = native_model(case.model, tmp_path / "a", compress=compress), native_model(case.model, tmp_path / "b")
+    sizes = [(tmp_path / folder / "weights.bin").stat().st_size for folder in "ab"]
+    record(time=ratio(lambda: narrow.run(case.feeds), lambda: wide.run(case.feeds)), size=sizes[0] / sizes[1])
+    benchmark.pedantic(narrow.run, [case.feeds], rounds=10)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_few_rows_beside_reading_the_weights(benchmark, record, tmp_path, dtype):
+    """The weights are far larger than the caches. The peer only finds the largest of their file's words."""
+    b, rng = Builder(Module()), np.random.default_rng(0)
+    y = b.module.add_input("x", TensorType(DType.FLOAT32, (dims.symbol("rows"), 1024)))
+    for _ in range(64):
+        weights = (rng.standard_normal((1024, 1024), np.float32) / 32).astype(dtype).astype(np.float32)
+        y = b.emit(ops.Tanh(), b.emit(ops.Dense(), y, weights))
+    b.module.add_output("y", y)
+    model = native_model(b.module, tmp_path / "model")
+    words = np.memmap(tmp_path / "model/weights.bin", np.uint32, "r")
+    runs = {rows: functools.partial(model.run, {"x": np.ones((rows, 1024), np.float32)}) for rows in (1, 4, 8)}
+    record(**{f"rows_{rows}": ratio(run, words.max, rounds=7) for rows, run in runs.items()})
+    benchmark.pedantic(runs[1], rounds=10)
 
 
 def test_a_size_never_seen(benchmark, record, open_case, tmp_path):

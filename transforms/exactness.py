@@ -37,7 +37,7 @@ def is_rounding_visible(value: Value) -> bool:
     seen, frontier = {value}, [value]
     for _ in range(_MOST_STEPS):
         readers = [reader for source in frontier for reader in source.users]
-        if any(_is_discontinuous(reader.op) for reader in readers):
+        if any(is_discontinuous(reader.op) for reader in readers):
             return True
         carriers = (
             node for node in readers if Trait.ELEMENTWISE in node.op.traits or isinstance(node.op, _KEEPS_EXACT)
@@ -48,6 +48,6 @@ def is_rounding_visible(value: Value) -> bool:
     return False
 
 
-def _is_discontinuous(op: Op) -> bool:
+def is_discontinuous(op: Op) -> bool:
     # Quantisation is not: its steps are the precision that the model has chosen.
     return isinstance(op, _DISCONTINUOUS) or (isinstance(op, ops.Cast) and not op.dtype.is_float)

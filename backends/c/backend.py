@@ -25,6 +25,7 @@ from irc.backends.program.state import plan_state
 from irc.backends.program.views import Buffer, View
 from irc.backends.runtime import Runtime
 from irc.ir import Gap, Module, Node, Op, OptionError
+from irc.transforms.pipeline import Step
 
 # With these, NAME_create, a header NAME.h or a build target would be somebody else's.
 _TAKEN_NAMES = (
@@ -57,6 +58,9 @@ class CBackend(Backend):
     )
     precision: str = precision_option()
     embed_weights: bool = option(False, "Compile the c target's weights into the library.")
+
+    def finishing(self) -> list[Step]:
+        return [*legality.own_passes(self.level), *super().finishing()]
 
     def refusal(self, node: Node[Op]) -> str | None:
         return legality.refusal(node)

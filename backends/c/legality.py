@@ -7,7 +7,8 @@ from irc.backends.c.builder import EMITTERS
 from irc.backends.c.emitters.integer import legality as integer_legality
 from irc.backends.program.builder import is_weight_node
 from irc.ir import Builder, DType, Node, Op, SequenceType, Value, ops
-from irc.transforms import Rule
+from irc.transforms import Pass, Rule
+from irc.transforms.passes.widen_float16 import WidenFloat16
 
 _HEAVY = (
     *(ops.Convolution, ops.Pool, ops.Dense, ops.MatMul, ops.Attention, ops.Rotary, ops.Recurrent),
@@ -50,3 +51,8 @@ def log_softmax(node: Node[ops.LogSoftmax], b: Builder) -> Value:
 
 
 RULES = (*integer_legality.RULES, Rule(_HEAVY, in_float32), Rule((ops.LogSoftmax,), log_softmax))
+
+
+def own_passes(level: int) -> list[Pass]:
+    """Those that go before the legaliser."""
+    return [WidenFloat16()] if level == 2 else []

@@ -30,6 +30,7 @@ from irc.backends.program.views import Buffer, Recipe, nominal
 from irc.ir import Module, Node, Op, dims, ops
 from irc.ir.errors import CompileWarning
 from irc.runtime.c.binding import NativeModel, library_name, open_library
+from irc.transforms.pipeline import Step
 
 # Crossing into C costs about as much as this many small NumPy calls, or one on this many elements.
 _FEWEST_NODES = 6
@@ -52,6 +53,9 @@ class NativeLowering(Backend):
 
     layout = "channels_last"
     decompositions = legality.RULES
+
+    def finishing(self) -> list[Step]:
+        return [*legality.own_passes(self.level), *super().finishing()]
 
     def refusal(self, node: Node[Op]) -> str | None:
         needs_numpy = any(map(legality.type_refusal, (*node.operands, *node.results)))

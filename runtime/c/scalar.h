@@ -112,11 +112,12 @@ BIT_CASTS(double, double, uint64_t)
 
 /* The nearest value, ties to even, of a format with these fraction bits, lowest normal exponent and highest value. */
 HELPER float round_to_format(double x, int fraction_bits, int lowest_exponent, double highest, float beyond) {
-    int exponent = 0;
-    if (isfinite(x)) frexp(x, &exponent);
-    double spacing = ldexp(1, (exponent - 1 > lowest_exponent ? exponent - 1 : lowest_exponent) - fraction_bits);
-    double rounded = rint(x / spacing) * spacing;
-    return fabs(rounded) > highest ? copysignf(beyond, x < 0 ? -1.0f : 1.0f) : (float)rounded;
+    /* Adding a power of two whose last place is the format's spacing at `x` rounds to that. */
+    int exponent = (int)(double_bits(x) >> 52 & 0x7ff) - 1023;
+    exponent = exponent < lowest_exponent ? lowest_exponent : exponent > 128 ? 128 : exponent;
+    double rounder = double_from_bits((uint64_t)(exponent - fraction_bits + 52 + 1023) << 52);
+    double sum = fabs(x) + rounder, rounded = sum - rounder;
+    return (float)copysign(rounded > highest ? beyond : rounded, x);
 }
 
 HELPER float positive_or_nan(float x) { return x > 0 ? x : NAN; }

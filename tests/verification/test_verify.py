@@ -15,6 +15,7 @@ from irc.transforms import base
 from irc.verification import probing
 from irc.verification.roles import table_rows
 from irc.verification.trial import Trial
+from tests.backends.c.batches import CPU_FLAGS
 from tests.cli import models
 from tests.frontends.caffe import nets
 from tests.frontends.onnx.models import floats
@@ -221,6 +222,14 @@ def test_int8_is_judged_on_real_data_alone(verify):
     assert verdict["outputs"]["y"]["changed"][0] > 100
     verdict = verify(write_classifier(0.02), "--compress", "int8", "--input", "x.npy")
     assert 0 < verdict["outputs"]["y"]["relative_error"] < 0.01
+
+
+@pytest.mark.skipif("avx512_bf16" not in CPU_FLAGS, reason="the processor lacks AVX512-BF16")
+def test_products_in_bfloat16_are_judged_as_lossy(verify):
+    model = models.write_onnx("g (float[8, 64] x) => (float[8, 64] y) { y = MatMul(x, w) }", w=floats(64, 64))
+    flags = "--native", "--precision", "bfloat16"
+    assert 0.001 < verify(model, *flags)["outputs"]["y"]["relative_error"] < 0.005
+    assert verify(model, *flags, "--rtol", "1e-5", status=1)["culprit"]
 
 
 def write_wave(gain, start="(float[64, 64] x)", first="h = Identity(x)"):

@@ -13,6 +13,7 @@ from irc.runtime.c import formats
 from tests.backends.c import format_cases
 from tests.backends.c.batches import CPU_FLAGS, Batch, Build
 from tests.backends.c.format_cases import STORAGES, StoringMaker
+from tests.backends.c.test_folder import make, run_c
 
 NARROW, FLOAT32 = list(format_cases.narrow_cases()), format_cases.float32_cases()
 ROUNDED = [
@@ -79,6 +80,28 @@ def test_without_bfloat16_products_nothing_is_rounded():
     assert ".remainders" in batch.source
     for case in cases:
         case.check(batch.run(case.name, case.feeds))
+
+
+@needs_bfloat16
+def test_an_arena_has_room_for_the_rounded_operands(tmp_path):
+    source = """
+    #include "net.h"
+    static _Alignas(64) char arena[NET_ARENA_BYTES];
+    static float x[1 << 20];
+    int main(int count, char **arguments) {
+        net_weights weights;
+        net_model *model;
+        net_outputs outputs;
+        if (net_load_weights(&weights, arguments[count - 1])) return 1;
+        return net_create_in(&model, &weights, arena, sizeof arena) ||
+               net_run(model, &(net_inputs){.x0 = x}, &outputs);
+    }"""
+    b = StoringMaker("float32", "arena")
+    y = b.conv(b.feed(1, 3, 250, 33, dynamic=()), (1, 1), 45)
+    module = b.done("", b.conv(b.conv(y, (3, 3), 45, 45), (1, 1), 19)).module
+    folder = irc.compile(module, "c", tmp_path / "net", isa="avx512", precision="bfloat16").out
+    make(folder, "static", flags=["-O1"])
+    run_c(source, folder, flags=["-O1"])
 
 
 def test_two_halves_give_back_every_float():
