@@ -32,14 +32,16 @@ def profile(package: ModuleType, feeds: Mapping[str, Any]) -> dict[Timed, float]
 
 def _statements(file: Path) -> Iterator[tuple[int, Timed]]:
     text = file.read_text("utf-8")
-    lines = text.split("\n")
+    # A node may take several statements, of which only the first has the comment.
+    comments = [""]
+    for line in map(str.strip, text.split("\n")):
+        comments.append(line[2:] if line.startswith("# ") else "" if line.startswith("def ") else comments[-1])
     for node in ast.walk(ast.parse(text)):
         if isinstance(node, ast.Assign | ast.Expr):
             function = node.value.func if isinstance(node.value, ast.Call) else None
             kernel = function.attr if isinstance(function, ast.Attribute) else "index"
-            above = lines[node.lineno - 2].strip()
             result = ast.unparse(node.targets[0]) if isinstance(node, ast.Assign) else ""
-            statement = Timed(kernel, above[2:] if above.startswith("# ") else result, f"{file.name}:{node.lineno}")
+            statement = Timed(kernel, comments[node.lineno] or result, f"{file.name}:{node.lineno}")
             yield from ((line, statement) for line in range(node.lineno, (node.end_lineno or node.lineno) + 1))
 
 

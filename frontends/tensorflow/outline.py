@@ -6,7 +6,7 @@ import collections
 import contextlib
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -92,9 +92,9 @@ class _Outliner:
         ports = collections.defaultdict(set)
         for tensor in (*results, *(tensor for node in nodes.values() for tensor in node.inputs)):
             ports[tensor.node].add(tensor.port)
-        return [self._vertex(node, sorted(ports[name] | {0}), depth) for name, node in nodes.items()]
+        return [self._vertex(node, nodes, sorted(ports[name] | {0}), depth) for name, node in nodes.items()]
 
-    def _vertex(self, node: GraphNode, ports: Sequence[int], depth: int) -> Vertex:
+    def _vertex(self, node: GraphNode, peers: Container[str], ports: Sequence[int], depth: int) -> Vertex:
         label = f"{node.op} {node.name}"
         array = _attribute(node, "value") if node.op == "Const" else None
         type_ = value = ""
@@ -105,7 +105,7 @@ class _Outliner:
         return Vertex(
             node.name,
             str(node.op),
-            list(map(_tensor_name, node.inputs)),
+            [_tensor_name(tensor, peers) for tensor in node.inputs],
             [str(Tensor(node.name, port)) for port in ports],
             [] if type_ else [f"{key} = {_attribute_text(node, key)}" for key in node.attributes if key[:1] != "_"],
             _weights(node),
@@ -122,16 +122,18 @@ class _Outliner:
             with contextlib.suppress(Error):  # importing tells what is wrong with it, if it is needed
                 function = self.graph.function(name)
                 vertices = self.vertices(function.nodes, function.results, depth + 1) if depth < MAX_NESTING else ()
-                arguments = [Endpoint(_tensor_name(Tensor(parameter))) for parameter in function.parameters]
-                self._functions[name] = Region("", name, vertices, arguments, list(map(_tensor_name, function.results)))
+                parameters = [_tensor_name(Tensor(parameter), function.nodes) for parameter in function.parameters]
+                results = [_tensor_name(tensor, function.nodes) for tensor in function.results]
+                self._functions[name] = Region("", name, vertices, list(map(Endpoint, parameters)), results)
         region = self._functions[name]
         carried = [(position, position) for position in range(len(region.arguments))] if label == "body" else []
         return attrs.evolve(region, label=label, carried=carried)
 
 
-def _tensor_name(tensor: Tensor) -> str:
-    """A function's parameter may have the name of one of its nodes."""
-    return f"{tensor.node[1:]} (argument)" if tensor.node.startswith(private_name("")) else str(tensor)
+def _tensor_name(tensor: Tensor, nodes: Container[str]) -> str:
+    """A function's parameter loses its private mark, unless one of the nodes has the same name."""
+    plain = tensor.node.removeprefix(private_name(""))
+    return str(tensor) if plain in nodes else str(Tensor(plain, tensor.port))
 
 
 def _callees(graph: Graph, node: GraphNode) -> list[tuple[str, str]]:

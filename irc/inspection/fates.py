@@ -32,7 +32,7 @@ _VERDICTS = {
 @attrs.frozen
 class Fate:
     kind: str
-    """One of kept, lowered, rewritten, absorbed, merged, folded, removed and pruned."""
+    """One of kept, lowered, rewritten, absorbed, merged, folded, removed, pruned and unknown."""
     text: str
     by: Sequence[str] = ()
     """The passes that are responsible."""
@@ -89,6 +89,8 @@ class Lineage:
         for item in self.source.items:
             if item in self._nodes:
                 self._follow(item)
+            elif item in self.source.untraceable:
+                self.fates[item] = Fate("unknown", "Not known: many nodes have this name")
             elif item.role == Role.OP and item.vertex in cuts:
                 self.fates[item] = Fate("pruned", "Cut off: its result is now an input", [IMPORT])
             elif item.role == Role.OP and item.vertex.op:

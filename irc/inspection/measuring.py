@@ -18,14 +18,17 @@ from irc.frontends.oracle import Feeds
 from irc.inspection.command import compile_command
 from irc.inspection.cost import node_flops
 from irc.inspection.findings import Findings, Progress
-from irc.ir import Module, Node, Op, OptionError
+from irc.ir import Module, Node, Op, OptionError, ops
 from irc.transforms import PassManager
 
 _NUMBER = re.compile(r"\(#(\d+)\)")
+_LAYERS = (ops.Conv, ops.Dense, ops.MatMul)
+_MAX_FUSED = 16
+"""A layer takes in its padding, residual, activation and neighbours, which are fewer."""
 
 
 def with_times(found: Findings, feed: Callable[[Session], Feeds]) -> Findings:
-    """A statement that runs several nodes counts for the costliest of those that its comment names."""
+    """A statement that runs several nodes counts for the costliest of them."""
     module = _optimised(found, "--profile")
     assert found.cost
     nodes, flops = list(module.walk()), node_flops(module, found.cost.assumed_sizes)
@@ -37,8 +40,20 @@ def with_times(found: Findings, feed: Callable[[Session], Feeds]) -> Findings:
     seconds: dict[Node[Op], float] = collections.defaultdict(float)
     for statement, time in timings.items():
         if named := [nodes[int(number)] for number in _NUMBER.findall(statement.source)]:
-            seconds[max(named, key=flops.__getitem__)] += time
+            fused = _chain(named[0], named[-1])
+            # The assumed sizes may be too small to leave a layer any work.
+            seconds[max(fused, key=lambda node: (flops[node], isinstance(node.op, _LAYERS)))] += time
     return attrs.evolve(found, seconds=seconds)
+
+
+def _chain(first: Node[Op], last: Node[Op]) -> list[Node[Op]]:
+    """The nodes of a fused statement, whose comment names only its ends."""
+    chain = [first]
+    while chain[-1] is not last and len(readers := chain[-1].results[0].users) == 1 and readers[0].results:
+        chain.append(readers[0])
+        if len(chain) > _MAX_FUSED:
+            break
+    return chain if chain[-1] is last else [first, last]
 
 
 def with_losses(found: Findings, quantize: str | None, samples: Path | None, progress: Progress) -> Findings:

@@ -16,6 +16,8 @@ from irc.ir.journal import Place
 _MAX_GROWTH = 8
 _SPARE_ITEMS = 20_000
 """Functions that each call the next twice would double the page at every level, so copying them has a limit."""
+_MAX_NAMESAKES = 8
+"""Nodes of one name share one fate. For many, that would say nothing, and linking them all would be quadratic."""
 
 
 class Role(enum.StrEnum):
@@ -83,11 +85,12 @@ class View:
         self.by_place = collections.defaultdict[Place, list[Item]](list)
         self._by_name = collections.defaultdict[str, list[Item]](list)
         for item in self.items:
-            if item.place and item.role != Role.INPUT and (item.vertex.op or item.role == Role.CONSTANT):
+            if item.place and (item.vertex.op or item.role == Role.CONSTANT):
                 self.by_place[item.place].append(item)
                 self._by_name[item.vertex.name].append(item)
         for items in self.by_place.values():  # weights may have the name of a node
             items[:] = [item for item in items if item.role == Role.OP] or items
+        self.untraceable = {item for items in self.by_place.values() if len(items) > _MAX_NAMESAKES for item in items}
 
     def find(self, place: Place, scopes: dict[str, str]) -> Sequence[Item]:
         """The items at a place, or else around it: a function's nodes belong to the call, and a trace's to a layer."""
@@ -97,7 +100,7 @@ class View:
                 if not region and name in scopes:
                     return self.by_place.get((scopes[name],), ())
                 if found := self.by_place.get((*region, name)) or (not region and self._by_name.get(name)):
-                    return found
+                    return () if found[0] in self.untraceable else found
                 name = name.rpartition("/")[0]
             place = place[:-2]
         return ()

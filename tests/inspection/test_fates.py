@@ -221,3 +221,20 @@ def test_times_and_losses_go_to_their_nodes(page):
 )
 def test_long_sizes_are_cut_short(exact, short):
     assert short_type(exact) == short
+
+
+@pytest.mark.parametrize(("count", "kind"), [(2, "kept"), (9, "unknown")])
+def test_nodes_of_one_name(page, count, kind):
+    chain = " ".join(f"[same] h{index + 1} = Sin(h{index})" for index in range(count))
+    shown = page(models.write_onnx(f"g (float[2] h0) => (float[2] h{count}) {{ {chain} }}"))
+    namesakes = [item for item in shown.view() if item["role"] == "op"]
+    assert {(item["fate"]["kind"], "isAmbiguous" in item) for item in namesakes} == {(kind, kind == "kept")}
+
+
+def test_the_time_of_a_layer_that_takes_several_statements(irc_command):
+    model = models.write_onnx(
+        "g (float[1, 2, 64] x) => (float[1, 3, 61] y) { [wave] y = Conv(x, w) }", w=floats(3, 2, 4)
+    )
+    table = irc_command("run", model, "--seed", "0", "--profile").stdout.partition("\n\n")[0]
+    (row,) = (line for line in table.splitlines() if " conv" in line)
+    assert "wave" in row

@@ -1,25 +1,39 @@
 // Moves the view, by mouse, touch and wheel. Each graph remembers the point at the middle of the canvas, and its scale.
 
-const MAX_SCALE = 3, MARGIN = 56;
+const MAX_SCALE = 3,
+  MARGIN = 64;
 const COMFORTABLE = 0.6; // the least scale at which names are easy to read
 const TAP_SLACK = 6; // how far a finger may slip in a tap, in pixels
 let drawn = null;
 
-const fittingScale = ({ width, height }) => Math.min(canvas.clientWidth / (width + 2 * MARGIN), canvas.clientHeight / (height + 2 * MARGIN), 1);
+const fittingScale = ({ width, height }) =>
+  Math.min(canvas.clientWidth / (width + 2 * MARGIN), canvas.clientHeight / (height + 2 * MARGIN), 1);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 function lookAt(x, y, scale) {
-  const scene = currentScene(), reach = [canvas.clientWidth / 2 / scale, canvas.clientHeight / 2 / scale];
+  const scene = currentScene(),
+    reach = [canvas.clientWidth / 2 / scale, canvas.clientHeight / 2 / scale];
   // Some of the graph always stays in view.
   x = clamp(x, -0.8 * reach[0], scene.width + 0.8 * reach[0]);
   y = clamp(y, -0.8 * reach[1], scene.height + 0.8 * reach[1]);
   state.graph.camera = { x, y, scale };
   stage.setAttribute("transform", `translate(${(reach[0] - x) * scale},${(reach[1] - y) * scale}) scale(${scale})`);
-  const isCovered = drawn && drawn.hasText === scale >= READABLE
-    && x - reach[0] >= drawn.left && x + reach[0] <= drawn.right && y - reach[1] >= drawn.top && y + reach[1] <= drawn.bottom;
+  const isCovered =
+    drawn &&
+    drawn.hasText === scale >= READABLE &&
+    x - reach[0] >= drawn.left &&
+    x + reach[0] <= drawn.right &&
+    y - reach[1] >= drawn.top &&
+    y + reach[1] <= drawn.bottom;
   if (isCovered) return;
   // Half a screen more on each side lets most moves go by without drawing.
-  drawn = { left: x - 2 * reach[0], right: x + 2 * reach[0], top: y - 2 * reach[1], bottom: y + 2 * reach[1], hasText: scale >= READABLE };
+  drawn = {
+    left: x - 2 * reach[0],
+    right: x + 2 * reach[0],
+    top: y - 2 * reach[1],
+    bottom: y + 2 * reach[1],
+    hasText: scale >= READABLE,
+  };
   draw(drawn, scale);
 }
 
@@ -52,15 +66,19 @@ function openingView() {
   const scene = currentScene();
   if (fittingScale(scene) >= COMFORTABLE || !scene.boxes.size) return fit();
   const first = [...scene.boxes.values()].reduce((best, box) => (box.top < best.top ? box : best));
-  const scale = clamp(canvas.clientWidth / (scene.width + MARGIN), 0.8, 1), reach = canvas.clientWidth / 2 / scale - MARGIN / 2;
-  const x = scene.width <= 2 * reach ? scene.width / 2 : clamp(first.left + first.width / 2, reach, scene.width - reach);
+  const scale = clamp(canvas.clientWidth / (scene.width + MARGIN), 0.8, 1),
+    reach = canvas.clientWidth / 2 / scale - MARGIN / 2;
+  const x =
+    scene.width <= 2 * reach ? scene.width / 2 : clamp(first.left + first.width / 2, reach, scene.width - reach);
   lookAt(x, canvas.clientHeight / 2 / scale - MARGIN, scale);
 }
 
 function bringIntoView(box, { always = false } = {}) {
-  const { x, y, scale } = state.graph.camera, middle = [box.left + box.width / 2, box.top + box.height / 2];
-  const isSeen = (Math.abs(middle[0] - x) + box.width / 2) * scale < canvas.clientWidth / 2
-    && (Math.abs(middle[1] - y) + box.height / 2) * scale < canvas.clientHeight / 2;
+  const { x, y, scale } = state.graph.camera,
+    middle = [box.left + box.width / 2, box.top + box.height / 2];
+  const isSeen =
+    (Math.abs(middle[0] - x) + box.width / 2) * scale < canvas.clientWidth / 2 &&
+    (Math.abs(middle[1] - y) + box.height / 2) * scale < canvas.clientHeight / 2;
   if (!isSeen || (always && scale < COMFORTABLE)) lookAt(...middle, always && scale < COMFORTABLE ? 1 : scale);
 }
 
@@ -88,7 +106,8 @@ canvas.addEventListener("pointerdown", (event) => {
 });
 canvas.addEventListener("pointermove", (event) => {
   if (!pointers.has(event.pointerId)) return;
-  const before = grip(), [x, y] = fromMiddle(event);
+  const before = grip(),
+    [x, y] = fromMiddle(event);
   if (tap && Math.hypot(x - tap.at[0], y - tap.at[1]) < TAP_SLACK) return;
   tap = null;
   pointers.set(event.pointerId, [x, y]);
@@ -103,10 +122,14 @@ canvas.addEventListener("pointerup", (event) => {
 });
 // A tap may open the panel under the finger, and the click that follows it would then land there.
 canvas.addEventListener("touchend", (event) => event.cancelable && event.preventDefault());
-canvas.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  // A trackpad's pinch comes as a wheel with Ctrl. One notch of a mouse is far larger, so it is capped.
-  if (event.ctrlKey || event.metaKey) zoom(Math.exp(-clamp(event.deltaY, -30, 30) / 100), ...fromMiddle(event));
-  else if (event.shiftKey) pan(event.deltaX + event.deltaY, 0);
-  else pan(event.deltaX, event.deltaY);
-}, { passive: false });
+canvas.addEventListener(
+  "wheel",
+  (event) => {
+    event.preventDefault();
+    // A trackpad's pinch comes as a wheel with Ctrl. One notch of a mouse is far larger, so it is capped.
+    if (event.ctrlKey || event.metaKey) zoom(Math.exp(-clamp(event.deltaY, -30, 30) / 100), ...fromMiddle(event));
+    else if (event.shiftKey) pan(event.deltaX + event.deltaY, 0);
+    else pan(event.deltaX, event.deltaY);
+  },
+  { passive: false },
+);

@@ -1,10 +1,14 @@
 // Sugiyama's layered layout, with Brandes and Köpf's method for the horizontal places. Each step is linear but for sorting.
 // It runs in the page because unfolding a group changes the size of a box.
 
-const ROW_GAP = 34, BOX_GAP = 22, WIRE_GAP = 12;
+const ROW_GAP = 34,
+  BOX_GAP = 22,
+  WIRE_GAP = 12;
 const SWEEPS = 4; // crossings seldom fall after these
 // A wire costs a bend in each layer that it passes. Past these limits it goes round the side, which keeps time linear.
-const MAX_SPAN = 300, BENDS_PER_BOX = 24, SPARE_BENDS = 2000;
+const MAX_SPAN = 300,
+  BENDS_PER_BOX = 24,
+  SPARE_BENDS = 2000;
 
 // Boxes have a width and a height, and `edge` may pin one to the "top" or "bottom". A wire leads from one box to a set
 // of `targets`. Each box gets `x` (its middle) and `row`. Each wire gets `bends`, one for each row that it passes, and
@@ -24,20 +28,6 @@ function layOut(boxes, wires) {
   return { width: largest(all, (box) => box.x + box.width / 2), height: Math.max(y - ROW_GAP, 0) };
 }
 
-// Each item after those that it follows, cycles aside.
-function depthFirst(starts, predecessors) {
-  const order = [], entered = new Set(), stack = starts.map((item) => [item, false]).reverse();
-  while (stack.length) {
-    const [item, isReady] = stack.pop();
-    if (isReady) order.push(item);
-    if (isReady || entered.has(item)) continue;
-    entered.add(item);
-    stack.push([item, true]);
-    for (const earlier of predecessors(item).toReversed()) stack.push([earlier, false]);
-  }
-  return order;
-}
-
 // Each box goes as low as its readers allow, but one that nothing reads goes just below what it reads.
 function assignLayers(boxes, wires) {
   const writers = new Map(boxes.map((box) => [box, []]));
@@ -47,7 +37,14 @@ function assignLayers(boxes, wires) {
   order.forEach((box, rank) => (box.rank = rank));
   const earlier = (box) => writers.get(box).filter((writer) => writer.rank < box.rank);
   const first = Number(boxes.some((box) => box.edge === "top"));
-  for (const box of order) box.layer = box.edge === "top" ? 0 : Math.max(first, largest(earlier(box), (writer) => writer.layer + 1));
+  for (const box of order)
+    box.layer =
+      box.edge === "top"
+        ? 0
+        : Math.max(
+            first,
+            largest(earlier(box), (writer) => writer.layer + 1),
+          );
   const hasBottom = boxes.some((box) => box.edge === "bottom");
   const last = largest(boxes, (box) => box.layer + Number(hasBottom && !box.edge));
   const lowest = new Map();
@@ -72,11 +69,17 @@ function addBends(wires, budget) {
   }
   for (const wire of wires.toSorted((a, b) => a.span - b.span)) {
     if (wire.span > budget) keep(wire, 1);
-    const { from } = wire, count = Math.max(span(wire) - 1, 0);
+    const { from } = wire,
+      count = Math.max(span(wire) - 1, 0);
     budget -= count;
-    wire.bends = Array.from({ length: count }, (_, step) => (
-      { width: 0, height: 0, layer: from.layer + step + 1, above: [], below: [], isBend: true }
-    ));
+    wire.bends = Array.from({ length: count }, (_, step) => ({
+      width: 0,
+      height: 0,
+      layer: from.layer + step + 1,
+      above: [],
+      below: [],
+      isBend: true,
+    }));
     const chain = [from, ...wire.bends];
     wire.bends.forEach((bend, step) => join(chain[step], bend));
     for (const target of wire.targets) join(chain[target.layer - from.layer - 1], target);
@@ -92,7 +95,8 @@ function orderLayers(all, layerCount) {
     const side = sweep % 2 ? "below" : "above";
     for (const layer of sweep % 2 ? layers.toReversed() : layers) {
       // Boxes with no neighbour on that side stay where they are.
-      const moving = layer.filter((box) => box[side].length), places = moving.map((box) => box.order);
+      const moving = layer.filter((box) => box[side].length),
+        places = moving.map((box) => box.order);
       for (const box of moving) box.pull = total(box[side], (other) => other.order) / box[side].length;
       moving.sort((a, b) => a.pull - b.pull).forEach((box, index) => (layer[(box.order = places[index])] = box));
     }
@@ -102,24 +106,49 @@ function orderLayers(all, layerCount) {
 
 // The mean of the middle two of four placements, each of which leans to one corner.
 function placeAcross(all, layers) {
-  const placements = ["above", "below"].flatMap((side) => [1, -1].map((direction) => {
-    const rows = (side === "above" ? layers : layers.toReversed()).map((layer) => (direction > 0 ? layer : layer.toReversed()));
-    const blockOf = alignVertically(rows, side, direction), offsets = packBlocks(rows, blockOf);
-    const width = largest(all, (box) => offsets.get(blockOf.get(box)) + box.width / 2);
-    return { width, direction, at: (box) => offsets.get(blockOf.get(box)) };
-  }));
+  const placements = ["above", "below"].flatMap((side) =>
+    [1, -1].map((direction) => {
+      const rows = (side === "above" ? layers : layers.toReversed()).map((layer) =>
+        direction > 0 ? layer : layer.toReversed(),
+      );
+      const blockOf = alignVertically(rows, side, direction),
+        offsets = packBlocks(rows, blockOf);
+      const width = largest(all, (box) => offsets.get(blockOf.get(box)) + box.width / 2);
+      return { width, direction, at: (box) => offsets.get(blockOf.get(box)) };
+    }),
+  );
   const narrowest = Math.min(...placements.map(({ width }) => width));
   for (const box of all) {
-    const places = placements.map(({ direction, at }) => (direction > 0 ? at(box) : narrowest - at(box))).sort((a, b) => a - b);
+    const places = placements
+      .map(({ direction, at }) => (direction > 0 ? at(box) : narrowest - at(box)))
+      .sort((a, b) => a - b);
     box.x = (places[1] + places[2]) / 2;
   }
+  for (const layer of layers) drawInEnds(layer);
   const left = all.reduce((least, box) => Math.min(least, box.x - box.width / 2), Infinity);
   for (const box of all) box.x -= left;
 }
 
+const gapBetween = (a, b) => (a.width + b.width) / 2 + (a.width || b.width ? BOX_GAP : WIRE_GAP);
+
+// The four placements can leave a box with edges on one side only far from its neighbours. It moves as near as it can.
+function drawInEnds(layer) {
+  for (const box of [...layer, ...layer.toReversed()]) {
+    const others = [...box.above, ...box.below],
+      [before, after] = [layer[box.order - 1], layer[box.order + 1]];
+    if (!others.length || (box.above.length && box.below.length)) continue;
+    const wanted = total(others, (other) => other.x) / others.length;
+    box.x = Math.min(
+      Math.max(wanted, before ? before.x + gapBetween(before, box) : -Infinity),
+      after ? after.x - gapBetween(box, after) : Infinity,
+    );
+  }
+}
+
 // Joins each box to a median neighbour, in blocks that do not cross. Long wires come first, so that they run straight.
 function alignVertically(rows, side, direction) {
-  const blockOf = new Map(), place = (box) => box.order * direction;
+  const blockOf = new Map(),
+    place = (box) => box.order * direction;
   const continues = (box) => (box.isBend ? box[side].find((other) => other.isBend) : undefined);
   for (const row of rows) {
     const limits = [];
@@ -130,7 +159,9 @@ function alignVertically(rows, side, direction) {
     let taken = -Infinity;
     row.forEach((box, index) => {
       const others = box[side].toSorted((a, b) => place(a) - place(b));
-      const medians = continues(box) ? [continues(box)] : others.slice((others.length - 1) >> 1, (others.length >> 1) + 1);
+      const medians = continues(box)
+        ? [continues(box)]
+        : others.slice((others.length - 1) >> 1, (others.length >> 1) + 1);
       const free = medians.filter((other) => place(other) > taken && place(other) < limits[index]);
       // Where there is a choice, a box lines up with a box and lets the wire bend.
       const chosen = free.find((other) => !other.isBend) ?? free[0];
@@ -146,14 +177,20 @@ function packBlocks(rows, blockOf) {
   const offsets = new Map();
   for (const row of rows) {
     row.forEach((box, index) => {
-      const block = blockOf.get(box), other = row[index - 1];
+      const block = blockOf.get(box),
+        other = row[index - 1];
       offsets.set(block, Math.max(offsets.get(block) ?? 0, box.width / 2));
-      const gap = box.width || other?.width ? BOX_GAP : WIRE_GAP;
-      if (other) before.get(block).push([blockOf.get(other), (box.width + other.width) / 2 + gap]);
+      if (other) before.get(block).push([blockOf.get(other), gapBetween(other, box)]);
     });
   }
   for (const block of depthFirst([...before.keys()], (later) => before.get(later).map(([other]) => other))) {
-    offsets.set(block, Math.max(offsets.get(block), largest(before.get(block), ([other, gap]) => offsets.get(other) + gap)));
+    offsets.set(
+      block,
+      Math.max(
+        offsets.get(block),
+        largest(before.get(block), ([other, gap]) => offsets.get(other) + gap),
+      ),
+    );
   }
   return offsets;
 }

@@ -1,8 +1,13 @@
 // Navigation: the address and its history, the header, search and keys.
 
-const KEY_STEP = 90, ZOOM_STEP = 1.3, MAX_RESULTS = 40;
-const searchBox = byId("search"), results = byId("results"), handle = byId("handle");
-let matches = [], cursor = -1;
+const KEY_STEP = 90,
+  ZOOM_STEP = 1.3,
+  MAX_RESULTS = 40;
+const searchBox = byId("search"),
+  results = byId("results"),
+  handle = byId("handle");
+let matches = [],
+  cursor = -1;
 
 function address() {
   const place = state.node ? `node=${state.node.id}` : `graph=${state.graph.id}`;
@@ -56,7 +61,8 @@ function refresh() {
 
 // The group's head stays where it is on the screen.
 function toggleGroup(group) {
-  const { graph } = state, before = graph.scene.boxes.get(group);
+  const { graph } = state,
+    before = graph.scene.boxes.get(group);
   group.isOpen = !group.isOpen;
   graph.scene = null;
   const after = currentScene().boxes.get(group);
@@ -77,8 +83,11 @@ function foldAll(isOpen) {
 // The selection follows its node into the other stage.
 function changeView(view) {
   if (!view) return;
-  const { node } = state, own = node ? [...(node.fate?.imported ?? []), ...(node.fate?.into ?? []), ...node.sources] : [];
-  const kin = [...own, ...(node?.sources ?? []).flatMap((source) => source.fate.imported)].filter((other) => other.graph.view === view);
+  const { node } = state,
+    own = node ? [...(node.fate?.imported ?? []), ...(node.fate?.into ?? []), ...node.sources] : [];
+  const kin = [...own, ...(node?.sources ?? []).flatMap((source) => source.fate.imported)].filter(
+    (other) => other.graph.view === view,
+  );
   const twin = kin.find((other) => other.name === node.name) ?? kin[0];
   go(twin ? { node: twin } : { graph: view.graph });
 }
@@ -88,14 +97,19 @@ function leaveRegion() {
 }
 
 function showHeader() {
-  const { graph } = state, trail = byId("trail"), line = [];
+  const { graph } = state,
+    trail = byId("trail"),
+    line = [];
   views.forEach((view, index) => byId("tabs").children[index].setAttribute("aria-pressed", view === graph.view));
   byId("folding").hidden = !graph.groups.length;
   for (let inner = graph; inner.owner; inner = inner.owner.graph) line.unshift(inner);
   trail.hidden = !line.length;
   trail.replaceChildren();
   // Each step of the trail leads to the node through which the next was entered.
-  const labels = [`‹ ${graph.view.name}`, ...line.map(({ owner, label }) => `${shorten(lastPart(owner.name), 18)}: ${label}`)];
+  const labels = [
+    `‹ ${graph.view.name}`,
+    ...line.map(({ owner, label }) => `${clip(lastPart(owner.name), 14)}: ${label}`),
+  ];
   labels.forEach((label, depth) => {
     if (depth) add(trail, "span", "/");
     button(trail, label, () => go({ node: line[depth].owner }), "").disabled = depth === line.length;
@@ -131,29 +145,32 @@ function followEdge(isDown) {
   history.replaceState(null, "", address());
 }
 
-const KEYS = new Map(Object.entries({
-  ArrowLeft: () => pan(-KEY_STEP, 0),
-  ArrowRight: () => pan(KEY_STEP, 0),
-  ArrowUp: (event) => (event.shiftKey ? followEdge(false) : pan(0, -KEY_STEP)),
-  ArrowDown: (event) => (event.shiftKey ? followEdge(true) : pan(0, KEY_STEP)),
-  PageUp: () => pan(0, KEY_STEP - canvas.clientHeight),
-  PageDown: () => pan(0, canvas.clientHeight - KEY_STEP),
-  Home: openingView,
-  "+": () => zoom(ZOOM_STEP),
-  "=": () => zoom(ZOOM_STEP),
-  "-": () => zoom(1 / ZOOM_STEP),
-  f: fit,
-  F: fit,
-  "/": () => searchBox.select() ?? searchBox.focus(),
-  1: () => changeView(views[0]),
-  2: () => changeView(views[1]),
-  3: () => changeView(views[2]),
-  Enter: () => state.node?.regions.length && go({ graph: state.node.regions[0] }),
-  Escape: () => (state.node || state.pass ? select(null) : leaveRegion()),
-}));
+const KEYS = new Map(
+  Object.entries({
+    ArrowLeft: () => pan(-KEY_STEP, 0),
+    ArrowRight: () => pan(KEY_STEP, 0),
+    ArrowUp: (event) => (event.shiftKey ? followEdge(false) : pan(0, -KEY_STEP)),
+    ArrowDown: (event) => (event.shiftKey ? followEdge(true) : pan(0, KEY_STEP)),
+    PageUp: () => pan(0, KEY_STEP - canvas.clientHeight),
+    PageDown: () => pan(0, canvas.clientHeight - KEY_STEP),
+    Home: openingView,
+    "+": () => zoom(ZOOM_STEP),
+    "=": () => zoom(ZOOM_STEP),
+    "-": () => zoom(1 / ZOOM_STEP),
+    f: fit,
+    F: fit,
+    "/": () => searchBox.select() ?? searchBox.focus(),
+    1: () => changeView(views[0]),
+    2: () => changeView(views[1]),
+    3: () => changeView(views[2]),
+    Enter: () => state.node?.regions.length && go({ graph: state.node.regions[0] }),
+    Escape: () => (state.node || state.pass ? select(null) : leaveRegion()),
+  }),
+);
 
 addEventListener("keydown", (event) => {
-  const isForControl = event.target.matches("input, select") || (event.key === "Enter" && event.target.matches("button"));
+  const isForControl =
+    event.target.matches("input, select") || (event.key === "Enter" && event.target.matches("button"));
   if (isForControl || event.ctrlKey || event.metaKey || event.altKey || !KEYS.has(event.key)) return;
   event.preventDefault();
   KEYS.get(event.key)(event);
@@ -171,8 +188,16 @@ searchBox.addEventListener("keydown", (event) => {
 searchBox.addEventListener("focus", () => (results.hidden = !matches.length));
 addEventListener("focusin", (event) => byId("finder").contains(event.target) || (results.hidden = true));
 addEventListener("popstate", () => show(readAddress()));
-handle.addEventListener("click", () => handle.setAttribute("aria-expanded", handle.getAttribute("aria-expanded") === "false"));
-const TOOLS = { "zoom-in": () => zoom(ZOOM_STEP), "zoom-out": () => zoom(1 / ZOOM_STEP), fit, fold: () => foldAll(false), unfold: () => foldAll(true) };
+handle.addEventListener("click", () =>
+  handle.setAttribute("aria-expanded", handle.getAttribute("aria-expanded") === "false"),
+);
+const TOOLS = {
+  "zoom-in": () => zoom(ZOOM_STEP),
+  "zoom-out": () => zoom(1 / ZOOM_STEP),
+  fit,
+  fold: () => foldAll(false),
+  unfold: () => foldAll(true),
+};
 for (const [id, action] of Object.entries(TOOLS)) byId(id).addEventListener("click", action);
 
 function fillChoices(key, choices) {
@@ -192,10 +217,22 @@ function start() {
     add(tab, "small", view.nodes.filter((node) => node.role === "op" && node.op).length);
   }
   const measured = Object.entries(MEASURES).filter(([key]) => nodes.some((node) => node.measures?.[key]));
-  const colours = [["op", "op"], ...(views.length > 1 ? [["fate", "fate"]] : []), ...measured.map(([key, { title }]) => [key, title.toLowerCase()])];
-  fillChoices("colour", colours.map(([key, text]) => [key, `Colour: ${text}`]));
+  const colours = [
+    ["op", "op"],
+    ...(views.length > 1 ? [["fate", "fate"]] : []),
+    ...measured.map(([key, { title }]) => [key, title.toLowerCase()]),
+  ];
+  fillChoices(
+    "colour",
+    colours.map(([key, text]) => [key, `Colour: ${text}`]),
+  );
   const targets = [...new Set(nodes.flatMap((node) => node.gaps.map(([target]) => target)))].filter(Boolean);
-  fillChoices("target", targets.length ? [["*", "Gaps: all targets"], ...targets.map((name) => [name, `Gaps: ${name}`]), ["", "Gaps: none"]] : []);
+  fillChoices(
+    "target",
+    targets.length
+      ? [["*", "Gaps: all targets"], ...targets.map((name) => [name, `Gaps: ${name}`]), ["", "Gaps: none"]]
+      : [],
+  );
 
   // A model that does not import opens at what is in the way.
   const obstacle = !location.hash && nodes.find((node) => node.gaps.some(([target]) => !target));
