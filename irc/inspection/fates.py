@@ -109,7 +109,7 @@ class Lineage:
         fate = self._after_passes(principal)
         if not computing and item.role != Role.CONSTANT:
             fate = Fate("folded", _VERDICTS[Change.FOLDED][1], [IMPORT], fate.into if fate.kind == "kept" else ())
-        elif fate.kind == "kept" and len(principal) > 1 and len(fate.into) > 1:
+        elif fate.kind == "kept" and min(len(principal), len(fate.into)) > len(self.source.by_place[item.place]):
             fate = attrs.evolve(fate, kind="lowered", text="Lowered to several ops", by=[IMPORT])
         self.fates[item] = attrs.evolve(fate, imported=[self.imported.by_node[node] for node in computing or nodes])
         heirs = [self.optimised.by_node[heir] for node in computing or nodes for heir in self._outcomes[node].heirs]

@@ -3,6 +3,8 @@
 const MAX_SCALE = 3,
   MARGIN = 64;
 const COMFORTABLE = 0.6; // the least scale at which names are easy to read
+const LEGIBLE = 0.4; // and that at which the ops still can be read
+const FIRST_BOXES = 10; // about a screen of a chain
 const TAP_SLACK = 6; // how far a finger may slip in a tap, in pixels
 let drawn = null;
 
@@ -61,16 +63,18 @@ function fit() {
   lookAt(scene.width / 2, scene.height / 2, fittingScale(scene));
 }
 
-// A graph too large to read whole opens at its first box.
+// A graph too large to read whole opens at its first boxes, or if those lie too far apart, at the very first.
 function openingView() {
   const scene = currentScene();
   if (fittingScale(scene) >= COMFORTABLE || !scene.boxes.size) return fit();
-  const first = [...scene.boxes.values()].reduce((best, box) => (box.top < best.top ? box : best));
-  const scale = clamp(canvas.clientWidth / (scene.width + MARGIN), 0.8, 1),
-    reach = canvas.clientWidth / 2 / scale - MARGIN / 2;
-  const x =
-    scene.width <= 2 * reach ? scene.width / 2 : clamp(first.left + first.width / 2, reach, scene.width - reach);
-  lookAt(x, canvas.clientHeight / 2 / scale - MARGIN, scale);
+  const cards = [...scene.boxes.values()].filter(({ item }) => !isFrame(item));
+  const first = cards.sort((a, b) => a.top - b.top).slice(0, FIRST_BOXES);
+  const left = Math.min(...first.map((box) => box.left));
+  const width = largest(first, (box) => box.left + box.width) - left;
+  const fitting = Math.min(canvas.clientWidth / (width + MARGIN), 1);
+  const scale = fitting >= LEGIBLE ? fitting : 1;
+  const x = fitting >= LEGIBLE ? left + width / 2 : first[0].left + first[0].width / 2;
+  lookAt(x, first[0].top + (canvas.clientHeight / 2 - MARGIN) / scale, scale);
 }
 
 function bringIntoView(box, { always = false } = {}) {
