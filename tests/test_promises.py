@@ -93,6 +93,13 @@ def test_a_saved_file_of_each_format_version_opens(version):
     assert module.metadata == {"note": "kept"}
 
 
+def test_a_file_of_version_1_opens_with_weights_that_are_not_packed():
+    x = np.linspace(-1, 1, 120, dtype=np.float32).reshape(3, 40)
+    expected = x @ (np.arange(1200).reshape(40, 30) % 16 - 8) / 2 + np.arange(90).reshape(3, 30) / 4
+    module = ir.read(PROMISES / "version1_narrow.ir")
+    np.testing.assert_allclose(runtime.run(module, {"x": x})["y"], expected, atol=1e-5)
+
+
 if __name__ == "__main__":
     before, now = promised(), shown()
     merged = {name: sorted(before.get(name, set()) | now.get(name, set())) for name in before | now}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Hashable
 from typing import Literal, TypeAlias
 
 from irc.ir import checks
@@ -50,10 +49,6 @@ class Dense(Op):
             checks.check_shape(bias, weights.shape[1:], "the bias")
         dtype = common_dtype(x, weights, bias or x, kinds=checks.FLOAT)
         return TensorType(dtype, (*x.shape[:-1], weights.shape[1]))
-
-    def key(self) -> Hashable:
-        """The digests in stored modules cover keys, and those of a plain layer name no precision."""
-        return Op.key(self) if self.precision != "full" else (self.name, repr({"activation": self.activation}))
 
     def flops(self, result: StaticShape, x: StaticShape, *parameters: StaticShape) -> int:
         return 2 * math.prod(result) * x[-1]

@@ -8,6 +8,7 @@ import irc
 from irc import ir, runtime
 from irc.backends.base import find_backend
 from irc.ir import DType, ops
+from irc.verification.verdict import verify
 
 ENTRIES, WIDTH = 300, 96
 FEEDS = {"ids": np.array([[5, 299, -1], [0, 17, 5]])}
@@ -80,3 +81,10 @@ def test_tflite_runs_without_its_delegate_too(tmp_path):
     plain = Interpreter(str(out), experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
     assert relative_error(plain.get_signature_runner()(**FEEDS)["logits"], run("tflite", out)) < 0.02
     assert relative_error(runtime.run(irc.load(out), FEEDS)["logits"], run("tflite", out)) < 0.02
+
+
+def test_verify_allows_for_a_source_that_rounds_its_inputs(tmp_path):
+    source = irc.compile(language_model(), "onnx", tmp_path / "model.onnx", compress="int4").out
+    verdict = verify(source, irc.compile(source, "numpy", tmp_path / "package"), {}, FEEDS)
+    assert verdict.to_json()["ok"]
+    assert 1e-4 < verdict.outputs["logits"].relative_error < 0.01

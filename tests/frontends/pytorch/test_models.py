@@ -151,6 +151,14 @@ def test_half_precision_weights(dtype, tolerance):
     check(model, TOKENS[0].to(dtype), tolerance=tolerance)
 
 
+def test_large_bfloat16_weights_stay_packed():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Embedding(300, 128), nn.Linear(128, 300, bias=False)).bfloat16()
+    model[1].weight = model[0].weight
+    module = check(model, torch.tensor([[1, 299, 0]]), tolerance=8e-3)
+    assert str(module).count("constant uint16[300, 128]") == 1
+
+
 def test_an_explicit_conversion_rounds():
     check(
         lambda x: (x.bfloat16().float(), x.half().float(), torch.full((2,), 0.1).half() == 0.1), noise(9), tolerance=0

@@ -145,6 +145,13 @@ def test_stored_weights(graph, tmp_path):
     check(tmp_path, graph)
 
 
+def test_large_int4_weights_stay_packed(tmp_path):
+    rows = 20
+    codes = np.random.default_rng(0).integers(-8, 8, (rows, 64))
+    graph = op("FULLY_CONNECTED", on_a_grid(2, 64), packed(codes, "INT4", np.linspace(0.01, 0.02, rows)), weights(rows))
+    assert f"constant uint8[{rows}, 32]" in str(check(tmp_path, graph))
+
+
 def test_weights_quantised_in_blocks(tmp_path):
     details = schema.BlockwiseQuantizationT(scales=3, zeroPoints=-1, blockSize=32)
     quantization = schema.QuantizationParametersT(detailsType=2, details=details)
