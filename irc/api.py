@@ -40,6 +40,8 @@ from irc.transforms.schedule import schedule
 StrPath: TypeAlias = str | os.PathLike[str]
 Passes: TypeAlias = str | Sequence[str | Step]
 """As `--passes` spells them, or a list of such names and of pass objects."""
+QUANTIZE_KEYS = ("quantize", "calibrate", "keep_float", "min_fidelity", "integer_io")
+"""The keyword arguments of `compile` that it hands to `calibration_pass`, in order."""
 
 
 def load_keywords() -> set[str]:
@@ -148,7 +150,7 @@ def compile(
     _transform(module, steps, observers)
     backend.check_legal(module)
     outcome = calibration.outcomes[-1] if calibration and calibration.outcomes else None
-    floats = float_ops(backend, module, outcome.summary.float_ops if outcome else ())
+    floats = float_ops(backend, module, outcome.float_ops if outcome else ())
     grids = (outcome.input_grids, outcome.output_grids) if outcome else ({}, {})
     if integer_io:
         refuse_float_ops(floats)

@@ -15,7 +15,6 @@ from irc.backends.base import backend_class, find_backend
 from irc.cli.files import input_files
 from irc.cli.flags import TargetCommand
 from irc.cli.options import (
-    QUANTIZE_KEYS,
     check_options,
     common_options,
     pipeline_options,
@@ -75,7 +74,7 @@ def command(
         raise click.UsageError("--input, --seed, --rtol and --atol need --verify; to cut the graph, use --inputs")
     fields = options.keys() & attrs.fields_dict(backend_class(target)).keys()
     backend = find_backend(target, **{key: options[key] for key in fields})
-    calibration = api.calibration_pass(backend, *(options[key] for key in QUANTIZE_KEYS))
+    calibration = api.calibration_pass(backend, *(options[key] for key in api.QUANTIZE_KEYS))
     steps = api.plan(backend, options["level"], options["passes"], options["disable"], options["compress"], calibration)
     with (
         traced(steps, print_pipeline, print_after, time_passes) as observers,

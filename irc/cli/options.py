@@ -168,7 +168,6 @@ quantize_options = _together(
     click.option("--min-fidelity", type=float, metavar="DB", help="Keep the fewest layers in float that reach this."),
     click.option("--integer-io", is_flag=True, help="Make inputs and outputs int8, and let no op stay in float."),
 )
-QUANTIZE_KEYS = ("quantize", "calibrate", "keep_float", "min_fidelity", "integer_io")
 
 input_option = click.option(
     "--input",

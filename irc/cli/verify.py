@@ -27,6 +27,7 @@ from irc.cli.terminal import print_labelled, progress
 from irc.ir import Error
 from irc.ir.errors import UnavailableError
 from irc.report import Report
+from irc.verification.calibrated import is_too_noisy, verify_calibrated
 from irc.verification.comparison import Difference, Tolerance
 from irc.verification.verdict import Verdict, verify
 
@@ -76,7 +77,10 @@ def check(
     arrays = read_inputs(given, [port.source_name for port in report.inputs])
     try:
         with progress(logged=True) as show:
-            verdict = verify(model, report, options, arrays, seed or 0, Tolerance(rtol, atol), show)
+            if report.quantization:
+                verdict = verify_calibrated(model, report, options, arrays, Tolerance(rtol, atol), show)
+            else:
+                verdict = verify(model, report, options, arrays, seed or 0, Tolerance(rtol, atol), show)
     except UnavailableError as error:
         raise UnavailableError(f"not verified: {error}") from error
     if json_head is None:
@@ -91,17 +95,23 @@ def check(
 
 def _rows(verdict: Verdict) -> Iterator[tuple[str, str]]:
     yield "checked", f"the source on {verdict.oracle}, against the result on {verdict.runtime}"
+    held_out = f", from the {verdict.samples} samples held aside" if verdict.samples else ""
     for name, shape in verdict.input_shapes.items():
-        yield "fed", f"{name} {shape}" + ", made up" * (name in verdict.made_up)
+        yield "fed", f"{name} {shape}{held_out}" + ", made up" * (name in verdict.made_up)
     if verdict.variants:
         yield "also", f"made-up inputs with {' and with '.join(verdict.variants)}"
     for name, difference in verdict.outputs.items():
-        is_unsure = difference.problem or (verdict.doubt and difference.is_lossy)
+        is_unsure = difference.problem or (verdict.doubt and (difference.is_lossy or is_too_noisy(difference)))
         label = "DIFFERS" if difference.is_fault else "unsure" if is_unsure else "ok"
         yield label, f"{name}: {'; '.join(_findings(difference))}"
+    for name, difference in verdict.given_outputs.items():
+        label = "ok" if not difference.problem else "DIFFERS" if verdict.culprit else "unsure"
+        yield label, f"{name}, for the given inputs: {'; '.join(_findings(difference))}"
 
 
 def _findings(difference: Difference) -> Iterator[str]:
+    if difference.fidelity_db is not None:
+        yield f"fidelity {difference.fidelity_db:.1f} dB"
     if difference.max_error is not None:
         yield f"max error {_amount(difference.max_error, difference.step)}"
     if difference.relative_error is not None:

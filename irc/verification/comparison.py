@@ -64,6 +64,8 @@ class Difference:
     """If the source's own rounding explains the errors, how far that moves this output."""
     step: float | None = None
     """Of a quantised output: one step of its codes."""
+    fidelity_db: float | None = None
+    """Of a calibrated result: the signal-to-noise ratio."""
 
     @property
     def severity(self) -> tuple[bool, bool, float]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,11 @@ from irc.backends.runtime import Runtime
 from irc.frontends.oracle import Feeds, Oracle, Source, Tap
 from irc.frontends.registry import frontend_for
 from irc.inspection.findings import Progress, container_options
-from irc.ir import Module, ops
+from irc.ir import DType, Module, ops
 from irc.ir.errors import UnavailableError
 from irc.plugins import named_plugins
-from irc.report import Report
+from irc.report import Port, Report
+from irc.runtime.interpreter import evaluate
 from irc.transforms.quantized import has_quantized_layers, quantized
 from irc.verification.child import Child
 from irc.verification.comparison import Difference, Tolerance, compare
@@ -86,10 +87,21 @@ class Trial(contextlib.ExitStack):
 
     def run_compiled(self, report: Report, feeds: Feeds) -> dict[str, Any]:
         """The outputs by their source names."""
-        renamed = {port.name: reordered(feeds[port.source_name], port.source_axes) for port in report.inputs}
+        renamed = {port.name: _encoded(feeds[port.source_name], port) for port in report.inputs}
         names = [port.name for port in report.outputs]
         results = self._call(self.runtime, "run_compiled", self.target, report.out, renamed, names)
-        return {port.source_name: reordered(results[port.name], port.result_axes) for port in report.outputs}
+        return {port.source_name: _decoded(results[port.name], port) for port in report.outputs}
+
+    @contextlib.contextmanager
+    def keeping_child(self) -> Iterator[None]:
+        """For many calls of one runtime in a row, whose child then lives until the last."""
+        is_large, self._is_large = self._is_large, False
+        try:
+            yield
+        finally:
+            self._is_large = is_large
+            for child in self._children.values() if is_large else ():
+                child.stop()
 
     def _call(self, owner: Oracle | Runtime, name: str, *given: Any) -> Any:
         if owner.title not in self._children:
@@ -107,19 +119,37 @@ class Trial(contextlib.ExitStack):
     def compare(
         self, actual: Any, expected: Any, nudged: Sequence[Any] = (), *, compiled: bool = False, output: str = ""
     ) -> Difference:
-        """Like `compare`, but allows for the shapes and dtypes that some oracles and runtimes cannot express.
+        """Like `compare`, on results that are `aligned`. `output` is the module's output that this is, if any."""
+        actual, expected = self.aligned(actual, expected, compiled=compiled)
+        if not isinstance(expected, list) and self.oracle and not self.oracle.keeps_unit_axes:
+            nudged = [run.reshape(expected.shape) if run.size == expected.size else run for run in nudged]
+        step = self._steps.get(output, 0.0)
+        difference = compare(actual, expected, attrs.evolve(self.tolerance, step=step), nudged)
+        return attrs.evolve(difference, step=step or None)
 
-        `output` is the name of the module's output that this is, if any.
-        """
+    def aligned(self, actual: Any, expected: Any, *, compiled: bool) -> tuple[Any, Any]:
+        """Both, allowing for the shapes and dtypes that some oracles and runtimes cannot express."""
         if not isinstance(actual, list) and not isinstance(expected, list):
             actual, expected = np.asarray(actual), np.asarray(expected)
             if self.oracle and not self.oracle.keeps_unit_axes and actual.squeeze().shape == expected.squeeze().shape:
                 expected = expected.reshape(actual.shape)
-                nudged = [run.reshape(actual.shape) if run.size == actual.size else run for run in nudged]
             if compiled and not self.runtime.keeps_dtypes:
                 actual = actual.astype(expected.dtype)
             if self.is_in_fixed_point and actual.dtype == expected.dtype and actual.dtype in _CODES:
                 actual, expected = actual.astype(np.float32), expected.astype(np.float32)
-        step = self._steps.get(output, 0.0)
-        difference = compare(actual, expected, attrs.evolve(self.tolerance, step=step), nudged)
-        return attrs.evolve(difference, step=step or None)
+        return actual, expected
+
+
+def _encoded(data: Any, port: Port) -> Any:
+    """An input of the source as the result takes it, after `--layout` and `--integer-io`."""
+    if port.scale is not None:
+        dtype = DType(port.dtype)
+        operands = [data, np.asarray(port.scale, np.float32), np.asarray(port.zero_point, dtype.numpy)]
+        (data,) = evaluate(ops.Quantize(dtype), operands)
+    return reordered(data, port.source_axes)
+
+
+def _decoded(data: Any, port: Port) -> Any:
+    if port.scale is not None:
+        data = np.asarray((np.asarray(data, np.float32) - np.float32(port.zero_point)) * np.float32(port.scale))
+    return reordered(data, port.result_axes)

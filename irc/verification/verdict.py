@@ -44,6 +44,10 @@ class Verdict:
     hint: str = ""
     doubt: str = ""
     """Why nothing can be said, although no fault was found."""
+    samples: int = 0
+    """For `--quantize`: how many of those that calibration held aside were fed."""
+    given_outputs: Mapping[str, Difference] = attrs.Factory(dict)
+    """For `--quantize`: the outputs for the inputs that were given, apart from those for the samples."""
 
     def to_json(self) -> dict[str, Any]:
         return {"ok": self.culprit is None and not self.doubt} | attrs.asdict(self)
@@ -154,7 +158,7 @@ def _reference(
         try:
             for recipe in [signed, attrs.evolve(signed, positive=True)] if signed.made_up else [signed]:
                 feeds = recipe.feeds()
-                expected = _outputs(trial, feeds)
+                expected = source_outputs(trial, feeds)
                 if not (void := [name for name, data in expected.items() if _is_void(data)]):
                     return recipe, feeds, expected
         except ExecutionError as error:
@@ -173,7 +177,7 @@ def _variants(trial: Trial, report: Report, recipe: Recipe) -> Iterator[tuple[st
     for variant, feeds in (("padding", recipe.padded()), ("large integers", recipe.large(dtypes))):
         if feeds is not None:
             try:
-                expected = _outputs(trial, feeds)
+                expected = source_outputs(trial, feeds)
             except ExecutionError:
                 continue
             yield variant, feeds, expected
@@ -190,7 +194,7 @@ def _fixed_sizes(module: Module, report: Report) -> dict[str, int]:
     return fixed
 
 
-def _outputs(trial: Trial, feeds: Mapping[str, Any]) -> dict[str, Any]:
+def source_outputs(trial: Trial, feeds: Mapping[str, Any]) -> dict[str, Any]:
     trial.progress(f"running the source on {trial.oracle_title}")
     names = trial.module.output_names
     found = trial.ask_oracle(feeds, list(map(Tap, names)))

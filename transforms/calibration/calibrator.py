@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Collection, Mapping
 
 import attrs
 
 from irc.ir import Gap, Module, Node, Op, OptionError, UnsupportedError, Value
+from irc.ir.errors import CompileWarning
 from irc.transforms.calibration.equalization import equalize
 from irc.transforms.calibration.fidelity import Fidelity, layer_fidelities
 from irc.transforms.calibration.fitting import fit_weights
@@ -18,8 +20,8 @@ from irc.transforms.calibration.outcome import FloatOp, LayerLoss
 from irc.transforms.calibration.ranges import observe
 from irc.transforms.calibration.runner import Progress, Runner, counted
 from irc.transforms.calibration.samples import Samples
-from irc.transforms.calibration.scheme import Scheme, make_scheme
-from irc.transforms.calibration.selection import MASKED, Selection, is_float32, select, source_name
+from irc.transforms.calibration.scheme import Scheme, integer_ports, make_scheme
+from irc.transforms.calibration.selection import MASKED, Selection, select, source_name
 from irc.transforms.calibration.spool import Spool
 
 KEPT = "it was kept in float"
@@ -94,10 +96,7 @@ class Calibrator:
     def _choose_grids(self, runner: Runner, selection: Selection, barred: dict[Node[Op], str]) -> tuple[Scheme, int]:
         """The scheme without weights, and the most elements that a tensor had."""
         module = runner.module
-        inputs, outputs = (
-            [value for value in ports if self.integer_io and is_float32(value)]
-            for ports in (module.body.arguments, module.body.results)
-        )
+        inputs, _ = integer_ports(module, self.integer_io)
         tensors = [*inputs, *(value for node in selection.integer for value in selection.tensors(node))]
         histograms = observe(runner, tensors, counted(self.samples.calibration, "observing sample", self.progress))
         while unfit := {
@@ -108,8 +107,12 @@ class Calibrator:
         }:
             barred |= unfit
             selection = self._select(module, barred)
+        for name, value in module.inputs.items():
+            if (seen := histograms.get(value)) and seen.largest_size > 1 and seen.low == seen.high:
+                message = f"input {name!r} is {seen.high:g} throughout the samples, so other values may be clipped"
+                warnings.warn(message, CompileWarning, stacklevel=1)
         largest_tensor = max((histogram.largest_size for histogram in histograms.values()), default=0)
-        return make_scheme(selection, histograms, inputs, outputs), largest_tensor
+        return make_scheme(module, selection, histograms, self.integer_io), largest_tensor
 
     def _measure(self, module: Module, inputs: Mapping[str, Grid], outputs: Mapping[str, Grid]) -> Fidelity:
         held_out = self.samples.held_out

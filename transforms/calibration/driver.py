@@ -45,10 +45,9 @@ def quantize(module: Module, request: Request, has_integer_form: Callable[[Node[
         fidelity_db=result.fidelity.db,
         output_fidelity_db={module.output_names[index]: noise.db for index, noise in result.fidelity.outputs.items()},
         worst_layers=result.losses[:_REPORTED_LAYERS],
-        float_ops=result.float_ops,
         kept_float=result.kept,
     )
-    return Outcome(summary, result.input_grids, result.output_grids, result.losses)
+    return Outcome(summary, result.float_ops, result.input_grids, result.output_grids, result.losses)
 
 
 def _prepare(module: Module) -> None:

@@ -73,7 +73,8 @@ class _Inserter:
         return value in self.originals and self.scheme.written[self.originals[value]] == grid
 
     def _rounded(self, value: Value, grid: Grid, reader: Node[Op]) -> Value:
-        if self._is_on(value, grid):
+        # A region gets a `dequantize` of its own, so that codes cross its edge and not floats.
+        if value.node and value.node.block is reader.block and self._is_on(value, grid):
             return value
         key = value, grid, reader.block
         if key not in self._made:

@@ -41,7 +41,6 @@ class Quantization:
     output_fidelity_db: Mapping[str, float]
     worst_layers: tuple[LayerLoss, ...]
     """The layers that lose most, worst first."""
-    float_ops: tuple[FloatOp, ...]
     kept_float: tuple[str, ...]
     """The layers that were kept in float by request, or to reach a fidelity, as `keep_float` takes them."""
 
@@ -49,6 +48,7 @@ class Quantization:
 @attrs.frozen
 class Outcome:
     summary: Quantization
+    float_ops: tuple[FloatOp, ...]
     input_grids: Mapping[str, Grid]
     output_grids: Mapping[str, Grid]
     """Those of the inputs and outputs that became integers, by name."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,13 +16,14 @@ from irc.ir import Array, Module, OptionError, TensorType, Value
 from irc.ir.errors import suggest
 from irc.runtime.interpreter import declared_shape
 from irc.runtime.reference.signature import check_tensor
+from irc.transforms.calibration.runner import Runner
 from irc.transforms.calibration.spool import Spool
 from irc.transforms.calibration.tables import UNNAMED, Table, array_table, read_tables
 
 Feeds: TypeAlias = dict[str, Array]
 
 _HELD_OUT_SHARE = 8  # one sample in so many
-_MAX_HELD_OUT = 64  # more would hardly move the figure
+_MAX_HELD_OUT = 32  # more would hardly move the figure
 
 
 @attrs.frozen
@@ -58,18 +60,35 @@ def read_samples(source: Any, module: Module) -> Samples:
     if tables := _tables(source):
         named = _named(tables, module)
 
-        def read() -> Iterable[Feeds]:
-            return _checked(_table_feeds(named, module), module)
-
+        read: Callable[[], Iterable[Feeds]] = functools.partial(_table_samples, named, module)
         count = sum(1 for _ in read())
     else:
         spool = Spool(_checked(_given_feeds(source, module), module))
         read, count = spool.__iter__, len(spool)
     if count < 2:
         raise OptionError(f"calibration needs at least 2 samples, since it holds some aside, but got {count}")
+    if module.state.keys() - next(iter(read())).keys():
+        read = Spool(_with_state(read(), module)).__iter__
     everything = Subset(read, frozenset(range(count)))
     held_out = everything.spread(min(max(count // _HELD_OUT_SHARE, 1), _MAX_HELD_OUT))
     return Samples(Subset(read, everything.indices - held_out.indices), held_out)
+
+
+def _with_state(samples: Iterable[Feeds], module: Module) -> Iterator[Feeds]:
+    """Samples that give no state are the steps of one stream, since a state at rest shows nothing of its range."""
+    runner, state = Runner(module), {}
+    for name in module.state:
+        value = module.inputs[name]
+        if name in module.defaults:
+            state[name] = module.defaults[name]
+        elif value.static_shape is not None:
+            state[name] = np.zeros(value.static_shape, value.dtype.numpy)
+    for feeds in samples:
+        if missing := [name for name in module.state if name not in feeds and name not in state]:
+            raise OptionError(f"there are no samples for the state {missing}; add them, or give --input-shape")
+        yield (step := state | feeds)
+        outputs = dict(zip(module.output_names, runner.run(step), strict=True))
+        state = {name: outputs[output] for name, output in module.state.items()}
 
 
 def _tables(source: Any) -> dict[str, Table] | None:
@@ -91,7 +110,8 @@ def _as_array(name: str, data: Any) -> Array:
 
 def _named(given: Mapping[str, Any], module: Module) -> dict[str, Any]:
     """By the names of the inputs. Arrays without names go to the inputs without defaults, in order."""
-    needed = [name for name in module.input_names if name not in module.defaults]
+    optional = module.defaults.keys() | module.state.keys()
+    needed = [name for name in module.input_names if name not in optional]
     if list(given) == [f"arr_{index}" for index in range(len(given))] and not given.keys() & module.inputs.keys():
         if len(given) != len(needed):
             raise OptionError(f"the model takes {needed}, so the samples must be arrays by these names, as in a .npz")
@@ -103,6 +123,10 @@ def _named(given: Mapping[str, Any], module: Module) -> dict[str, Any]:
     if missing := [name for name in needed if name not in given]:
         raise OptionError(f"there are no samples for {missing}; add them, or fix those inputs with --freeze")
     return dict(given)
+
+
+def _table_samples(tables: Mapping[str, Table], module: Module) -> Iterator[Feeds]:
+    return _checked(_table_feeds(tables, module), module)
 
 
 def _table_feeds(tables: Mapping[str, Table], module: Module) -> Iterator[Feeds]:

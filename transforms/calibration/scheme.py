@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 
 import attrs
 
-from irc.ir import Array, Node, Op, Value, ops
+from irc.ir import Array, Module, Node, Op, Value, ops
 from irc.runtime.interpreter import Data
 from irc.transforms.calibration.grids import Grid, fixed_grid, picks_codes, shares_grid
 from irc.transforms.calibration.histograms import Histogram
 from irc.transforms.calibration.ranges import best_grid
 from irc.transforms.calibration.runner import compute
-from irc.transforms.calibration.selection import Selection, data_operands
+from irc.transforms.calibration.selection import Selection, data_operands, is_float32
 from irc.transforms.calibration.sets import DisjointSets
 from irc.transforms.calibration.weights import Weights
 
@@ -46,14 +46,26 @@ class Scheme:
         return list(map(self.result, node.results, results))
 
 
+def integer_ports(module: Module, integer_io: bool) -> tuple[list[Value], list[Value]]:
+    """The inputs and the outputs that become integers."""
+    inputs, outputs = (filter(is_float32, ports) for ports in (module.body.arguments, module.body.results))
+    return (list(inputs), list(outputs)) if integer_io else ([], [])
+
+
 def make_scheme(
-    selection: Selection, histograms: Mapping[Value, Histogram], inputs: Sequence[Value], outputs: Sequence[Value]
+    module: Module, selection: Selection, histograms: Mapping[Value, Histogram], integer_io: bool
 ) -> Scheme:
-    """Choose every grid. `inputs` and `outputs` are those of the module that become integers."""
+    """Choose every grid."""
+    inputs, outputs = integer_ports(module, integer_io)
     families = DisjointSets[Value]()
     fixed: dict[Value, Grid] = {}
     for node in selection.integer:
         _link(node, selection, families, fixed)
+    # A state that is fed back as codes must leave on the grid on which it enters.
+    pairs = [(module.inputs[name], module.outputs[output]) for name, output in module.state.items()]
+    fed_into = {y: x for x, y in pairs if x in inputs}
+    for y, x in fed_into.items():
+        families.join([x] if y in fixed else [x, y])
     grids = dict(fixed)
     tensors = [*inputs, *(value for node in selection.integer for value in selection.tensors(node))]
     for members in families.partition(value for value in dict.fromkeys(tensors) if value not in fixed):
@@ -70,7 +82,7 @@ def make_scheme(
         shared = grids[results[0]] if shares_grid(node.op) else None
         read[node] = {index: shared or grid_of(node.operands[index]) for index in data_operands(node)}
     written = [*inputs, *(result for node in selection.integer for result in selection.results(node))]
-    return Scheme(selection, {x: grids[x] for x in written}, read, {y: grid_of(y) for y in outputs})
+    return Scheme(selection, {x: grids[x] for x in written}, read, {y: grid_of(fed_into.get(y, y)) for y in outputs})
 
 
 def _link(node: Node[Op], selection: Selection, families: DisjointSets[Value], fixed: dict[Value, Grid]) -> None:
