@@ -64,9 +64,10 @@ class Calibrator:
         calibration = self.samples.calibration
         # The samples that the gains do not see tell the ranges how far new data may pass them.
         first_look = calibration.spread(min(math.ceil(len(calibration) / 2), _MAX_EQUALIZING_SAMPLES))
-        equalize(module, selection, counted(first_look, "equalising on sample", self.progress))
+        rescalers = equalize(module, selection, counted(first_look, "equalising on sample", self.progress))
+        barred |= dict.fromkeys(rescalers, "it evens out the channels of the integer tensor beside it")
         runner = Runner(module)
-        scheme, largest_tensor = self._choose_grids(runner, selection, barred)
+        scheme, largest_tensor = self._choose_grids(runner, self._select(module, barred), barred)
         fit_weights(runner, scheme, calibration, largest_tensor, self.progress)
         losses: dict[str, LayerLoss] = {}
         if rank_layers:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import attrs
 import numpy as np
@@ -33,8 +33,9 @@ class ChannelMap:
     count: int
 
 
-def map_channels(module: Module, quantised: Collection[Value]) -> ChannelMap:
-    tracer = _Tracer(quantised)
+def map_channels(module: Module, quantised: Collection[Value], rescalers: Mapping[Node[Op], int]) -> ChannelMap:
+    """`rescalers` are products with a constant along that axis, which can make up for any gain, as a layer can."""
+    tracer = _Tracer(quantised, rescalers)
     for node in module.walk():
         tracer.visit(node)
     for value, channels in tracer.tensors.items():
@@ -61,6 +62,7 @@ def channel_axis(op: Op, rank: int) -> int:
 @attrs.define
 class _Tracer:
     quantised: Collection[Value]
+    rescalers: Mapping[Node[Op], int]
     tensors: dict[Value, Channels] = attrs.Factory(dict)
     sets: DisjointSets[int] = attrs.Factory(DisjointSets)
     count: int = PINNED + 1
@@ -73,8 +75,8 @@ class _Tracer:
         given = [self.tensors.get(operand) for operand in node.operands]
         if isinstance(node.op, ops.Shape):
             return
-        if is_adjustable(node):
-            axis = channel_axis(node.op, node.result.rank)
+        if is_adjustable(node) or node in self.rescalers:
+            axis = self.rescalers.get(node, channel_axis(node.op, node.result.rank))
             if given[0] and given[0].axis != axis:
                 self.pin(given[0])
             size = node.result.shape[axis]

@@ -13,26 +13,40 @@ import numpy as np
 
 from irc.ir import Array, Builder, Module, Node, Op, Value, ops
 from irc.runtime.interpreter import Data
-from irc.transforms.calibration.channels import PINNED, ChannelMap, channel_axis, is_adjustable, map_channels
+from irc.transforms.calibration.channels import PINNED, ChannelMap, is_adjustable, map_channels
+from irc.transforms.calibration.rescalers import add_rescalers, remove_idle
 from irc.transforms.calibration.runner import Runner
 from irc.transforms.calibration.samples import Feeds
 from irc.transforms.calibration.selection import Selection
 
-# The share of its tensor's range by which a channel may yet pass what the samples showed. It also bounds the gains.
-_MARGIN = 1 / 32
-_SCARCE_MARGIN = 2.0  # over the root of how many values a channel showed, if that is more, as after a dense layer
+# How far a channel may yet pass what the samples showed, as a share of the mean channel's reach: the first figure, or
+# the second over the root of how many values it showed if that is more, as after a dense layer.
+_MARGIN, _SCARCE_MARGIN = 1 / 8, 6.0
 # The power of its headroom that a channel gains. A layer that mixes channels pays for a gain with coarser weights.
 _MIXED_POWER = 0.6
 _DEPTHWISE_POWER = 1.0
+_WORTH_A_RESCALER = 1 / 4  # the share of rounding noise that may remain, since it costs a pass over the tensor
 
 
-def equalize(module: Module, selection: Selection, samples: Iterable[Feeds]) -> None:
-    """Only constants are replaced, so the selection still holds."""
-    quantised = dict.fromkeys(value for node in selection.integer for value in selection.tensors(node))
-    channels = map_channels(module, quantised)
+def equalize(module: Module, selection: Selection, samples: Iterable[Feeds]) -> list[Node[Op]]:
+    """Gives the nodes that it has added, which must stay in float."""
+    rescalers = add_rescalers(module, selection, map_channels(module, _quantised(selection), {}))
+    quantised = _quantised(selection)
+    channels = map_channels(module, quantised, rescalers)
     watched = [value for value in quantised if value in channels.tensors]
     if any((channels.tensors[value].numbers != PINNED).any() for value in watched):
-        _apply(module, channels, _gains(channels, _extents(module, channels, watched, samples)))
+        gains = _gains(channels, _extents(module, channels, watched, samples))
+        for node in rescalers:
+            edge = node.result if node.result in quantised else node.operands[0]
+            numbers = channels.tensors[edge].numbers
+            if np.mean(gains[numbers] ** -2) > _WORTH_A_RESCALER:
+                gains[numbers] = 1
+        _apply(module, channels, gains, rescalers)
+    return remove_idle(rescalers)
+
+
+def _quantised(selection: Selection) -> dict[Value, None]:
+    return dict.fromkeys(value for node in selection.integer for value in selection.tensors(node))
 
 
 @attrs.define
@@ -48,7 +62,8 @@ class _Extent:
         if not self.count or not np.isfinite(limits).all():
             return np.ones(self.reach.shape[1])
         margin = max(_MARGIN, _SCARCE_MARGIN / math.sqrt(self.count))
-        return np.asarray(np.where(limits > 0, limits / (self.reach + margin * limits), np.inf).min(0))
+        expected = self.reach + margin * self.reach.mean(1, keepdims=True)
+        return np.asarray(np.where(limits > 0, limits / expected, np.inf).min(0))
 
 
 def _extents(
@@ -84,7 +99,7 @@ def _is_depthwise(node: Node[Op]) -> bool:
     return isinstance(node.op, ops.Conv) and node.op.is_depthwise(node.operands[1])
 
 
-def _apply(module: Module, channels: ChannelMap, gains: Array) -> None:
+def _apply(module: Module, channels: ChannelMap, gains: Array, rescalers: Mapping[Node[Op], int]) -> None:
     b = Builder(module)
 
     def scale(node: Node[Op], index: int, factors: Array) -> None:
@@ -99,15 +114,18 @@ def _apply(module: Module, channels: ChannelMap, gains: Array) -> None:
         if not node.results or not (result := channels.tensors.get(node.results[0])):
             continue
         outputs = gains[result.numbers]
-        if is_adjustable(node):
-            read = channels.tensors.get(node.operands[0])
-            is_scaled = read and read.axis == channel_axis(node.op, node.result.rank)
-            scale(node, 1, _weight_factors(node, gains[read.numbers] if read and is_scaled else None, outputs))
+        read = channels.tensors.get(node.operands[0])
+        inputs = gains[read.numbers] if read and read.axis == result.axis else None
+        along_axis = -1, *[1] * (node.results[0].rank - 1 - result.axis)
+        if node in rescalers:
+            scale(node, 1, (outputs if inputs is None else outputs / inputs).reshape(along_axis))
+        elif is_adjustable(node):
+            scale(node, 1, _weight_factors(node, inputs, outputs))
             if len(node.operands) > 2:
                 scale(node, 2, outputs)
         elif isinstance(node.op, ops.Add | ops.Sub | ops.Max | ops.Min):
             for index in [index for index, x in enumerate(node.operands) if x.const is not None]:
-                scale(node, index, outputs.reshape(-1, *[1] * (node.result.rank - 1 - result.axis)))
+                scale(node, index, outputs.reshape(along_axis))
     module.body.erase_dead_nodes()
 
 

@@ -17,9 +17,9 @@ from irc.transforms.calibration.scheme import Scheme
 
 EXACT_DB = 150.0
 """What stands for no error at all. float32 itself resolves no more."""
-# Each layer needs a run of the model from there on. These bound that work to about what calibration takes.
-_MAX_PROBES = 256
-_MAX_PROBED_SAMPLES = 8
+# To measure one layer on one sample takes a run of the model from there on. These bound the layers, the samples,
+# and the runs for each sample that is held aside, so that it takes a fraction of the time of calibration.
+_MAX_PROBED_LAYERS, _MAX_PROBED_SAMPLES, _PROBES_PER_SAMPLE = 256, 8, 20
 
 
 @attrs.define
@@ -69,16 +69,16 @@ class Fidelity:
 def layer_fidelities(runner: Runner, scheme: Scheme, samples: Subset, progress: Progress) -> dict[Node[Op], float]:
     """For each integer node that adds error, the model's fidelity with it alone quantised. The worst come first.
 
-    Of more than `_MAX_PROBES` nodes, those without weights and then the later ones are taken to cost nothing.
+    Of more than `_MAX_PROBED_LAYERS` nodes, those without weights and then the later ones are taken to cost nothing.
     """
     nodes = [node for node in scheme.selection.integer if not picks_codes(node.op)]
-    probed = sorted(nodes, key=lambda node: node not in scheme.weights)[:_MAX_PROBES]
+    probed = sorted(nodes, key=lambda node: node not in scheme.weights)[:_MAX_PROBED_LAYERS]
     fidelities = {node: Fidelity() for node in nodes}
     steps = runner.steps(runner.module.body)
     inside: dict[Node[Op], list[Node[Op]]] = {}
     for node in probed:
         inside.setdefault(_outermost(node), []).append(node)
-    count = min(_MAX_PROBES // max(len(probed), 1), _MAX_PROBED_SAMPLES)
+    count = min(max(_PROBES_PER_SAMPLE * len(samples) // (len(probed) or 1), 1), _MAX_PROBED_SAMPLES)
     for feeds in counted(samples.spread(count), "measuring each layer on sample", progress):
         expected = runner.run(feeds)
         data = runner.constants | dict(zip(runner.module.body.arguments, runner.arguments(feeds), strict=True))
