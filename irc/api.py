@@ -31,6 +31,7 @@ from irc.transforms import PassManager, default_pipeline, parse_passes
 from irc.transforms.calibration.request import Request
 from irc.transforms.manager import Observer
 from irc.transforms.passes.compress import Compress
+from irc.transforms.passes.drop_origins import DropOrigins
 from irc.transforms.passes.obfuscate import Obfuscate
 from irc.transforms.passes.quantize import Calibrate
 from irc.transforms.pipeline import Step, without
@@ -193,7 +194,8 @@ def plan(
         steps += parse_passes(item, level) if isinstance(item, str) else [item]
     if backend:
         finishing = [*backend.finishing(), *([calibration] if calibration else []), *_compression(backend, compress)]
-        steps = schedule(steps, backend.preparation(), finishing, entry=backend.origin_passes())
+        entry = [DropOrigins()] if calibration else backend.origin_passes()  # a source op cannot be run or quantised
+        steps = schedule(steps, backend.preparation(), finishing, entry)
     return without(steps, _names(disable) or ())
 
 

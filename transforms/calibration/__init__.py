@@ -2,7 +2,7 @@
 
 `samples` reads the data, and `runner` runs the module on it. `calibrator` takes these steps in turn:
 
-    selection      which nodes run on integers
+    selection      which nodes run on integers, sparing the `hazards`
     equalization   evens out the channels of each tensor, and makes up for it in the weights
     histograms     observes each tensor's values
     ranges         gives each tensor the grid that costs least

@@ -14,6 +14,7 @@ from irc.transforms.calibration.equalization import equalize
 from irc.transforms.calibration.fidelity import Fidelity, layer_fidelities
 from irc.transforms.calibration.fitting import fit_weights
 from irc.transforms.calibration.grids import Grid
+from irc.transforms.calibration.hazards import MASKED
 from irc.transforms.calibration.histograms import Histogram
 from irc.transforms.calibration.insertion import insert
 from irc.transforms.calibration.outcome import FloatOp, LayerLoss
@@ -21,7 +22,7 @@ from irc.transforms.calibration.ranges import observe
 from irc.transforms.calibration.runner import Progress, Runner, counted
 from irc.transforms.calibration.samples import Samples
 from irc.transforms.calibration.scheme import Scheme, integer_ports, make_scheme
-from irc.transforms.calibration.selection import MASKED, Selection, select, source_name
+from irc.transforms.calibration.selection import Selection, select, source_name
 from irc.transforms.calibration.spool import Spool
 
 KEPT = "it was kept in float"

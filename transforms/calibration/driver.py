@@ -9,7 +9,6 @@ import numpy as np
 
 from irc.ir import Builder, Module, Node, Op, OptionError, ops
 from irc.ir.errors import CompileWarning
-from irc.ir.origins import drop_origins
 from irc.runtime.interpreter import evaluate
 from irc.transforms.calibration.calibrator import Calibrator
 from irc.transforms.calibration.outcome import POOR_DB, Outcome, Quantization
@@ -52,7 +51,6 @@ def quantize(module: Module, request: Request, has_integer_form: Callable[[Node[
 
 def _prepare(module: Module) -> None:
     """Leave plain float ops with constant weights."""
-    drop_origins(module)
     module.body.erase_dead_nodes()
     for node in module.walk():
         if isinstance(node.op, ops.Quantize | ops.DynamicQuantize) and node.operands[0].const is None:

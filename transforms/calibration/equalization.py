@@ -23,9 +23,9 @@ from irc.transforms.calibration.selection import Selection
 # the second over the root of how many values it showed if that is more, as after a dense layer.
 _MARGIN, _SCARCE_MARGIN = 1 / 8, 6.0
 # The power of its headroom that a channel gains. A layer that mixes channels pays for a gain with coarser weights.
-_MIXED_POWER = 0.6
+_MIXED_POWER = 0.7
 _DEPTHWISE_POWER = 1.0
-_WORTH_A_RESCALER = 1 / 4  # the share of rounding noise that may remain, since it costs a pass over the tensor
+_RESCALER_BITS = 1.0  # what the channels must gain on average, to be worth a pass over the tensor
 
 
 def equalize(module: Module, selection: Selection, samples: Iterable[Feeds]) -> list[Node[Op]]:
@@ -39,7 +39,7 @@ def equalize(module: Module, selection: Selection, samples: Iterable[Feeds]) -> 
         for node in rescalers:
             edge = node.result if node.result in quantised else node.operands[0]
             numbers = channels.tensors[edge].numbers
-            if np.mean(gains[numbers] ** -2) > _WORTH_A_RESCALER:
+            if np.log2(gains[numbers]).mean() < _RESCALER_BITS:
                 gains[numbers] = 1
         _apply(module, channels, gains, rescalers)
     return remove_idle(rescalers)
@@ -63,7 +63,7 @@ class _Extent:
             return np.ones(self.reach.shape[1])
         margin = max(_MARGIN, _SCARCE_MARGIN / math.sqrt(self.count))
         expected = self.reach + margin * self.reach.mean(1, keepdims=True)
-        return np.asarray(np.where(limits > 0, limits / expected, np.inf).min(0))
+        return np.asarray(np.divide(limits, expected, out=np.full_like(expected, np.inf), where=limits > 0).min(0))
 
 
 def _extents(

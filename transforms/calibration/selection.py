@@ -8,13 +8,12 @@ import attrs
 import numpy as np
 
 from irc.ir import DType, Module, Node, Op, TensorType, Trait, Value, ops
-from irc.transforms.calibration.grids import fixed_grid, picks_codes, shares_grid
+from irc.transforms.calibration.grids import fixed_grid, shares_grid
+from irc.transforms.calibration.hazards import hazards, is_product
 from irc.transforms.quantized import clamp_bounds, is_layer
 
 NO_INTEGER_FORM = "the target has no integer form for it"
-MASKED = "it handles a mask, whose huge values int8 cannot hold"
 _AMONG_FLOATS = "its neighbours are float"
-_MASK_MAGNITUDE = 1e4  # BERT's, and the smallest in common use
 
 
 @attrs.frozen
@@ -63,17 +62,17 @@ def data_operands(node: Node[Op]) -> list[int]:
 def select(module: Module, has_integer_form: Callable[[Node[Op]], bool], barred: Mapping[Node[Op], str]) -> Selection:
     """`barred` gives the nodes that must stay in float, with the reasons."""
     nodes = [node for node in module.walk() if _computes_with_floats(node)]
-    masked = _masked_nodes(nodes)
+    barred = {**hazards(nodes), **barred}
     integer: dict[Node[Op], Value | None] = {}
     floats: dict[Node[Op], str] = {}
     for node in nodes:
         source = node.operands[0].private_producer(Op) if isinstance(node.op, ops.Relu | ops.Clip) else None
-        reason = barred.get(node) or (MASKED if node in masked else None)
+        reason = barred.get(node)
         if not reason and source and source in integer and _can_fuse(source, node, has_integer_form):
             integer[source] = node.result
         elif reason := reason or _obstacle(node) or (None if has_integer_form(node) else NO_INTEGER_FORM):
             floats[node] = reason
-        elif not _is_product(node) and (makers := _makers(node)) and all(maker in floats for maker in makers):
+        elif not is_product(node) and (makers := _makers(node)) and all(maker in floats for maker in makers):
             floats[node] = _AMONG_FLOATS
         else:
             integer[node] = None
@@ -90,11 +89,6 @@ def _computes_with_floats(node: Node[Op]) -> bool:
     return any(value.dtype.is_float for value in (*node.operands, *node.results))
 
 
-def _is_product(node: Node[Op]) -> bool:
-    """Whether integers make it so much faster or smaller that it is worth conversions on both sides."""
-    return is_layer(node.op) or isinstance(node.op, ops.MatMul | ops.Attention)
-
-
 def _makers(node: Node[Op]) -> list[Node[Op] | None]:
     """The nodes that its data come from. None stands for an input of the model."""
     operands = (node.operands[index] for index in data_operands(node))
@@ -108,7 +102,7 @@ def _only_adds_conversions(
     """Whether only float ops read it, while some of its data would be quantised for its sake."""
     clamped = integer[node]
     readers = [reader for result in ([clamped] if clamped else node.results) for reader in result.users]
-    if _is_product(node) or not all(reader in floats or isinstance(reader.op, ops.Shape) for reader in readers):
+    if is_product(node) or not all(reader in floats or isinstance(reader.op, ops.Shape) for reader in readers):
         return False
     return any(maker is None or maker in floats for maker in _makers(node))
 
@@ -133,28 +127,3 @@ def _obstacle(node: Node[Op]) -> str | None:
     if any(0 in (x.type.shape or ()) for x in values if is_float32(x)):
         return "it has an empty tensor"
     return None
-
-
-def _masked_nodes(nodes: list[Node[Op]]) -> set[Node[Op]]:
-    """Those on the way from a huge constant to the op that turns it into nothing, such as a softmax.
-
-    The graph must tell, since samples without padding never show the constant.
-    """
-
-    def is_huge(value: Value) -> bool:
-        return value.const is not None and is_float32(value) and bool((np.abs(value.const) >= _MASK_MAGNITUDE).any())
-
-    reached: set[Node[Op] | None] = set()
-    sinks: list[Node[Op]] = []
-    for node in nodes:
-        is_sink = isinstance(node.op, ops.Softmax | ops.LogSoftmax | ops.Exp | ops.Sigmoid | ops.Attention)
-        is_sink |= isinstance(node.op, ops.ReduceMax | ops.ReduceMin | ops.ArgMax | ops.TopK)
-        carries = picks_codes(node.op) or isinstance(node.op, ops.Add | ops.Sub | ops.Mul | ops.Neg | ops.Cast)
-        if (is_sink or carries) and any(x.node in reached or is_huge(x) for x in node.operands):
-            (sinks.append if is_sink else reached.add)(node)
-    masked = set(sinks)
-    while sinks:
-        makers = {x.node for x in sinks.pop().operands if x.node and x.node in reached} - masked
-        masked |= makers
-        sinks += makers
-    return masked
