@@ -97,6 +97,15 @@ def test_python_examples_run(name, irc):
         exec(source, {})
 
 
+def test_the_quantisation_page_runs(irc):
+    for source in blocks("quantization.md", "python"):
+        exec(source, {})
+    runs = [irc(*(word for word in words if word != "--verify")) for words in commands("quantization.md")]
+    (transcript,) = blocks("quantization.md", "text")
+    labels = [line.split()[0] for line in runs[0].stdout.splitlines() if not line.startswith(" ")]
+    assert labels == re.findall(r"^\w+", transcript, re.MULTILINE)[: len(labels)]
+
+
 def test_ir_examples_parse():
     assert [len(parse(source).outputs) for source in blocks("ir.md", "text")] == [1, 1]
 

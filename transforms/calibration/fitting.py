@@ -5,6 +5,7 @@ So the samples go through the model together, node by node, in float and quantis
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 
 import attrs
@@ -46,9 +47,7 @@ def fit_weights(runner: Runner, scheme: Scheme, samples: Subset, largest_tensor:
             return
         weights = {layer: scheme.weights[layer].floats(layer.op) for layer in here}
         exact.advance(node, finished, compute)
-        rounded.advance(
-            node, finished, lambda each, operands, w=weights: scheme.simulate(each, operands, w.get(each, ()))
-        )
+        rounded.advance(node, finished, functools.partial(scheme.simulate, weights))
 
 
 @attrs.frozen

@@ -110,8 +110,10 @@ class Regression:
         steps = scale.reshape(self._products.groups, 1, 1, -1)
         codes = round_with_feedback(ideal / steps, self._damped(covariance, *_FEEDBACK_DAMPING))
 
+        mean_patch = self._origin + shift
+
         def mean_result(matrices: Array) -> Array:
-            return np.asarray((matrices * (self._origin + shift)).sum((1, 2)).ravel())
+            return np.asarray((matrices * mean_patch).sum((1, 2)).ravel())
 
         rounding = codes * steps - ideal
         own_bias = bias - mean_result(rounding)

@@ -39,10 +39,10 @@ class Scheme:
     def result(self, value: Value, data: Data) -> Data:
         return self.written[value].rounded(data) if value in self.written else data
 
-    def simulate(self, node: Node[Op], operands: list[Data], weights: Sequence[Array] = ()) -> list[Data]:
-        """The node's results in the quantised module, given its `weights` as floats if it has any."""
+    def simulate(self, weights: Mapping[Node[Op], list[Array]], node: Node[Op], operands: list[Data]) -> list[Data]:
+        """The node's results in the quantised module. `weights` are those of the layers, as floats."""
         rounded = self.operands(node, operands)
-        results = compute(node, [rounded[0], *weights] if weights else rounded)
+        results = compute(node, [rounded[0], *weights[node]] if node in weights else rounded)
         return list(map(self.result, node.results, results))
 
 

@@ -68,7 +68,7 @@ def test_it_changes_weights_and_no_output(name):
 def test_a_relu6_still_clips_what_it_clipped():
     net = Net(1, 8, 8, 3)
     module = net.giving(net.conv(net.conv(net.x, 6, 8 * UNEVEN, activation="relu6"), 6, groups=6))
-    after, samples = module.clone(), feeds(module, 8)
+    after, samples = module.clone(), feeds(module, 32)
     equalize(after, select(after, is_usual, {}), samples)
     assert fidelity(after, module, samples) > 100
     old, new = (nodes(each, ops.Conv)[0].operands[1].const[0, 0, 0] for each in (module, after))
