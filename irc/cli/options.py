@@ -118,7 +118,7 @@ source_options = _together(
         callback=split_assignments,
         help="Turn an input into a constant. Repeatable.",
     ),
-    click.option("--signature", metavar="KEY", help="The signature of a SavedModel."),
+    click.option("--signature", metavar="KEY", help="Choose within a SavedModel, TFLite file or PyTorch archive."),
     click.option(
         "--tags", metavar="A,B", multiple=True, callback=split_names, help="The tags of a SavedModel's graph."
     ),

@@ -1,4 +1,7 @@
-"""`top_k`. MNN's kernel puts equal elements in any order, so it is given keys that all differ."""
+"""`top_k`. MNN's kernel puts equal elements in any order, so it is given keys that all differ.
+
+Its suppression has the same fault. That gets no emitter, and so becomes the shared decomposition's loop.
+"""
 
 from __future__ import annotations
 
