@@ -109,7 +109,8 @@ class MapPrinter:
             rank -= 1
             to, origin = (scope.place(Element(view.at(rank, 0))) for view in (step.out.view, source))
             count = scope.factor(shape[rank])
-            innermost = [f"if ({count} > 0) memcpy(&{to}, &{origin}, (size_t){count});"]
+            guard = "" if isinstance(shape[rank], int) else f"if ({count} > 0) "
+            innermost = [f"{guard}memcpy(&{to}, &{origin}, (size_t){count});"]
         elif (source := step.copied) and source.dtype != DType.BOOL:
             innermost = [f"{scope.place(step.out)} = {scope.place(Element(source))};"]
         else:

@@ -43,6 +43,11 @@ static void pack_codes(const MultiplyCodes *m, const uint8_t *b, int32_t *panels
     }
 }
 
+static void fill_with_zero(const MultiplyCodes *m, uint8_t *out) {
+    int code = (int)least(most(m->zero, m->low), m->high);
+    for (isize row = 0; row < m->out.shape[2]; row++) memset(out + row * m->out.strides[2], code, (size_t)m->out.shape[3]);
+}
+
 static void multiply_code_matrices(Worker *worker, const void *record, isize begin, isize end) {
     const MultiplyCodes *m = record;
     isize rows = m->out.shape[2], columns = m->out.shape[3], room = round_up(columns, STRIP_CHANNELS);
@@ -69,7 +74,8 @@ static void multiply_code_matrices(Worker *worker, const void *record, isize beg
             .low = m->low,
             .high = m->high,
         };
-        convolve_codes(worker, &layer);
+        if (depth) convolve_codes(worker, &layer);
+        else fill_with_zero(m, layer.out.data);
     }
 }
 

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from onnx.numpy_helper import to_array
 
 import irc
 from tests.backends.c.batches import CHECKED, ON_X86, OTHERS, Batch, Build
@@ -56,6 +57,14 @@ def test_int8_codes_are_flipped_only_at_the_ends(batch, name):
 def test_an_empty_batch(batch, name):
     feeds = {key: array[:0] for key, array in BY_NAME[name].feeds.items()}
     assert len(batch.run(name, feeds)[0]) == 0
+
+
+def test_a_product_of_no_terms_is_zero(batch):
+    case = BY_NAME["multiply-lone"]
+    (zero_point,) = (node.input[2] for node in case.model.graph.node if node.op_type == "QuantizeLinear")
+    (zero,) = (to_array(tensor) for tensor in case.model.graph.initializer if tensor.name == zero_point)
+    (result,) = batch.run(case.name, {"x0": case.feeds["x0"][:, :0], "x1": case.feeds["x1"][:0]})
+    np.testing.assert_array_equal(result, np.full((300, 129), zero), strict=True)
 
 
 SETS = {

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Container
 from typing import Any
 
@@ -30,6 +29,7 @@ from irc.backends.program.names import name_hint
 from irc.backends.program.scalars import Element
 from irc.backends.program.steps import Parameter
 from irc.backends.program.views import View
+from irc.backends.program.weights import is_weight
 from irc.ir import DType, Node, Op, Value, dims, ops
 from irc.runtime.c.byte_packing import WORD_BYTES
 from irc.transforms.quantized import Group, Quantized, dequantized
@@ -89,8 +89,8 @@ def _float_layer(node: Node[Any], free: Container[Node[Op]]) -> Layer | None:
     x, weights = operands
     scales = x.scale.astype(np.float64) * weights.scale
     is_in_range = ((scales == 0) | ((scales > np.finfo(np.float32).tiny) & (scales < np.finfo(np.float32).max))).all()
-    depth = math.prod(node.operands[1].static_shape or ()) // (node.operands[1].static_shape or (1,))[-1]
-    return layer_from(node, free, is_activation) if is_in_range and depth <= _DEEPEST_SUM else None
+    is_short = dims.at_most(dims.product(node.operands[1].shape[:-1]), _DEEPEST_SUM)
+    return layer_from(node, free, is_activation) if is_in_range and is_short else None
 
 
 @EMITTERS.register(ops.Conv, ops.Dense, ops.MatMul, when=_operands, fusion=_float_layer, first=True)
@@ -128,8 +128,19 @@ def is_short_product(node: Node[Op]) -> bool:
 
 
 def _of_two_activations(node: Node[Op], free: Container[Node[Op]]) -> Grouped | None:
-    layer = grouped(node, free) if is_short_product(node) and not _operands(node) else None
+    """A stored matrix would be packed anew on each run, so that is left to the layers."""
+    is_stored_matrix = node.operands[1].rank == 2 and is_weight(node.operands[1])
+    layer = grouped(node, free) if is_short_product(node) and not is_stored_matrix else None
     return layer if layer and all(tensor.axis is None for tensor in layer.group.inputs) else None
+
+
+def _with_slack(p: CBuilder, x: View) -> View:
+    """A copy with room after it, since the kernel reads whole words. The step before mostly writes there itself."""
+    p.require_valid(x.shape)
+    count = dims.product(x.shape)
+    copy = p.reshaped(p.alloc(DType.UINT8, [count + WORD_BYTES], "with_slack").sliced(0, 0, count), x.shape)
+    p.assign(copy, Element(x))
+    return copy
 
 
 @EMITTERS.register(ops.MatMul, when=is_float32, fusion=_of_two_activations, first=True)
@@ -137,16 +148,11 @@ def multiply(p: CBuilder, layer: Grouped) -> View:
     group, (a, b) = layer.group, (codes_of(p, operand) for operand in layer.node.operands)
     depth, (left, right) = a.shape[-1], group.inputs
     p.require_at_most(depth, _DEEPEST_SUM, "a product of 8-bit tensors is too deep for 32-bit sums")
-    if depth % WORD_BYTES != 0:
-        # The kernel reads whole words, and so past the end of the last row.
-        count = dims.product(a.shape)
-        roomy = p.alloc(DType.UINT8, [count + WORD_BYTES], "roomy").sliced(0, 0, count).reshaped(a.shape)
-        assert roomy
-        p.assign(roomy, Element(a))
-        a = roomy
     a, b = matrix_operands(p, p.laid_out(a, "rows"), b)
     out = p.result(layer.result, (*a.shape[:-1], b.shape[-1]))
     fields = {"a_zero": zero_of(left), "b_zero": zero_of(right), "multiplier": multiplier(group.sum_scale, group)}
     a, b, matrices = (with_four_axes(p, view) for view in (a, b, out))
+    if depth % WORD_BYTES != 0:
+        a = _with_slack(p, a)
     p.call(kernels.MULTIPLY_CODES, a, b, out=matrices, **result_fields(group), **fields)
     return out
