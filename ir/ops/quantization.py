@@ -90,6 +90,12 @@ class DynamicQuantize(Op):
         require(x.dtype == DType.FLOAT32, f"needs float32, got {x.dtype}")
         return [TensorType(DType.UINT8, x.shape), TensorType(DType.FLOAT32, ()), TensorType(DType.UINT8, ())]
 
+    def permutable_operands(self, operands: Sequence[Value]) -> int:
+        return 1
+
+    def emit_permuted(self, b: Builder, operands: Sequence[Value], perm: Perm) -> list[Value]:
+        return b.emit_all(self, *operands)
+
 
 def _check_codes(codes: Value, zero_point: Value | None) -> None:
     require(common_dtype(codes, zero_point or codes) in (DType.INT8, DType.UINT8), f"needs 8 bits, got {codes.dtype}")

@@ -143,8 +143,8 @@ class _Island:
                 for old, new in zip(node.results, results, strict=True):
                     new.name = old.name
                 if node.op.permutes_results():
-                    results = [b.transpose(result, back) for result in results]
-                    restored += results
+                    results = [b.transpose(result, back) if result.rank else result for result in results]
+                    restored += [result for result in results if result.rank]
             for old, new in zip(node.results, results, strict=True):
                 old.replace_uses_with(new)
         erase_dead(self.nodes)

@@ -22,6 +22,11 @@ BACK = "%y = transpose(%r, perm=[2, 0, 1])"
            {BACK}""",
         "%a = concat(%x, %x, axis=1)  %b = cumsum(%a, axis=2)  %y = reduce_max(%b, axes=[0], keepdims=true)",
     ),
+    scalar_results=(
+        X,
+        f"{THERE}  %c, %s, %z = dynamic_quantize(%t)  %r = dequantize(%c, %s, %z)  {BACK}",
+        "%c, %s, %z = dynamic_quantize(%x)  %y = dequantize(%c, %s, %z)",
+    ),
     pad=(X, f"{THERE}  %r = pad(%t, i'[[1, 0], [0, 2], [0, 0]]')  {BACK}", "%y = pad(%x, i'[[0, 0], [1, 0], [0, 2]]')"),
     reduction_that_drops_the_axes=(X, f"{THERE}  %y = reduce_max(%t, axes=[0, 2])", "%y = reduce_max(%x, axes=[0, 1])"),
 )
