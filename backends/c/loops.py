@@ -104,10 +104,10 @@ class MapPrinter:
         if step.reduction:
             start, update, result = self._accumulation(step, step.reduction)
             innermost = [*start, *nest(update, range(rank, len(shape))), self._store(step.out, result)]
-        elif (source := step.copied) and _copies_bytes(step):
+        elif isinstance(step.body, Element) and _copies_bytes(step.out, step.body) and not checks[rank]:
             # Compilers would copy them one by one, since they cannot tell that the arrays lie apart.
             rank -= 1
-            to, origin = (scope.place(Element(view.at(rank, 0))) for view in (step.out.view, source))
+            to, origin = (scope.place(attrs.evolve(x, view=x.view.at(rank, 0))) for x in (step.out, step.body))
             count = scope.factor(shape[rank])
             guard = "" if isinstance(shape[rank], int) else f"if ({count} > 0) "
             innermost = [f"{guard}memcpy(&{to}, &{origin}, (size_t){count});"]
@@ -162,12 +162,11 @@ def _has_free_order(step: Map) -> bool:
     return not (step.reduction or step.out.subscripts or reads_others)
 
 
-def _copies_bytes(step: Map) -> bool:
+def _copies_bytes(out: Element, source: Element) -> bool:
     """Whether a copy moves rows of adjacent 8-bit integers to another buffer."""
-    out, source = step.out.view, step.copied
-    if not source or source.buffer is out.buffer or out.dtype not in (DType.INT8, DType.UINT8):
+    if source.view.buffer is out.view.buffer or out.dtype not in (DType.INT8, DType.UINT8):
         return False
-    return out.strides[-1:] == source.strides[-1:] == (1,)
+    return out.view.strides[-1:] == source.view.strides[-1:] == (1,)
 
 
 def _simplified(step: Map) -> Map:

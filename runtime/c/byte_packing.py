@@ -58,3 +58,20 @@ def centred_sums(filters: Array, zero_points: tuple[int, ...]) -> Array:
     """For each output, the sum of its codes less their zero point."""
     rows = filters.reshape(-1, filters.shape[-1])
     return (rows.sum(0, np.int64) - np.array(zero_points, np.int64) * len(rows)).astype(np.int32)
+
+
+def stack_phases(filters: Array, zero_points: Array, window: tuple[int, int], strides: tuple[int, int]) -> Array:
+    """A transposed convolution's filters as those of a convolution, whose outputs are `[*strides, outputs]`."""
+    down, across = (-(-extent // stride) for extent, stride in zip(window, strides, strict=True))
+    outputs, inputs = filters.shape[-2:]
+    whole = np.full((down * strides[0], across * strides[1], outputs, inputs), zero_points.reshape(-1, 1))
+    whole[: window[0], : window[1]] = filters
+    taps = whole.reshape(down, strides[0], across, strides[1], outputs, inputs)[::-1, :, ::-1]
+    return taps.transpose(0, 2, 5, 1, 3, 4).reshape(down, across, inputs, -1)
+
+
+def unstack_phases(stacked: Array, window: tuple[int, int], strides: tuple[int, int], sizes: tuple[int, ...]) -> Array:
+    """The inverse of `stack_phases`."""
+    down, across, inputs, _ = stacked.shape
+    taps = stacked.reshape(down, across, inputs, *strides, -1).transpose(0, 3, 1, 4, 5, 2)[::-1, :, ::-1]
+    return taps.reshape(down * strides[0], across * strides[1], -1, inputs)[: window[0], : window[1]].reshape(sizes)

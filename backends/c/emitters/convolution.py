@@ -181,7 +181,7 @@ def conv_by_loops(p: CBuilder, node: Node[ops.Conv]) -> View:
     return conv_map(p, node, x, plain_floats(p, filters), *bias)
 
 
-def _has_phases(node: Node[ops.ConvTranspose]) -> bool:
+def has_phases(node: Node[ops.ConvTranspose]) -> bool:
     op, weights = node.op, node.operands[1]
     if not is_image_op(node) or not is_filled_weight(weights) or max(op.dilations) > 1:
         return False
@@ -191,7 +191,7 @@ def _has_phases(node: Node[ops.ConvTranspose]) -> bool:
     return covers_strides and math.prod(op.strides) <= _MOST_PHASES
 
 
-@EMITTERS.register(ops.ConvTranspose, when=_has_phases, fusion=layers)
+@EMITTERS.register(ops.ConvTranspose, when=has_phases, fusion=layers)
 def conv_transpose(p: CBuilder, layer: Layer) -> View:
     """One convolution for each phase of the strides, with the taps that reach it. Each writes its own pixels."""
     op, x, filters = layer.node.op, p[layer.node.operands[0]], p[layer.node.operands[1]]

@@ -45,7 +45,8 @@ static void pack_codes(const MultiplyCodes *m, const uint8_t *b, int32_t *panels
 
 static void fill_with_zero(const MultiplyCodes *m, uint8_t *out) {
     int code = (int)least(most(m->zero, m->low), m->high);
-    for (isize row = 0; row < m->out.shape[2]; row++) memset(out + row * m->out.strides[2], code, (size_t)m->out.shape[3]);
+    for (isize row = 0; row < m->out.shape[2]; row++)
+        memset(out + row * m->out.strides[2], code, (size_t)m->out.shape[3]);
 }
 
 static void multiply_code_matrices(Worker *worker, const void *record, isize begin, isize end) {

@@ -96,8 +96,7 @@ class Maker:
     def conv(self, x, shape, kind="Conv", weights=None, **attributes):
         axis = int(kind == "ConvTranspose")
         filters = self.weights(shape, axis, **weights or {})
-        outputs = shape[axis] * (attributes.get("group", 1) if axis else 1)
-        return self.op(kind, x, filters, self.bias(x, filters, outputs), **attributes)
+        return self.op(kind, x, filters, self.bias(x, filters, shape[axis]), **attributes)
 
     def done(self, kernels, *outputs):
         ports = [helper.make_empty_tensor_value_info(y.codes if isinstance(y, Tensor) else y) for y in outputs]
@@ -122,6 +121,19 @@ CONVOLUTIONS = {
     "depthwise-multiplied": ((1, 5, 6, 6), (15, 1, 3, 3), {"group": 5, "pads": [1, 0, 1, 0]}),
     "depthwise-sequence": ((2, 20, 45), (20, 1, 9), {"group": 20, "pads": [4, 4], "weights": ASYMMETRIC}),
     "depthwise-sparse": ((1, 3, 4, 40), (3, 1, 2, 2), {"group": 3, "strides": [1, 11]}),
+    "transposed": ((2, 9, 4, 5), (9, 20, 2, 2), {"kind": "ConvTranspose", "strides": [2, 2]}),
+    "transposed-cropped": (
+        (1, 8, 5, 3),
+        (8, 7, 4, 5),
+        {
+            "kind": "ConvTranspose",
+            "strides": [3, 2],
+            "pads": [1, 2, 0, 3],
+            "output_padding": [2, 1],
+            "weights": ASYMMETRIC,
+        },
+    ),
+    "transposed-sequence": ((2, 4, 9), (4, 3, 3), {"kind": "ConvTranspose", "strides": [2], "weights": ONE_SCALE}),
 }
 
 

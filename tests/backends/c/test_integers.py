@@ -92,7 +92,8 @@ def test_a_native_package_stores_its_weights_once_and_falls_back_to_them(tmp_pat
     x = b.pair(b.conv(b.input(1, 64, 20, 20), (256, 64, 3, 3), weights=ASYMMETRIC))
     volume = b.op("Det", b.op("Slice", x, *np.array([[0, 0], [1, 1], [2, 3]])))
     y = b.pair(b.conv(x, (256, 1, 5, 3), group=256))
-    case = b.done("", volume, b.pair(b.op("Add", b.pair(b.conv(y, (256, 64, 1, 1), group=4)), y), 1 / 8))
+    y = b.pair(b.op("Add", b.pair(b.conv(y, (256, 64, 1, 1), group=4)), y), 1 / 8)
+    case = b.done("", volume, b.pair(b.conv(y, (256, 64, 4, 3), "ConvTranspose", strides=[2, 3]), 1 / 8))
     monkeypatch.setenv("CFLAGS", "-O1")
     out = irc.compile(save(tmp_path, case.model), out=tmp_path / "model", native=True, isa=["generic"]).out
     assert "convolve_codes" in (out / "native" / "graph.c").read_text()

@@ -9,6 +9,7 @@ from irc.backends.c.emitters.integer.layers import is_short_product
 from irc.backends.c.emitters.integer.legality import PICKING
 from irc.backends.c.emitters.integer.pooling import is_mean_of_pixels
 from irc.backends.c.emitters.integer.products import has_kernel
+from irc.backends.c.emitters.integer.transposed import is_ungrouped
 from irc.backends.c.emitters.pooling import is_short_average
 from irc.ir import Node, Trait, ops
 
@@ -17,6 +18,8 @@ def has_integer_form(node: Node[Any]) -> bool:
     op, operands = node.op, node.operands
     if isinstance(op, ops.Conv | ops.Dense):
         return has_kernel(node) and all(operand.const is not None for operand in operands[1:])
+    if isinstance(op, ops.ConvTranspose):
+        return is_ungrouped(node) and all(operand.const is not None for operand in operands[1:])
     if isinstance(op, ops.MatMul):
         return has_kernel(node) if operands[1].const is not None else is_short_product(node)
     if isinstance(op, ops.MaxPool):
