@@ -9,6 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 from irc.formats.tensorflow import GraphDef
 
 LARGE_ONNX = ["resnet50", "mobilenetv2", "minilm", "minilm-int8", "magika", "piper", "ppocr-cls", "silero-vad"]
+QUANTIZED_ONNX = ["resnet50-qdq", "mobilenetv2-qdq"]
 
 
 def save_onnx(nodes, weights, inputs, outputs, path):

@@ -40,6 +40,12 @@ def test_large_model(benchmark, record, open_case, tmp_path, kernels, name):
     race(benchmark, record, case.model, case.feeds, case.check, tmp_path / "model", **options)
 
 
+@pytest.mark.parametrize("name", models.QUANTIZED_ONNX)
+def test_quantized_model(benchmark, record, open_case, tmp_path, name):
+    case = open_case(f"onnx-{name}")
+    race(benchmark, record, case.model, case.feeds, case.check, tmp_path / "model", native=True)
+
+
 def test_dynamic_minilm(benchmark, record, open_case, tmp_path):
     case = open_case("onnx-minilm")
     race(benchmark, record, case.model, case.feeds, case.check, tmp_path / "model")

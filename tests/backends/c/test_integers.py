@@ -2,12 +2,15 @@
 
 import re
 import shutil
+from collections import Counter
 
 import numpy as np
 import pytest
 from onnx.numpy_helper import to_array
 
 import irc
+from irc.ir import ops
+from tests.backends.c import layer_cases
 from tests.backends.c.batches import CHECKED, ON_X86, OTHERS, Batch, Build
 from tests.backends.c.integer_cases import ASYMMETRIC, CASES, I8, Maker
 from tests.frontends.onnx.models import onnx_runtime, save
@@ -65,6 +68,24 @@ def test_a_product_of_no_terms_is_zero(batch):
     (zero,) = (to_array(tensor) for tensor in case.model.graph.initializer if tensor.name == zero_point)
     (result,) = batch.run(case.name, {"x0": case.feeds["x0"][:, :0], "x1": case.feeds["x1"][:0]})
     np.testing.assert_array_equal(result, np.full((300, 129), zero), strict=True)
+
+
+def test_a_calibrated_model_stays_in_bytes(tmp_path):
+    """Calibration quantises whatever the target claims to have an integer form for, so each claim must hold."""
+    b = layer_cases.Maker("calibrated")
+    same = {"strides": (1, 1), "pads": ((1, 1), (1, 1))}
+    x = b.emit(ops.HardSwish(), b.conv(b.feed(1, 8, 8, 3), (3, 3), 8, **same))
+    gate = b.emit(ops.Sigmoid(), b.conv(b.emit(ops.ReduceMean((1, 2), keepdims=True), x), (1, 1), 8, strides=(1, 1)))
+    y = b.emit(ops.Relu(), b.add(b.conv(b.mul(x, gate), (3, 3), 8, groups=8, **same), x))
+    pools = [b.emit(pool(window=(2, 2), strides=(2, 2)), y) for pool in (ops.MaxPool, ops.AvgPool)]
+    y = b.emit(ops.ConvTranspose(strides=(2, 2)), b.concat(pools, 3), b.filters(2, 2, 4, 16))
+    rows = b.emit(ops.Dense(), b.reshape(b.pad(y, [(0, 0), (1, 1), (0, 0), (0, 0)]), [-1, 10, 32]), b.filters(32, 6))
+    case = b.done("", b.emit(ops.MatMul(), rows, b.transpose(rows, (0, 2, 1))))
+    samples = [{"x0": b.normal(1, 8, 8, 3)} for _ in range(16)]
+    out = irc.compile(case.module, "c", tmp_path / "net", quantize="int8", calibrate=samples).out
+    called = Counter(re.findall(r"CALL\((\w+),", (out / "src" / "graph.c").read_text()))
+    assert (called.pop("quantize"), called.pop("dequantize"), called["convolve_codes"]) == (1, 1, 5)
+    assert all(name == "look_up" or "code" in name for name in called)
 
 
 SETS = {
