@@ -15,7 +15,7 @@ from irc.ir import Module, Node, Op, OptionError, ops
 from irc.ir.op import registered_ops
 from irc.runtime.registry import find_kernel
 from irc.transforms import Pass
-from irc.transforms.passes.suit_numpy import SuitNumpy
+from irc.transforms.passes.prepare_numpy import PrepareNumpy
 from irc.transforms.passes.sum_codes import SumCodes
 from irc.transforms.pipeline import Step
 
@@ -57,7 +57,7 @@ class NumpyBackend(Backend):
         return forms.has_integer_form(node)
 
     def preparation(self) -> list[Pass]:
-        return [*super().preparation(), *([SuitNumpy()] if self.level == 2 and not self.native else [])]
+        return [*super().preparation(), *([PrepareNumpy()] if self.level == 2 and not self.native else [])]
 
     def finishing(self) -> list[Step]:
         if not self.native:

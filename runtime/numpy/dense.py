@@ -41,8 +41,8 @@ def wide_dense(
     (inner, outer), rows = weights.shape, math.prod(x.shape[:-1])
     # Changing the order costs a slow pass over the input, and later one over the result.
     pays = is_feature_major(x) or inner * outer >= 256 * (inner + outer)
-    suits = pays and is_tiled(plan) and FEWEST_ROWS <= rows <= MOST_ROWS and x.shape[-1] == inner
-    if out is None or not suits or (stacks := packed(plan.arena, pack_strips, weights, bias)) is None:
+    is_supported = pays and is_tiled(plan) and FEWEST_ROWS <= rows <= MOST_ROWS and x.shape[-1] == inner
+    if out is None or not is_supported or (stacks := packed(plan.arena, pack_strips, weights, bias)) is None:
         return plan_pointwise(plan, x, weights, Epilogue(bias, residual, activation), out)
 
     def by_feature(array: Array, lane: str) -> Array:

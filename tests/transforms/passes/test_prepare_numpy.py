@@ -17,7 +17,7 @@ from tests.transforms.passes.cases import near_misses, rewrites
     ),
 )
 def test_rewrites(before, after):
-    check_pass("suit-numpy", before, after)
+    check_pass("prepare-numpy", before, after)
 
 
 @near_misses(
@@ -26,4 +26,4 @@ def test_rewrites(before, after):
     dilated_transposed=("%x: float32[1, 5, 1]", "%y = conv_transpose(%x, w'3, 1, 1', strides=[2], dilations=[2])"),
 )
 def test_near_misses_stay(text):
-    check_unchanged("suit-numpy", text)
+    check_unchanged("prepare-numpy", text)

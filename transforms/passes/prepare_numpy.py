@@ -12,8 +12,8 @@ from irc.transforms.decompositions.normalization import batch_norm
 from irc.transforms.rewrite import RewritePass
 
 
-@define_pass("suit-numpy")
-class SuitNumpy(RewritePass):
+@define_pass("prepare-numpy")
+class PrepareNumpy(RewritePass):
     """Turns batch norms and transposed convolutions into what the `numpy` target runs fastest."""
 
     numerics = Numerics.REASSOCIATING
@@ -22,15 +22,15 @@ class SuitNumpy(RewritePass):
     before = ("simplify", "fuse-activations", "lower")
 
 
-SuitNumpy.rule(ops.BatchNorm)(batch_norm)
+PrepareNumpy.rule(ops.BatchNorm)(batch_norm)
 
 
 def _filters(node: Node[ops.Conv] | Node[ops.ConvTranspose]) -> Array | None:
     """The weights of a convolution that the fast kernels could take."""
     op, weights = node.op, node.operands[1]
-    suits = op.layout == "channels_last" and not isinstance(op.pads, str) and weights.rank <= 4
+    is_supported = op.layout == "channels_last" and not isinstance(op.pads, str) and weights.rank <= 4
     has_weights = weights.dtype == DType.FLOAT32 and all(weights.static_shape or [0])
-    return weights.const if suits and has_weights else None
+    return weights.const if is_supported and has_weights else None
 
 
 def _pads(op: ops.Windowed) -> list[tuple[int, int]]:
@@ -38,7 +38,7 @@ def _pads(op: ops.Windowed) -> list[tuple[int, int]]:
     return list(op.pads)
 
 
-@SuitNumpy.rule(ops.Conv)
+@PrepareNumpy.rule(ops.Conv)
 def drop_padding_taps(node: Node[ops.Conv], b: Builder) -> Value | None:
     """conv(x, w, pads) = conv(x, w less its taps that only ever meet padding, smaller pads)"""
     op, (x, _, *bias) = node.op, node.operands
@@ -63,7 +63,7 @@ def _idle_taps(size: Dim, before: int, after: int, step: int, taps: int) -> tupl
     return (first, last) if first + last < taps else (0, 0)
 
 
-@SuitNumpy.rule(ops.ConvTranspose)
+@PrepareNumpy.rule(ops.ConvTranspose)
 def transposed_by_phases(node: Node[ops.ConvTranspose], b: Builder) -> Value | None:
     """conv_transpose(x, w) = interleave(conv(x, the taps of w that reach each phase of the stride))"""
     op, filters = node.op, _filters(node)
