@@ -11,7 +11,7 @@ import numpy as np
 
 from irc.ir import Builder, DType, Node, Op, Value, dims, ops
 
-Objection: TypeAlias = Callable[[Node[Any]], "str | None"]
+Refusal: TypeAlias = Callable[[Node[Any]], "str | None"]
 """Why an emitter cannot write a node; None if it can."""
 FunctionT = TypeVar("FunctionT", bound=Callable[..., Any])
 
@@ -36,7 +36,7 @@ class Emitter:
 
     function: Callable[..., Any]
     dtypes: Collection[DType] | None
-    objection: Objection | None
+    unless: Refusal | None
 
 
 class Emitters:
@@ -52,7 +52,7 @@ class Emitters:
         return self._table[type(node.op)].function
 
     def register(
-        self, *op_types: type[Op], dtypes: Collection[DType] | None = None, unless: Objection | None = None
+        self, *op_types: type[Op], dtypes: Collection[DType] | None = None, unless: Refusal | None = None
     ) -> Callable[[FunctionT], FunctionT]:
         def add(function: FunctionT) -> FunctionT:
             self._table.update(dict.fromkeys(op_types, Emitter(function, dtypes, unless)))
@@ -61,7 +61,7 @@ class Emitters:
         return add
 
     def register_by_name(
-        self, dtypes: Collection[DType], *, unless: Objection | None = None, **op_types: type[Op]
+        self, dtypes: Collection[DType], *, unless: Refusal | None = None, **op_types: type[Op]
     ) -> None:
         """Ops that the target has under these names, with the same operands and attributes. Its graph has `add`."""
         for name, op_type in op_types.items():
@@ -71,7 +71,7 @@ class Emitters:
         emitter = self._table.get(type(node.op))
         if emitter is None:
             return ""
-        if emitter.objection and (reason := emitter.objection(node)) is not None:
+        if emitter.unless and (reason := emitter.unless(node)) is not None:
             return reason
         dtype = working_dtype(node)
         return None if emitter.dtypes is None or dtype in emitter.dtypes else f"the runtime has no {dtype} kernel"
@@ -82,7 +82,7 @@ class Emitters:
         if emitter is None or emitter.dtypes is None or narrow is None or narrow in emitter.dtypes:
             return None
         wide = next((dtype for dtype in _WIDER if dtype in emitter.dtypes and _stands_in(dtype, narrow, node.op)), None)
-        if wide is None or (emitter.objection and emitter.objection(node) is not None):
+        if wide is None or (emitter.unless and emitter.unless(node) is not None):
             return None
         kept = node.operands[:1] if isinstance(node.op, ops.Where) else []
         operands = [b.cast(value, wide) if value.dtype == narrow else value for value in node.operands[len(kept) :]]

@@ -12,7 +12,7 @@ from irc.transforms.decompositions.registry import decomposition
 
 
 def reduces_nothing(node: Node[ops.Reduce]) -> str | None:
-    """An objection to a reduction over no axes or an empty one, which runtimes get wrong."""
+    """Refuses a reduction over no axes or an empty one, which runtimes get wrong."""
     return None if node.op.axes and all(node.operands[0].shape[axis] != 0 for axis in node.op.axes) else ""
 
 

@@ -8,8 +8,8 @@ import itertools
 from irc.backends.emitters import dtypes
 from irc.backends.graphdef.graph import EMITTERS, Graph, Tensor, stored_dtype
 from irc.backends.graphdef.signatures import BOOL, COMPLEX, FLOATS, INTEGERS, NUMBERS, REALS, SIGNED
-from irc.backends.objections import scaled_elu
 from irc.backends.queries import broadcast_shape, is_natural
+from irc.backends.refusals import scaled_elu
 from irc.ir import DType, Node, Op, ops
 
 _MOST_BROADCAST_RUNS = 5

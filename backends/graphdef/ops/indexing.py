@@ -8,8 +8,8 @@ import numpy as np
 
 from irc.backends.graphdef.graph import EMITTERS, Graph, Tensor
 from irc.backends.graphdef.signatures import BOOL, NUMBERS, REALS
-from irc.backends.objections import batch_axes, not_largest_of_last_axis, scalar_operand
 from irc.backends.queries import is_natural
+from irc.backends.refusals import batch_axes, not_largest_of_last_axis, scalar_operand
 from irc.ir import DType, Node, Value, dims, ops
 
 _FAR = 2**62

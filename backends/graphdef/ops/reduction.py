@@ -5,7 +5,7 @@ from __future__ import annotations
 from irc.backends.emitters import dtypes
 from irc.backends.graphdef.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.graphdef.signatures import BOOL, COMMON, COMPLEX, FLOATS, NUMBERS, REALS
-from irc.backends.objections import last_index_or_kept_axis, long_outer_sum
+from irc.backends.refusals import last_index_or_kept_axis, long_outer_sum
 from irc.ir import Dim, DType, Node, Value, dims, ops
 
 # Sums of float16 would be rounded at every step.

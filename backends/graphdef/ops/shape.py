@@ -6,8 +6,8 @@ import numpy as np
 
 from irc.backends.emitters import dtypes
 from irc.backends.graphdef.graph import EMITTERS, Graph, Tensor
-from irc.backends.objections import rank_above
 from irc.backends.queries import is_worth_expanding, static_sizes
+from irc.backends.refusals import rank_above
 from irc.ir import DType, Node, dims, ops
 from irc.ir.constant import compact
 

@@ -10,7 +10,7 @@ import numpy as np
 from irc.backends.emitters import dtypes
 from irc.backends.graphdef.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.graphdef.signatures import FLOATS, REALS
-from irc.backends.objections import adaptive_threshold
+from irc.backends.refusals import adaptive_threshold
 from irc.ir import DType, Node, Op, ops
 from irc.ir.ops.spatial import resolve_same_padding
 from irc.transforms.decompositions.long_sums import has_long_window

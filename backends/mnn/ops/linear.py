@@ -7,8 +7,8 @@ import numpy as np
 from irc.backends.mnn.net import EMITTERS, Graph, Pixels, Tensor
 from irc.backends.mnn.ops.spatial import convolve
 from irc.backends.mnn.tensors import FLOATS, fits_in_convolution
-from irc.backends.objections import not_trailing_axes
 from irc.backends.queries import static_sizes
+from irc.backends.refusals import not_trailing_axes
 from irc.backends.weights import Weights
 from irc.formats import mnn
 from irc.ir import Node, ops

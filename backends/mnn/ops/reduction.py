@@ -7,7 +7,7 @@ import numpy as np
 from irc.backends.emitters import dtypes
 from irc.backends.mnn.net import EMITTERS, Graph, Operand, Pixels, Tensor
 from irc.backends.mnn.tensors import FLOATS, NUMBERS, data_type
-from irc.backends.objections import last_index_or_kept_axis
+from irc.backends.refusals import last_index_or_kept_axis
 from irc.formats import mnn
 from irc.ir import DType, Node, Op, Value, ops
 from irc.transforms.decompositions.long_sums import MOST_TERMS, is_long_sum

@@ -7,7 +7,7 @@ import numpy as np
 from irc.backends.mnn.net import EMITTERS, Graph, Operand, Pixels, Tensor
 from irc.backends.mnn.tensors import FLOATS, INTEGERS
 from irc.backends.mnn.transposes import may_misread, may_miswrite, unreshaped
-from irc.backends.objections import batch_axes, scalar_operand
+from irc.backends.refusals import batch_axes, scalar_operand
 from irc.formats import mnn
 from irc.ir import Node, Op, Value, ops
 from irc.transforms.decompositions.indexing import scatters_rows

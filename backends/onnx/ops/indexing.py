@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from irc.backends.emitters import Objection, dtypes
-from irc.backends.objections import batch_axes, scalar_operand
+from irc.backends.emitters import Refusal, dtypes
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Tensor
 from irc.backends.onnx.kernels import BOOL, BYTES, COMMON, MOVABLE, PLAIN
+from irc.backends.refusals import batch_axes, scalar_operand
 from irc.formats.onnx import DTYPE_CODES
 from irc.ir import Dim, DType, Node, Value, dims, ops
 
@@ -102,7 +102,7 @@ def sequence_empty(g: Graph, node: Node[ops.SequenceEmpty]) -> Tensor:
     return g.add("SequenceEmpty", dtype=DTYPE_CODES[node.op.dtype])
 
 
-def _in_sequences(kinds: frozenset[DType]) -> Objection:
+def _in_sequences(kinds: frozenset[DType]) -> Refusal:
     """A sequence cannot be cast to a dtype that has a kernel."""
     return lambda node: None if node.operands[0].dtype in kinds else f"on {node.operands[0].dtype}"
 

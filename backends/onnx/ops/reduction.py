@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from irc.backends.objections import long_outer_sum, not_trailing_axes
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Input, Tensor
 from irc.backends.onnx.kernels import BYTES, COMMON, FLOATS, SINGLE, is_instance_norm
 from irc.backends.queries import is_size, may_be_nan
+from irc.backends.refusals import long_outer_sum, not_trailing_axes
 from irc.ir import DType, Node, Op, Value, dims, ops
 from irc.transforms.match import per_channel
 

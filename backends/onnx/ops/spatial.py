@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from irc.backends.objections import adaptive_threshold
 from irc.backends.onnx import moves
 from irc.backends.onnx.graph import EMITTERS, Graph, Tensor
 from irc.backends.onnx.kernels import BYTES, FLOATS, SINGLE
+from irc.backends.refusals import adaptive_threshold
 from irc.ir import Builder, Dim, DType, Node, Value, ops
 from irc.transforms.decompositions.long_sums import has_long_window
 

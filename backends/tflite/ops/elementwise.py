@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from irc.backends.emitters import dtypes
-from irc.backends.objections import scaled_elu
 from irc.backends.queries import may_be_nan
+from irc.backends.refusals import scaled_elu
 from irc.backends.tflite.model import EMITTERS, Subgraph, clamp_name
 from irc.backends.tflite.ops.kernels import CODES, FLOAT, NARROW_NUMBERS, NUMBERS, NUMBERS_AND_BOOL
 from irc.ir import DType, Node, Op, Value, ops

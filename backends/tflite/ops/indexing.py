@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from irc.backends.emitters import dtypes
-from irc.backends.objections import not_largest_of_last_axis, rank_above, scalar_operand
 from irc.backends.queries import is_natural
+from irc.backends.refusals import not_largest_of_last_axis, rank_above, scalar_operand
 from irc.backends.tflite.blocks import block_matrix
 from irc.backends.tflite.model import EMITTERS, Subgraph, int32
 from irc.backends.tflite.operators import Operand

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from irc.backends.emitters import dtypes
-from irc.backends.objections import last_index_or_kept_axis, rank_above
 from irc.backends.queries import may_be_nan
+from irc.backends.refusals import last_index_or_kept_axis, rank_above
 from irc.backends.tflite.blocks import block_matrix
 from irc.backends.tflite.model import EMITTERS, Subgraph, int32
 from irc.backends.tflite.ops.kernels import CODES, DELEGATED_RANK, FLOAT, NUMBERS, NUMBERS_AND_BOOL

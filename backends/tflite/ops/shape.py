@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from irc.backends.emitters import dtypes
-from irc.backends.objections import rank_above
 from irc.backends.queries import static_sizes
+from irc.backends.refusals import rank_above
 from irc.backends.tflite.model import EMITTERS, Subgraph, int32
 from irc.backends.tflite.ops.kernels import CODES, DELEGATED_RANK, MOVABLE, NUMBERS, NUMBERS_AND_BOOL
 from irc.formats import tflite

@@ -5,7 +5,7 @@ An empty reason serves where a shared decomposition takes over, so that nobody r
 
 from __future__ import annotations
 
-from irc.backends.emitters import Objection
+from irc.backends.emitters import Refusal
 from irc.ir import Node, Op, ops
 from irc.transforms.decompositions.long_sums import is_long_outer_sum
 from irc.transforms.decompositions.many_axes import has_rank_above
@@ -44,5 +44,5 @@ def long_outer_sum(node: Node[ops.Reduce]) -> str | None:
     return "" if is_long_outer_sum(node) else None
 
 
-def rank_above(limit: int) -> Objection:
+def rank_above(limit: int) -> Refusal:
     return lambda node: f"the runtime takes at most {limit} axes" if has_rank_above(node, limit) else None
