@@ -359,18 +359,18 @@ class Module:
 
 
 def _clone_block(block: Block, copies: dict[Value, Value]) -> Block:
-    def remember(originals: Sequence[Value], twins: Sequence[Value]) -> None:
-        for original, twin in zip(originals, twins, strict=True):
-            twin.name, twin._contents = original.name, original._contents
-            copies[original] = twin
+    def remember(originals: Sequence[Value], clones: Sequence[Value]) -> None:
+        for original, clone in zip(originals, clones, strict=True):
+            clone.name, clone._contents = original.name, original._contents
+            copies[original] = clone
 
     copy = Block(argument.type for argument in block.arguments)
     remember(block.arguments, copy.arguments)
     for node in block:
         regions = [_clone_block(region, copies) for region in node.regions]
         operands = [copies[operand] for operand in node.operands]
-        twin = Node(node.op, operands, [result.type for result in node.results], regions, node.sources)
-        twin.move_before(copy.terminator)
-        remember(node.results, twin.results)
+        clone = Node(node.op, operands, [result.type for result in node.results], regions, node.sources)
+        clone.move_before(copy.terminator)
+        remember(node.results, clone.results)
     copy.results = [copies[result] for result in block.results]
     return copy

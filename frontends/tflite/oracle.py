@@ -73,7 +73,7 @@ class _Copy:
         theirs = dict(zip(self.subgraph.operators, self.graph.operators or (), strict=True))
         for operator in needed:
             # One output of an operator may be fed while another is needed.
-            outputs = [self._twin(item) if item in given else self.numbers[item] for item in operator.outputs]
+            outputs = [self._duplicate(item) if item in given else self.numbers[item] for item in operator.outputs]
             theirs[operator].outputs = outputs
 
         self.graph.operators = [theirs[operator] for operator in self.subgraph.operators if operator.op == "CALL_ONCE"]
@@ -97,7 +97,7 @@ class _Copy:
         self.graph.tensors.append(schema.TensorT(list(shape), type_))
         return len(self.graph.tensors) - 1
 
-    def _twin(self, tensor: Tensor) -> int:
+    def _duplicate(self, tensor: Tensor) -> int:
         self.graph.tensors.append(self.graph.tensors[self.numbers[tensor]])
         return len(self.graph.tensors) - 1
 

@@ -110,9 +110,9 @@ class Resize(Op):
         """The `align_corners` and `half_pixel_centers` that give this op without `scales`, `convention` aside."""
         telling = {"nearest": ["rounding"], "linear": [], "cubic": ["cubic_coefficient", "exclude_outside"]}[self.mode]
         for flags in ((False, False), (True, False), (False, True)):
-            twin = self.from_tensorflow(self.axes, self.mode, *flags)
+            rebuilt = self.from_tensorflow(self.axes, self.mode, *flags)
             names = ["coordinates", "antialias", *telling]
-            if all(getattr(twin, name) == getattr(self, name) for name in names):
+            if all(getattr(rebuilt, name) == getattr(self, name) for name in names):
                 return flags
         return None
 

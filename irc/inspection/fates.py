@@ -72,7 +72,7 @@ class Lineage:
 
     def _sources_of(self, item: Item, node: Node[Op]) -> list[Item]:
         if self.source.by_node:  # the source is IR itself, and its nodes name those of an earlier model
-            return [twin for twin in self.source.by_place.get(item.place, ()) if twin.vertex.op == item.vertex.op]
+            return [source for source in self.source.by_place.get(item.place, ()) if source.vertex.op == item.vertex.op]
         return [source for name in node.sources for source in self.locate(place_of(name))]
 
     def _trace_sources(self) -> None:

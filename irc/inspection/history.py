@@ -82,7 +82,7 @@ class _Rewrite:
     created: list[_Life] = attrs.Factory(list)
     replacements: list[_Life | None] = attrs.Factory(list)
     """What defines each value that its readers now read. None is an argument."""
-    found_twin: bool = False
+    found_duplicate: bool = False
     erased: list[_Life] = attrs.Factory(list)
     """The root, and what only it needed."""
     enclosed: list[_Life] = attrs.Factory(list)
@@ -143,7 +143,7 @@ class History(Journal):
                 pending += [inner for region in node.regions for inner in region]
         rewrite.replacements.append(self._life_of(new))
         if new.node and new.node.op.name == life.op and not life.is_constant:
-            rewrite.found_twin = set(new.node.operands) == set(old.node.operands)
+            rewrite.found_duplicate = set(new.node.operands) == set(old.node.operands)
 
     def erasing(self, node: Node[Op]) -> None:
         if (life := self._living.pop(node, None)) is None:
@@ -221,7 +221,7 @@ def _settle(rewrite: _Rewrite) -> None:
         for life in rewrite.erased:
             if life is root or life.is_constant:
                 life.change, life.heirs = Change.FOLDED, replacements
-    elif rewrite.found_twin:
+    elif rewrite.found_duplicate:
         root.change, root.heirs = Change.MERGED, replacements[:1]
     else:
         bypassed = set(rewrite.replacements)

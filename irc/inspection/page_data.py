@@ -90,7 +90,7 @@ class _Writer:
             return item.vertex.type
         if item.role in (Role.INPUT, Role.OUTPUT):
             return fate.imported[0].vertex.type
-        results = (result for twin in fate.imported if twin.vertex.node for result in twin.vertex.node.results)
+        results = (result for made in fate.imported if made.vertex.node for result in made.vertex.node.results)
         types = {str(x.type) for x in results for name in item.vertex.writes[:1] if f"/{x.name}".endswith(f"/{name}")}
         return types.pop() if len(types) == 1 else ""
 
@@ -121,7 +121,7 @@ class _Writer:
                 lacking = [item for item in candidates if item.vertex.op == op] or candidates
                 ancestors = [source for item in lacking for source in self.lineage.ancestors.get(item, ())]
                 sources = self.lineage.locate(place) or ancestors
-                imported = [twin for x in sources if (fate := self.lineage.fates.get(x)) for twin in fate.imported]
+                imported = [made for x in sources if (fate := self.lineage.fates.get(x)) for made in fate.imported]
                 imported = [item for item in imported if item.vertex.op == op] or imported
                 for item in (*lacking, *sources, *imported):
                     self.gaps[item][target, reason] = None

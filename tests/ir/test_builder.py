@@ -63,9 +63,9 @@ def test_a_long_chain_is_copied_printed_and_run_without_recursion():
     for _ in range(3000):
         x = b.emit(ops.Neg(), x)
     b.module.add_output("y", x)
-    twin = copy.deepcopy(b.module)
-    assert str(twin) == str(b.module)
-    assert runtime.run(twin, {"x": np.float32([1, 2])})["y"].tolist() == [1, 2]
+    clone = copy.deepcopy(b.module)
+    assert str(clone) == str(b.module)
+    assert runtime.run(clone, {"x": np.float32([1, 2])})["y"].tolist() == [1, 2]
 
 
 def test_keys_tell_the_zeros_apart():

@@ -38,7 +38,7 @@ def node_never_inserted(module, first, branch, last):
     Node(ops.Neg(), [last.result], [last.result.type])
 
 
-def twin_output_names(module, first, branch, last):
+def duplicate_output_names(module, first, branch, last):
     module.add_output("y", first.result)
 
 
@@ -52,7 +52,7 @@ def twin_output_names(module, first, branch, last):
         (wrong_attribute, "softmax from 'first': axes must be distinct and from 0 to 0"),
         (edit_behind_the_use_list, "add from 'last': operand 0 lacks this use"),
         (node_never_inserted, "use-list holds neg"),
-        (twin_output_names, "output names must be distinct"),
+        (duplicate_output_names, "output names must be distinct"),
     ],
 )
 def test_the_message_names_the_op_and_the_rule(damage, message):

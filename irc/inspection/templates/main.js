@@ -88,8 +88,8 @@ function changeView(view) {
   const kin = [...own, ...(node?.sources ?? []).flatMap((source) => source.fate.imported)].filter(
     (other) => other.graph.view === view,
   );
-  const twin = kin.find((other) => other.name === node.name) ?? kin[0];
-  go(twin ? { node: twin } : { graph: view.graph });
+  const counterpart = kin.find((other) => other.name === node.name) ?? kin[0];
+  go(counterpart ? { node: counterpart } : { graph: view.graph });
 }
 
 function leaveRegion() {

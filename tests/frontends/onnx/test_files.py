@@ -42,8 +42,11 @@ def test_the_schema_matches_onnx(name):
     owner = next(scope for scope in (onnx, onnx.TypeProto, onnx.TensorShapeProto) if hasattr(scope, name))
     theirs = getattr(owner, name).DESCRIPTOR.fields_by_name
     for field in SCHEMA[name].DESCRIPTOR.fields:
-        twin = theirs[field.name]
-        assert (field.number, field.type) == (twin.number, field.TYPE_INT32 if twin.enum_type else twin.type)
+        upstream = theirs[field.name]
+        assert (field.number, field.type) == (
+            upstream.number,
+            field.TYPE_INT32 if upstream.enum_type else upstream.type,
+        )
 
 
 @pytest.mark.parametrize("dtype", DTYPE_CODES)

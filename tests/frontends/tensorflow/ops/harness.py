@@ -215,7 +215,7 @@ def check_program(function, shape, *sizes):
 
 
 def in_both_formats(case, image=0, sizes=None):
-    """A channels-last case, and its channels-first twin, whose oracle is the first case, transposed.
+    """A channels-last case, and its channels-first variant, whose oracle is the first case, transposed.
 
     `image` and `sizes` are the positions of the operands that are in the data format.
     """

@@ -18,9 +18,9 @@ AMOUNTS = [[1, 2], [0, 2]]
 
 CASES = [
     *(
-        twin
+        variant
         for op, block, dtype in product(("DepthToSpace", "SpaceToDepth"), (2, 3), ("float32", "int32"))
-        for twin in in_both_formats(case(op, data(2, 6, 12, 36, dtype=dtype), block_size=block))
+        for variant in in_both_formats(case(op, data(2, 6, 12, 36, dtype=dtype), block_size=block))
     ),
     *(case("SpaceToBatchND", data(2, 5, 4, 3), [2, 3], wrap(fed(AMOUNTS))) for wrap in (Const, Fixed)),
     *(case("BatchToSpaceND", data(12, 4, 2, 3), [2, 3], wrap(fed(AMOUNTS))) for wrap in (Const, Fixed)),

@@ -89,8 +89,8 @@ TRANSPOSED = [
     ).against(lambda sizes, w, y: tf.nn.conv2d_transpose(y, dilated(w, 2, 3), sizes, 1)),
 ]
 CASES = [
-    *(twin for one in CHANNELS_LAST for twin in in_both_formats(one)),
-    *(twin for one in TRANSPOSED for twin in in_both_formats(one, image=2, sizes=0)),
+    *(variant for one in CHANNELS_LAST for variant in in_both_formats(one)),
+    *(variant for one in TRANSPOSED for variant in in_both_formats(one, image=2, sizes=0)),
     case("Conv2DBackpropInput", [7, 8], Const(data(3, 3, 4, 2)), data(2, 4, 4, 2), **HALVING),
     case("Conv", IMAGE, Const(data(3, 2, 4, 5)), **HALVING),
     case("Conv", VOLUME, Const(data(2, 3, 2, 2, 3)), strides=[1, 2, 1, 1, 1], padding="VALID"),

@@ -31,7 +31,7 @@ CHANNELS_LAST = [
     case("FusedBatchNorm", IMAGE, SCALE, OFFSET, Const(data(0)), Const(data(0))).first(3),
 ]
 CASES = [
-    *(twin for one in CHANNELS_LAST for twin in in_both_formats(one)),
+    *(variant for one in CHANNELS_LAST for variant in in_both_formats(one)),
     case("FusedBatchNormV3", data(2, 2, 3, 2, 4), *PARAMETERS, is_training=False, data_format="NDHWC").first(1),
     case("BiasAddV1", IMAGE, OFFSET),
     *(

@@ -35,7 +35,7 @@ CHANNELS_LAST = [
     ),
 ]
 CASES = [
-    *(twin for one in CHANNELS_LAST for twin in in_both_formats(one)),
+    *(variant for one in CHANNELS_LAST for variant in in_both_formats(one)),
     *(case("MaxPool", data(2, 3, 2, 6), ksize=[1, 1, 1, 3], strides=[1, 1, 1, 3], padding=p) for p in PADDINGS),
     *(case("MaxPoolV2", IMAGE, *WINDOWS[0], padding=padding) for padding in PADDINGS),
     *(
