@@ -225,8 +225,8 @@ class Builder:
         if state_types is not None:
             carried = list(map(types.join, carried, state_types))
         path = self._loop_path = (*self._loop_path[:-1], self._loop_path[-1] + 1)
-        with contextlib.ExitStack() as undo, self._loop_memory.recall(path, *map(types.outline, carried)) as settled:
-            carried = list(map(types.widen_like, carried, settled or carried))
+        with contextlib.ExitStack() as undo, self._loop_memory.recall(path, *map(types.outline, carried)) as converged:
+            carried = list(map(types.widen_like, carried, converged or carried))
             while True:
                 with _Override(self, "_loop_path", (*path, 0)):
                     step = self.region(body, carried)
@@ -238,7 +238,7 @@ class Builder:
                     break
                 carried = widened
                 step.clear()
-            settled[:] = carried
+            converged[:] = carried
             with _Override(self, "_loop_path", (*path, -1, 0)):
                 check = self.region(lambda *arguments: [test(*arguments)], carried)
             undo.pop_all()

@@ -8,7 +8,7 @@ from typing import Any
 
 
 class LoopMemory:
-    """The state that each inner loop settled on, kept until the outermost loop is finished.
+    """The state that each inner loop converged to, kept until the outermost loop is finished.
 
     A loop's body is built again whenever its state turns out too narrow. If the loops in it started from scratch each
     time, every level of nesting would double the work.

@@ -45,7 +45,7 @@ class PassManager:
     _known: set[str] = attrs.field(factory=set, init=False)
     _target_providers: dict[str, Pass] = attrs.field(factory=dict, init=False)
     """For each of the target's properties, the pass that last established it."""
-    _settled: Fixpoint | None = attrs.field(default=None, init=False)
+    _converged: Fixpoint | None = attrs.field(default=None, init=False)
     """A group that has found nothing to do in the module as it now is."""
     _seals: Seals | None = attrs.field(default=None, init=False)
     """None if the module has no `origin` nodes."""
@@ -55,7 +55,7 @@ class PassManager:
 
     def run(self, steps: Sequence[Step]) -> bool:
         """Tell whether the module changed."""
-        self._settled = None
+        self._converged = None
         self._seals = Seals(self.module) if find_origins(self.module) else None
         changed = self._drop_broken_origins()
         for step in steps:
@@ -71,7 +71,7 @@ class PassManager:
         return dropped
 
     def _run_fixpoint(self, group: Fixpoint) -> bool:
-        if group == self._settled:
+        if group == self._converged:
             return False
         count = len(group.passes)
         changers: list[str] = []
@@ -89,7 +89,7 @@ class PassManager:
             message = f"group {group.name!r} still changed after {group.max_rounds} rounds, through {culprits}"
             warnings.warn(message, CompileWarning, stacklevel=1)
         else:
-            self._settled = group
+            self._converged = group
         return bool(changers)
 
     def _run_with_providers(self, pass_: Pass) -> bool:
@@ -139,7 +139,7 @@ class PassManager:
         if not isinstance(changed, bool):
             raise PassError(f"{_title(pass_)} must return whether it changed the module, not {changed!r}")
         if changed:
-            self._settled = None
+            self._converged = None
             self._analyses.keep_only(pass_.preserves)
             self._known.intersection_update(pass_.preserves)
         self._known.update(pass_.establishes)

@@ -115,7 +115,7 @@ class Graph:
         return self._constants[key]
 
     def add(self, op: str, *inputs: Input, **attributes: Any) -> Tensor:
-        """A node's first output. The type attributes that the inputs settle need not be given."""
+        """A node's first output. The type attributes that the inputs determine need not be given."""
         return self.add_all(op, *inputs, **attributes)[0]
 
     def add_all(self, op: str, *inputs: Input, **attributes: Any) -> list[Tensor]:

@@ -74,7 +74,7 @@ def _payload(file: ModelFile, step: Step, inputs: Sequence[Value | None], attrib
 
 
 def _implied_type(name: str, plan: Plan, step: Step, inputs: Sequence[Value | None]) -> Type | None:
-    """The type of an undeclared output, where the op itself or the ops after it settle one."""
+    """The type of an undeclared output, where the op itself or the ops after it imply one."""
     if step.op in _LIKE_FIRST_INPUT and name == step.node.output[0] and inputs[0]:
         return TensorType(inputs[0].dtype, [None] * inputs[0].rank)
     alike = {name}

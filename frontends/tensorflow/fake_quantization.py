@@ -1,6 +1,6 @@
 """Chooses between the two lowerings of fake quantisation, once the whole graph is known.
 
-TensorFlow's own arithmetic settles ties otherwise than `quantize`, so it is kept where fake quantisation merely rounds.
+TensorFlow's own arithmetic breaks ties otherwise than `quantize`, so it is kept where fake quantisation merely rounds.
 A graph whose layers have fake-quantised weights was trained to run on integers, and gets the canonical pairs.
 """
 
@@ -16,7 +16,7 @@ _MAX_VIEWS = 8
 
 @attrs.frozen
 class _Either(Op):
-    """TensorFlow's arithmetic, or the `dequantize` that stands for it. None outlives `settle`."""
+    """TensorFlow's arithmetic, or the `dequantize` that stands for it. None outlives `choose_forms`."""
 
     name = "either"
     operand_range = range(2, 3)
@@ -56,7 +56,7 @@ def offer(
     return b.emit(_Either(), rounded, b.emit(ops.Dequantize(axis=(axis or 0) if shape else 0), stored, *parameters))
 
 
-def settle(module: Module) -> None:
+def choose_forms(module: Module) -> None:
     """Leave one lowering of each. The other is left dead."""
     choices = [node for node in module.walk() if isinstance(node.op, _Either)]
     layers = (node for node in module.walk() if isinstance(node.op, ops.Convolution | ops.Dense | ops.MatMul))

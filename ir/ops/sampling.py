@@ -42,7 +42,7 @@ class Resize(Op):
     `exclude_outside` are dropped and the rest renormalised.
 
     Positions are float32. The `onnx` convention divides by `s`, and takes all within 1e-6 of a half for a tie. The
-    `tensorflow` one multiplies by `n / m`, which may settle a tie of `nearest` the other way, and rounds the
+    `tensorflow` one multiplies by `n / m`, which may break a tie of `nearest` the other way, and rounds the
     positions of a plain `cubic` to 1/1024.
     """
 

@@ -91,7 +91,7 @@ class Reshape(Reshaping):
         fits = dims.equal(count % known, 0) if one_is_open else None in sizes or dims.equal(count, known)
         if fits is False:
             raise InferenceError(f"cannot reshape {x.type} to {TensorType(x.dtype, sizes)}")
-        # With a symbolic factor of zero the count would not settle a size given at run time.
+        # With a symbolic factor of zero the count would not determine a size given at run time.
         if one_is_open and (isinstance(known, int) or -1 in given):
             sizes = with_size(sizes, sizes.index(None), count // known)
         return TensorType(x.dtype, sizes)

@@ -81,17 +81,17 @@ class Generation:
 
 def _decode(tokenizer: Any, prompt: Sequence[int], tokens: Iterable[int]) -> Iterator[str]:
     """A token's text depends on those before it, and a character may take several."""
-    settled, pending = list(prompt[-4:]), list[int]()
+    decoded, pending = list(prompt[-4:]), list[int]()
 
     def new_text() -> str:
-        before, after = (tokenizer.decode(ids, skip_special_tokens=False) for ids in (settled, settled + pending))
+        before, after = (tokenizer.decode(ids, skip_special_tokens=False) for ids in (decoded, decoded + pending))
         return str(after[len(before) :])
 
     for token in tokens:
         pending.append(token)
         if (text := new_text()) and not text.endswith(_UNFINISHED):
             yield text
-            settled, pending = pending, []
+            decoded, pending = pending, []
     yield new_text()
 
 

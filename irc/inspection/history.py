@@ -175,8 +175,8 @@ class History(Journal):
     def close(self, pass_name: str) -> None:
         """Put the edits since the last call down to this pass."""
         for rewrite in self._rewrites:
-            _settle(rewrite)
-            _settle_enclosed(rewrite)
+            _classify(rewrite)
+            _classify_enclosed(rewrite)
             rewrite.erased, rewrite.enclosed = [], []
         # A pass that sets operands itself leaves only the sources of its new nodes to go by.
         strays = collections.defaultdict(list)
@@ -207,7 +207,7 @@ class History(Journal):
         return [known[life] for life in self._first]
 
 
-def _settle(rewrite: _Rewrite) -> None:
+def _classify(rewrite: _Rewrite) -> None:
     root = rewrite.root
     computing = [life for life in rewrite.created if not life.is_constant]
     replacements = [life for life in rewrite.replacements if life]
@@ -216,7 +216,7 @@ def _settle(rewrite: _Rewrite) -> None:
     elif root.has_regions and not any(_signature(life) == _signature(root) for life in computing):
         root.change = Change.INLINED
     elif computing:
-        _settle_fusion(rewrite, computing)
+        _classify_fusion(rewrite, computing)
     elif len(replacements) == len(rewrite.replacements) and all(life.is_constant for life in replacements):
         for life in rewrite.erased:
             if life is root or life.is_constant:
@@ -231,7 +231,7 @@ def _settle(rewrite: _Rewrite) -> None:
                 bypassed.add(life)
 
 
-def _settle_fusion(rewrite: _Rewrite, computing: Sequence[_Life]) -> None:
+def _classify_fusion(rewrite: _Rewrite, computing: Sequence[_Life]) -> None:
     """Each new node continues one erased node of its op. The other erased nodes went into the new ones."""
     unclaimed = collections.defaultdict(list)
     for life in reversed(computing):
@@ -254,7 +254,7 @@ def _settle_fusion(rewrite: _Rewrite, computing: Sequence[_Life]) -> None:
             life.change, life.heirs = Change.REWRITTEN if is_alone and life is rewrite.root else Change.ABSORBED, hosts
 
 
-def _settle_enclosed(rewrite: _Rewrite) -> None:
+def _classify_enclosed(rewrite: _Rewrite) -> None:
     copies = collections.defaultdict(list)
     for life in rewrite.created if rewrite.enclosed else ():
         copies[_signature(life)].append(life)

@@ -73,8 +73,8 @@ def first_wrong(sizes: Mapping[Value, int], judge: Callable[[list[Value]], Mappi
             pending = [value for value in pending if value in causes]
         # A right shape or index says little about the numbers before it.
         right = [value for value in batch if is_wrong.get(value) is False and value.dtype.numpy.kind == "f"]
-        settled = _upstream(right).union(batch)
-        pending = [value for value in pending if value not in settled]
+        cleared = _upstream(right).union(batch)
+        pending = [value for value in pending if value not in cleared]
     return suspect
 
 

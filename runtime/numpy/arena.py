@@ -15,7 +15,7 @@ from irc.runtime.reference.common import Array
 CACHED_SIZES = 64
 SMALL_ARRAY = 2**17
 """Copying this many elements costs less than planning a kernel."""
-UNSETTLED = object()
+TRANSIENT = object()
 
 
 def aligned_bytes(count: int) -> Array:
@@ -56,7 +56,8 @@ class Arena:
     def forget_sizes(self) -> None:
         self.views: dict[tuple[int, ...], SimpleNamespace] = {}
         self.plans: dict[Hashable, Any] = {}
-        self.settled = {*self.weights, *(id(lane.base) for lane in self.lanes.values())}
+        self.stable = {*self.weights, *(id(buffer.base) for buffer in self.lanes.values())}
+        """The `id` of each array whose address holds from run to run."""
 
     def lay_out(self, key: tuple[int, ...], table: Mapping[str, tuple[int, str, tuple[int, ...]]]) -> SimpleNamespace:
         # A branch that these sizes rule out may ask for negative ones.
@@ -69,7 +70,7 @@ class Arena:
         if not 0 < len(self.views) < CACHED_SIZES:
             self.forget_sizes()
         views = {name: np.ndarray(sizes, dtype, self.slots[slot]) for name, slot, dtype, sizes in buffers}
-        self.settled.update(id(array) for view in views.values() for array in (view, view.base))
+        self.stable.update(id(array) for view in views.values() for array in (view, view.base))
         self.views[key] = SimpleNamespace(**views)
         return self.views[key]
 
@@ -78,27 +79,27 @@ class Arena:
         needed = 4 * math.prod(sizes)
         if lane not in self.lanes or self.lanes[lane].size < needed:
             if lane in self.lanes:
-                self.settled.discard(id(self.lanes[lane].base))
+                self.stable.discard(id(self.lanes[lane].base))
             # Plans keep the lanes that they were made with, so growth must be rare. Untouched pages cost nothing.
             self.lanes[lane] = aligned_bytes(max(2 * needed, 2**20))
-            self.settled.add(id(self.lanes[lane].base))
+            self.stable.add(id(self.lanes[lane].base))
         return np.ndarray(sizes, np.float32, self.lanes[lane])
 
     def place(self, argument: Any) -> Hashable:
-        """What identifies an argument from run to run, or `UNSETTLED` for an array outside the weights and buffers."""
-        if id(argument) in self.settled:
+        """What identifies an argument from run to run, or `TRANSIENT` for an array outside the weights and buffers."""
+        if id(argument) in self.stable:
             return id(argument)
         if not isinstance(argument, np.ndarray | np.generic):
             return argument
-        if id(argument.base) in self.settled:
+        if id(argument.base) in self.stable:
             return argument.__array_interface__["data"], argument.shape, argument.strides
-        return UNSETTLED
+        return TRANSIENT
 
-    def settle(self, lane: Hashable, argument: Any) -> Any:
-        """The argument or, for a small float32 array that is unsettled, a copy that is not."""
-        if self.place(argument) is not UNSETTLED or argument.size > SMALL_ARRAY or argument.dtype != np.float32:
+    def stabilize(self, key: Hashable, argument: Any) -> Any:
+        """The argument or, for a small float32 array that is transient, a copy at a stable address."""
+        if self.place(argument) is not TRANSIENT or argument.size > SMALL_ARRAY or argument.dtype != np.float32:
             return argument
-        copy = self.scratch(("settled", lane), argument.shape)
+        copy = self.scratch(("stable", key), argument.shape)
         copy[...] = argument
         return copy
 

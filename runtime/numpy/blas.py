@@ -28,7 +28,7 @@ def openblas_core() -> str | None:
 def has_small_products() -> bool:
     """Whether small products run without packing. With any other kernel, tiles take twice as long as the whole.
 
-    The processor does not settle it: OpenBLAS may be pinned to an older one, or be too old to know this one.
+    The processor does not decide it: OpenBLAS may be pinned to an older one, or be too old to know this one.
     """
     if core := openblas_core():
         return core.lower() in AVX512_CORES

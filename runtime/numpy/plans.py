@@ -12,7 +12,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 
-from irc.runtime.numpy.arena import UNSETTLED, Arena, current_arena
+from irc.runtime.numpy.arena import TRANSIENT, Arena, current_arena
 from irc.runtime.numpy.blocks import spans
 from irc.runtime.numpy.threads import run_together
 from irc.runtime.reference.common import Array
@@ -84,14 +84,14 @@ def planned(kernel: Callable[Concatenate[Plan, Operands], Array]) -> Callable[Op
     def run(*operands: Any, **keywords: Any) -> Array:
         arena = current_arena()
         key = (kernel, *keywords, *map(arena.place, (*operands, *keywords.values())))
-        if UNSETTLED in key and arena.place(keywords.get("out")) is not UNSETTLED:
-            operands = tuple(arena.settle(*pair) for pair in enumerate(operands))
-            keywords = {name: arena.settle(name, x) for name, x in keywords.items()}
+        if TRANSIENT in key and arena.place(keywords.get("out")) is not TRANSIENT:
+            operands = tuple(arena.stabilize(*pair) for pair in enumerate(operands))
+            keywords = {name: arena.stabilize(name, x) for name, x in keywords.items()}
             key = (kernel, *keywords, *map(arena.place, (*operands, *keywords.values())))
         if known := arena.plans.get(key):
             steps, result = known
         else:
-            plan = Plan(arena, UNSETTLED not in key)
+            plan = Plan(arena, TRANSIENT not in key)
             result, steps = kernel(plan, *operands, **keywords), plan.steps
             if plan.is_reusable:
                 if len(arena.plans) == CACHED_PLANS:

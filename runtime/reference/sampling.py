@@ -21,7 +21,7 @@ TIE_SLACK = {"onnx": 1e-6, "tensorflow": 0.0}
 
 
 def source_positions(size: int, count: int, scale: Any, coordinates: str, convention: str) -> Array:
-    """Where each result element of a resize lies in the operand. The order of the float32 steps settles ties."""
+    """Where each result element of a resize lies in the operand. The order of the float32 steps breaks ties."""
     index, single = np.arange(count, dtype=np.float32), np.float32
     if count == 1 and coordinates in ("align_corners", "pytorch_half_pixel"):
         return index

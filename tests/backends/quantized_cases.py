@@ -123,7 +123,7 @@ def build(name, dtype):
 
 
 def assert_within_a_step(actual, expected):
-    """Integer kernels settle ties in their own way, so a few values may be the neighbouring code's."""
+    """Integer kernels break ties in their own way, so a few values may be the neighbouring code's."""
     assert actual.shape == expected.shape
     levels = np.unique(expected).astype(np.float64)
     assert len(levels) > 4

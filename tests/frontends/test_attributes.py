@@ -22,7 +22,7 @@ TENSORFLOW = {
         TensorArrayConcatV3.dtype TensorArrayGatherV3.dtype TensorArrayReadV3.dtype element_dtype
         TensorListConcat.element_shape Tcomplex Treal Angle.Tout Complex.Tout ComplexAbs.Tout Imag.Tout Real.Tout""",
     "concerns other diagonals than the main one, which are refused": "align",
-    "leaves open what irc settles": "Empty.init seed seed2 sorted",
+    "leaves open what irc decides": "Empty.init seed seed2 sorted",
     "is read apart from the lowering": """frame_name is_constant key_index value_index value_shape
         Placeholder.dtype Placeholder.shape PlaceholderV2.dtype PlaceholderV2.shape PlaceholderWithDefault.shape
         VarHandleOp.dtype VarHandleOp.shape Variable.dtype Variable.shape VariableV2.dtype VariableV2.shape
@@ -32,7 +32,7 @@ TENSORFLOW = {
 ONNX = {
     "repeats what the operands or results tell": "hidden_size kernel_shape num_outputs spatial Optional.type",
     "asks for float32 intermediates, which irc has anyway": "stash_type",
-    "leaves open what irc settles": "seed sorted",
+    "leaves open what irc decides": "seed sorted",
     "is read by a computed name": "value_float value_floats value_int value_ints",
 }
 

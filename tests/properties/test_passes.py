@@ -32,7 +32,7 @@ def check(step):
 
 
 def transform(module, steps):
-    """Whether the steps changed the module. A group that never settles is a failure."""
+    """Whether the steps changed the module. A group that never converges is a failure."""
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         return PassManager(module, [check]).run(steps)

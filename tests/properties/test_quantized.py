@@ -88,7 +88,7 @@ class Network:
 
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
-def test_passes_keep_every_value_and_settle(pipeline):
+def test_passes_keep_every_value_and_converge(pipeline):
     for seed in range(COUNT):
         network = Network(seed)
         with warnings.catch_warnings():

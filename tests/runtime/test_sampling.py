@@ -28,7 +28,7 @@ def test_resize_matches_tensorflow(mode, corners, centres):
 
 
 @pytest.mark.parametrize(("corners", "centres"), FLAGS)
-def test_nearest_settles_ties_as_tensorflow(corners, centres):
+def test_nearest_breaks_ties_as_tensorflow(corners, centres):
     op = ops.Resize.from_tensorflow([2], "nearest", corners, centres)
     for size, count in itertools.product([2, 6, 14, 26, 30], [3, 22, 23, 41, 46, 47, 82, 94]):
         x = np.arange(size, dtype=np.int32).reshape(1, 1, size, 1)

@@ -99,7 +99,7 @@ def test_a_fixpoint_stops_after_one_quiet_round():
     assert trace([group]) == ["a", "b", "a", "b", "a"]
 
 
-def test_a_fixpoint_that_never_settles_names_the_pass():
+def test_a_fixpoint_that_never_converges_names_the_pass():
     with pytest.warns(irc.CompileWarning, match="after 3 rounds, through restless"):
         trace([Fixpoint("g", (make("restless", lambda *_: True), make("calm")), max_rounds=3)])
 

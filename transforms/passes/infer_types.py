@@ -7,7 +7,7 @@ from irc.transforms.base import Analyses, Pass, define_pass
 from irc.transforms.edit import sharpest
 
 
-def _is_settled(node: Node[Op]) -> bool:
+def _is_up_to_date(node: Node[Op]) -> bool:
     """Whether inference plainly has nothing to add, which is so for most nodes and far quicker to tell."""
     if isinstance(node.op, ops.Constant):
         return True
@@ -28,7 +28,7 @@ class InferTypes(Pass):
     def run(self, module: Module, analyses: Analyses) -> bool:
         changed = False
         for node in module.walk():
-            if _is_settled(node):
+            if _is_up_to_date(node):
                 continue
             try:
                 inferred = node.op.result_types(node.operands, node.regions)

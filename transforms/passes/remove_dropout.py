@@ -36,7 +36,7 @@ def keeps_all(node: Node[ops.Floor], b: Builder) -> Value | None:
 
 
 @RemoveDropout.rule(ops.GreaterEqual, ops.Less)
-def settled_comparison(node: Node[Op], b: Builder) -> Value | None:
+def constant_comparison(node: Node[Op], b: Builder) -> Value | None:
     """(random(s) >= 0) = (random(s) < 1) = expand(true, s)"""
     found = _draw_and_number(node)
     if not found or 0 < found[1] < 1:

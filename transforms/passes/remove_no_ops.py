@@ -96,7 +96,7 @@ def and_true(node: Node[ops.And], b: Builder) -> Value | None:
 
 
 @RemoveNoOps.rule(ops.Where)
-def settled_choice(node: Node[ops.Where], b: Builder) -> Value | None:
+def constant_choice(node: Node[ops.Where], b: Builder) -> Value | None:
     """where(true, x, y) = where(c, x, x) = x, if nothing broadcasts x."""
     condition, x, y = node.operands
     holds = True if x is y else uniform_value(condition)

@@ -12,7 +12,7 @@ from irc.transforms.triggered import TriggeredPass
 
 @define_pass("sum-codes")
 class SumCodes(TriggeredPass):
-    """Has a quantised layer sum its codes and scale once, so that it settles ties as integer kernels do."""
+    """Has a quantised layer sum its codes and scale once, so that it breaks ties as integer kernels do."""
 
     numerics = Numerics.REASSOCIATING
     automatic = False

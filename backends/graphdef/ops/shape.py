@@ -29,8 +29,8 @@ def shape(g: Graph, node: Node[ops.Shape]) -> Tensor:
 def reshape(g: Graph, node: Node[ops.Reshape]) -> Tensor:
     x, sizes = node.operands
     target = static_sizes(node.result.shape)
-    is_settled = -1 not in target or (target.count(-1) == 1 and 0 not in target)
-    return g.add("Reshape", x, g.const(target, DType.INT64) if is_settled else g.integers(sizes))
+    is_unambiguous = -1 not in target or (target.count(-1) == 1 and 0 not in target)
+    return g.add("Reshape", x, g.const(target, DType.INT64) if is_unambiguous else g.integers(sizes))
 
 
 @EMITTERS.register(ops.Squeeze)

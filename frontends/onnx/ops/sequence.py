@@ -1,4 +1,4 @@
-"""Sequences, and optional values, whose presence is settled when compiling."""
+"""Sequences, and optional values, whose presence is decided when compiling."""
 
 from __future__ import annotations
 

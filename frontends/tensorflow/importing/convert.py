@@ -144,7 +144,7 @@ class _Conversion:
             if not isinstance(item, Value):
                 raise OptionError(f"the output {name!r} is a tensor list; use the tensor that is stacked from it")
             module.add_output(name, item)
-        fake_quantization.settle(module)
+        fake_quantization.choose_forms(module)
         module.body.erase_dead_nodes()
         _drop_unused_inputs(module, self.request.optional)
         used = {variable for variable, item in state.initial.items() if isinstance(item, Value) and item.uses}

@@ -24,7 +24,7 @@ X = "%x: float32[n, 4]"
     reduce_unit_axis=("%x: float32[n, 1]", "%y = reduce_sum(%x, axes=[1], keepdims=true)", "%x"),
     neutral_arithmetic=(X, "%a = add(f'0', %x)  %b = div(%a, f'[1, 1, 1, 1]')  %y = pow(%b, f'1')", "%x"),
     neutral_logic=("%x: bool[n]", "%a = and(%x, b'true')  %y = or(%a, b'false')", "%x"),
-    settled_choice=(X, "%y = where(b'false', f'1', %x)", "%x"),
+    constant_choice=(X, "%y = where(b'false', f'1', %x)", "%x"),
     double_negation=(X, "%a = neg(%x)  %y = neg(%a)", "%x"),
     unbounded_clip=(X, "%y = clip(%x, low=-inf, high=inf)", "%x"),
     gather_in_order=(X, "%y = gather(%x, i'[0, 1, 2, 3]', axis=1)", "%x"),
