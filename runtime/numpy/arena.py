@@ -32,7 +32,7 @@ class Arena:
         self.threads = threads
         self.weights = frozenset(id(array) for array in weights if isinstance(array, np.ndarray))
         self.slots: dict[int, Array] = {}
-        self.lanes: dict[Hashable, Array] = {}
+        self.scratches: dict[Hashable, Array] = {}
         self.native: Any = None
         """The instance of the package's C library, if it has one."""
         self.journal: list[tuple[Array, Array]] = []
@@ -56,7 +56,7 @@ class Arena:
     def forget_sizes(self) -> None:
         self.views: dict[tuple[int, ...], SimpleNamespace] = {}
         self.plans: dict[Hashable, Any] = {}
-        self.stable = {*self.weights, *(id(buffer.base) for buffer in self.lanes.values())}
+        self.stable = {*self.weights, *(id(buffer.base) for buffer in self.scratches.values())}
         """The `id` of each array whose address holds from run to run."""
 
     def lay_out(self, key: tuple[int, ...], table: Mapping[str, tuple[int, str, tuple[int, ...]]]) -> SimpleNamespace:
@@ -74,16 +74,16 @@ class Arena:
         self.views[key] = SimpleNamespace(**views)
         return self.views[key]
 
-    def scratch(self, lane: Hashable, sizes: Sequence[int]) -> Array:
-        """An uninitialised float32 array, which shares its memory with all others of its lane."""
+    def scratch(self, key: Hashable, sizes: Sequence[int]) -> Array:
+        """An uninitialised float32 array, which shares its memory with all others of its key."""
         needed = 4 * math.prod(sizes)
-        if lane not in self.lanes or self.lanes[lane].size < needed:
-            if lane in self.lanes:
-                self.stable.discard(id(self.lanes[lane].base))
-            # Plans keep the lanes that they were made with, so growth must be rare. Untouched pages cost nothing.
-            self.lanes[lane] = aligned_bytes(max(2 * needed, 2**20))
-            self.stable.add(id(self.lanes[lane].base))
-        return np.ndarray(sizes, np.float32, self.lanes[lane])
+        if key not in self.scratches or self.scratches[key].size < needed:
+            if key in self.scratches:
+                self.stable.discard(id(self.scratches[key].base))
+            # Plans keep the buffers that they were made with, so growth must be rare. Untouched pages cost nothing.
+            self.scratches[key] = aligned_bytes(max(2 * needed, 2**20))
+            self.stable.add(id(self.scratches[key].base))
+        return np.ndarray(sizes, np.float32, self.scratches[key])
 
     def place(self, argument: Any) -> Hashable:
         """What identifies an argument from run to run, or `TRANSIENT` for an array outside the weights and buffers."""

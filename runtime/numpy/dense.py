@@ -45,8 +45,8 @@ def wide_dense(
     if out is None or not is_supported or (stacks := packed(plan.arena, pack_strips, weights, bias)) is None:
         return plan_pointwise(plan, x, weights, Epilogue(bias, residual, activation), out)
 
-    def by_feature(array: Array, lane: str) -> Array:
-        array = array if is_feature_major(array) else plan.contiguous(array, lane)
+    def by_feature(array: Array, name: str) -> Array:
+        array = array if is_feature_major(array) else plan.contiguous(array, name)
         return np.moveaxis(array, -1, 0).reshape(-1, rows)
 
     source, target = by_feature(x, "operand"), out.reshape(outer, rows)

@@ -45,9 +45,9 @@ class Plan:
         self.add(target.__setitem__, ..., source)
         return target
 
-    def scratch(self, lane: str, sizes: Sequence[int]) -> Array:
-        """An uninitialised float32 array that is this share's until it asks for the same lane again."""
-        return self.arena.scratch((lane, self.share), sizes)
+    def scratch(self, name: str, sizes: Sequence[int]) -> Array:
+        """An uninitialised float32 array that is this share's until it asks for the same name again."""
+        return self.arena.scratch((name, self.share), sizes)
 
     def result(self, out: Array | None, sizes: Sequence[int]) -> Array:
         """Where the steps should leave the result. Without `out`, the caller gets an array of its own."""
@@ -56,8 +56,8 @@ class Plan:
         self.is_reusable &= math.prod(sizes) <= LARGEST_COPIED_RESULT
         return self.scratch("result", sizes) if self.is_reusable else np.empty(sizes, np.float32)
 
-    def contiguous(self, x: Array, lane: str) -> Array:
-        return x if x.flags.c_contiguous else self.copy(x, self.scratch(lane, x.shape))
+    def contiguous(self, x: Array, name: str) -> Array:
+        return x if x.flags.c_contiguous else self.copy(x, self.scratch(name, x.shape))
 
     def expect(self, work: int) -> None:
         """Use no more threads than this many elementwise operations can keep busy."""

@@ -10,7 +10,7 @@ from tests.inspection import browsers, networks
 
 # Boxes that overlap, edges that lead nowhere, and edges that take the long way round.
 LAYOUT_FAULTS = """
-const { boxes, edges, lanesUsed } = window.currentScene();
+const { boxes, edges, tracksUsed } = window.currentScene();
 const cards = [...boxes.values()].filter(({ item }) => !item.isOpen);
 cards.sort((a, b) => a.top - b.top);
 let overlaps = 0;
@@ -19,7 +19,7 @@ cards.forEach((a, index) => {
     overlaps += a.left < b.left + b.width && b.left < a.left + a.width;
   }
 });
-return [cards.length, overlaps, edges.filter(({ path }) => /NaN|undefined|Infinity/.test(path)).length, lanesUsed];
+return [cards.length, overlaps, edges.filter(({ path }) => /NaN|undefined|Infinity/.test(path)).length, tracksUsed];
 """
 
 

@@ -11,8 +11,8 @@ const PADDING = 12,
 const MAX_LETTERS = 30,
   MAX_CONSTANT_LINES = 4,
   OPERAND_GAP = 18,
-  LANE_GAP = 9,
-  LANES = 6;
+  TRACK_GAP = 9,
+  TRACKS = 6;
 const SIGNS = new Map(
   Object.entries({
     add: "+",
@@ -213,7 +213,7 @@ function buildScene(graph) {
     for (const box of level.members)
       Object.assign(box, { left: level.origin[0] + box.x - box.width / 2, top: level.origin[1] + box.row.top });
   }
-  const scene = { boxes, edges, ...levels.get(root).size, lanesUsed: 0 };
+  const scene = { boxes, edges, ...levels.get(root).size, tracksUsed: 0 };
   for (const edge of edges) route(edge, scene);
   return scene;
 }
@@ -290,11 +290,11 @@ function smoothPath(points) {
   return path;
 }
 
-// For an edge that leads back from one group to another, or very far: a lane beside the whole graph.
+// For an edge that leads back from one group to another, or very far: a track beside the whole graph.
 function sidePath([x0, y0], [x, y], scene) {
-  const lane = scene.lanesUsed++ % LANES,
-    side = scene.width + BOX_GAP + lane * LANE_GAP,
-    clearance = 16 + 2 * lane;
+  const track = scene.tracksUsed++ % TRACKS,
+    side = scene.width + BOX_GAP + track * TRACK_GAP,
+    clearance = 16 + 2 * track;
   const r = 6,
     turn = y < y0 ? -r : r,
     below = y0 + clearance,
