@@ -14,7 +14,7 @@ from irc.runtime.reference.common import Array
 
 CACHED_SIZES = 64
 SMALL_ARRAY = 2**17
-"""Copying this many elements costs less than planning a kernel."""
+"""Copying this many elements costs less than recording a kernel."""
 TRANSIENT = object()
 
 
@@ -55,7 +55,7 @@ class Arena:
 
     def forget_sizes(self) -> None:
         self.views: dict[tuple[int, ...], SimpleNamespace] = {}
-        self.plans: dict[Hashable, Any] = {}
+        self.tapes: dict[Hashable, Any] = {}
         self.stable = {*self.weights, *(id(buffer.base) for buffer in self.scratches.values())}
         """The `id` of each array whose address holds from run to run."""
 
@@ -80,7 +80,7 @@ class Arena:
         if key not in self.scratches or self.scratches[key].size < needed:
             if key in self.scratches:
                 self.stable.discard(id(self.scratches[key].base))
-            # Plans keep the buffers that they were made with, so growth must be rare. Untouched pages cost nothing.
+            # Tapes keep the buffers that they were made with, so growth must be rare. Untouched pages cost nothing.
             self.scratches[key] = aligned_bytes(max(2 * needed, 2**20))
             self.stable.add(id(self.scratches[key].base))
         return np.ndarray(sizes, np.float32, self.scratches[key])

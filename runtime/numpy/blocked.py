@@ -11,7 +11,7 @@ import numpy as np
 from irc.runtime.numpy.blocks import BLOCK, filled, spans
 from irc.runtime.numpy.epilogue import CLAMPS, with_vector
 from irc.runtime.numpy.order import is_feature_major
-from irc.runtime.numpy.plans import Plan, planned
+from irc.runtime.numpy.tape import Tape, recorded
 from irc.runtime.reference.common import Array
 from irc.runtime.reference.elementwise import ERF_POLYNOMIAL
 
@@ -41,55 +41,55 @@ def in_blocks(function: Callable[..., Array], x: Array, *, out: Array | None = N
     return block_by_block(function, x, out=out, **attributes)
 
 
-@planned
+@recorded
 def block_by_block(
-    plan: Plan, /, function: Callable[..., Array], x: Array, *, out: Array | None = None, **attributes: Any
+    tape: Tape, /, function: Callable[..., Array], x: Array, *, out: Array | None = None, **attributes: Any
 ) -> Array:
-    out = plan.result(out, x.shape)
-    plan.expect(4 * x.size)
-    for source, target in plan.spread(elementwise_blocks(x, out, plan.threads)):
-        plan.add(function, source, out=target, **attributes)
+    out = tape.result(out, x.shape)
+    tape.expect(4 * x.size)
+    for source, target in tape.spread(elementwise_blocks(x, out, tape.threads)):
+        tape.add(function, source, out=target, **attributes)
     return out
 
 
-@planned
-def clamp_blocks(plan: Plan, x: Array, *, activation: str, out: Array | None = None) -> Array:
-    out = plan.result(out, x.shape)
-    plan.expect(x.size)
-    for source, target in plan.spread(elementwise_blocks(x, out, plan.threads)):
+@recorded
+def clamp_blocks(tape: Tape, x: Array, *, activation: str, out: Array | None = None) -> Array:
+    out = tape.result(out, x.shape)
+    tape.expect(x.size)
+    for source, target in tape.spread(elementwise_blocks(x, out, tape.threads)):
         for (ufunc, bound), operand in zip(CLAMPS[activation], (source, target), strict=False):
-            plan.add(ufunc, operand, filled(bound)[: source.size].reshape(source.shape), out=target)
+            tape.add(ufunc, operand, filled(bound)[: source.size].reshape(source.shape), out=target)
     return out
 
 
-@planned
-def prelu_blocks(plan: Plan, x: Array, slopes: Array, *, out: Array | None = None) -> Array:
+@recorded
+def prelu_blocks(tape: Tape, x: Array, slopes: Array, *, out: Array | None = None) -> Array:
     """With one slope for each element of the last axis, which has at most `BLOCK`."""
-    out = plan.result(out, x.shape)
-    plan.expect(4 * x.size)
-    for source, target in plan.spread(elementwise_blocks(x, out, plan.threads, keep_rows=True)):
-        zeros, below = filled(0)[: source.size].reshape(source.shape), plan.scratch("block", source.shape)
-        plan.add(np.minimum, source, zeros, out=below)
-        with_vector(plan, np.multiply, below, slopes.reshape(-1), below)
-        plan.add(np.maximum, source, zeros, out=target)
-        plan.add(np.add, target, below, target)
+    out = tape.result(out, x.shape)
+    tape.expect(4 * x.size)
+    for source, target in tape.spread(elementwise_blocks(x, out, tape.threads, keep_rows=True)):
+        zeros, below = filled(0)[: source.size].reshape(source.shape), tape.scratch("block", source.shape)
+        tape.add(np.minimum, source, zeros, out=below)
+        with_vector(tape, np.multiply, below, slopes.reshape(-1), below)
+        tape.add(np.maximum, source, zeros, out=target)
+        tape.add(np.add, target, below, target)
     return out
 
 
-@planned
-def gelu_blocks(plan: Plan, x: Array, *, approximate: bool, out: Array | None = None) -> Array:
-    out = plan.result(out, x.shape)
+@recorded
+def gelu_blocks(tape: Tape, x: Array, *, approximate: bool, out: Array | None = None) -> Array:
+    out = tape.result(out, x.shape)
     first, *rest = GELU_TANH_POLYNOMIAL if approximate else GELU_POLYNOMIAL
-    plan.expect(16 * x.size)
-    for source, target in plan.spread(elementwise_blocks(x, out, plan.threads)):
-        square, series = plan.scratch("block", (2, *source.shape))
-        plan.add(np.multiply, source, np.array(0.5, np.float32), target)
-        plan.add(np.square, target, square)
-        plan.add(np.multiply, square, np.array(first), series)
+    tape.expect(16 * x.size)
+    for source, target in tape.spread(elementwise_blocks(x, out, tape.threads)):
+        square, series = tape.scratch("block", (2, *source.shape))
+        tape.add(np.multiply, source, np.array(0.5, np.float32), target)
+        tape.add(np.square, target, square)
+        tape.add(np.multiply, square, np.array(first), series)
         for count, coefficient in enumerate(rest, 1):
-            plan.add(np.add, series, np.array(coefficient), series)
-            plan.add(np.multiply, series, target if count == len(rest) else square, series)
-        plan.add(np.tanh, series, series)
-        plan.add(np.multiply, series, target, series)
-        plan.add(np.add, series, target, target)
+            tape.add(np.add, series, np.array(coefficient), series)
+            tape.add(np.multiply, series, target if count == len(rest) else square, series)
+        tape.add(np.tanh, series, series)
+        tape.add(np.multiply, series, target, series)
+        tape.add(np.add, series, target, target)
     return out

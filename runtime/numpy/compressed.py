@@ -14,8 +14,8 @@ import numpy as np
 from irc.runtime.numpy.blocks import BLOCK, as_runs, image_blocks, spans
 from irc.runtime.numpy.epilogue import Epilogue, finish, staging
 from irc.runtime.numpy.images import Pair, check_channels, image_windows
-from irc.runtime.numpy.plans import Plan, planned
 from irc.runtime.numpy.products import expect_products
+from irc.runtime.numpy.tape import Tape, recorded
 from irc.runtime.reference.cast import unpack
 from irc.runtime.reference.common import Array
 
@@ -86,54 +86,54 @@ def some_rows(array: Array | None, rows: slice | Array) -> Array | None:
     return array if array is None or array.shape == (1, 1) else array[rows]
 
 
-def multiply_bands(plan: Plan, x: Array, weights: tuple[Array, Array | None, Array | None, int], out: Array) -> None:
+def multiply_bands(tape: Tape, x: Array, weights: tuple[Array, Array | None, Array | None, int], out: Array) -> None:
     """`out = x @ weights.T`, for matrices with contiguous rows."""
     codes, scales, zeros, bits = weights
     length = codes.shape[1] * codes.itemsize * 8 // bits
     most = (NARROW_BAND if len(x) < 32 else WIDE_BAND) // length
-    for band in plan.spread(spans(len(codes), most, plan.threads)):
-        expanded = plan.scratch("expanded", (band.stop - band.start, length))
-        plan.add(expand_rows, codes[band], some_rows(scales, band), some_rows(zeros, band), bits, expanded)
-        plan.add(np.matmul, x, expanded[:, : x.shape[1]].T, out[:, band])
+    for band in tape.spread(spans(len(codes), most, tape.threads)):
+        expanded = tape.scratch("expanded", (band.stop - band.start, length))
+        tape.add(expand_rows, codes[band], some_rows(scales, band), some_rows(zeros, band), bits, expanded)
+        tape.add(np.matmul, x, expanded[:, : x.shape[1]].T, out[:, band])
 
 
-@planned
+@recorded
 def dense_compressed(
-    plan: Plan, x: Array, codes: Array, scales: Array | None = None, zeros: Array | None = None, *, bits: int,
+    tape: Tape, x: Array, codes: Array, scales: Array | None = None, zeros: Array | None = None, *, bits: int,
     depth: int, bias: Array | None = None, residual: Array | None = None, activation: str = "none",
     out: Array | None = None,
 ) -> Array:  # fmt: skip
     check_channels(x, depth)
-    out, count = plan.result(out, (*x.shape[:-1], len(codes))), math.prod(x.shape[:-1])
+    out, count = tape.result(out, (*x.shape[:-1], len(codes))), math.prod(x.shape[:-1])
     if count:
-        expect_products(plan, (count + 32) * depth * len(codes))
-        block, rows = staging(plan, out), plan.contiguous(x, "operand").reshape(count, depth)
-        multiply_bands(plan, rows, (codes, scales, zeros, bits), block.reshape(count, -1))
-        finish(plan, block, Epilogue(bias, residual, activation), out)
+        expect_products(tape, (count + 32) * depth * len(codes))
+        block, rows = staging(tape, out), tape.contiguous(x, "operand").reshape(count, depth)
+        multiply_bands(tape, rows, (codes, scales, zeros, bits), block.reshape(count, -1))
+        finish(tape, block, Epilogue(bias, residual, activation), out)
     return out
 
 
-@planned
+@recorded
 def conv_compressed(
-    plan: Plan, x: Array, codes: Array, scales: Array | None = None, zeros: Array | None = None, *, bits: int,
+    tape: Tape, x: Array, codes: Array, scales: Array | None = None, zeros: Array | None = None, *, bits: int,
     depth: int, window: Pair, strides: Pair = (1, 1), dilations: Pair = (1, 1), bias: Array | None = None,
     residual: Array | None = None, activation: str = "none", out: Array | None = None,
 ) -> Array:  # fmt: skip
     """A convolution of a padded image, with one group."""
     check_channels(x, depth // math.prod(window))
-    windows = image_windows(plan.contiguous(x, "operand"), window, strides, dilations)
-    out, epilogue = plan.result(out, (*windows.shape[:3], len(codes))), Epilogue(bias, residual, activation)
-    expect_products(plan, out.size * depth)
+    windows = image_windows(tape.contiguous(x, "operand"), window, strides, dilations)
+    out, epilogue = tape.result(out, (*windows.shape[:3], len(codes))), Epilogue(bias, residual, activation)
+    expect_products(tape, out.size * depth)
     # Small weights cost little to expand again, and short blocks then stay in cache.
     elements = min(max(4 * len(codes) * depth, 4 * BLOCK), MOST_WINDOW_ELEMENTS)
-    for index in plan.spread(image_blocks(out, max(elements // max(depth, len(codes)), 256), plan.threads)):
-        patches, block = windows[index], staging(plan, out[index])
+    for index in tape.spread(image_blocks(out, max(elements // max(depth, len(codes)), 256), tape.threads)):
+        patches, block = windows[index], staging(tape, out[index])
         if not patches.flags.c_contiguous:
-            columns = plan.scratch("columns", patches.shape)
-            plan.copy(as_runs(patches), as_runs(columns))
+            columns = tape.scratch("columns", patches.shape)
+            tape.copy(as_runs(patches), as_runs(columns))
             patches = columns
-        multiply_bands(plan, patches.reshape(-1, depth), (codes, scales, zeros, bits), block.reshape(-1, len(codes)))
-        finish(plan, block, epilogue.at(index), out[index])
+        multiply_bands(tape, patches.reshape(-1, depth), (codes, scales, zeros, bits), block.reshape(-1, len(codes)))
+        finish(tape, block, epilogue.at(index), out[index])
     return out
 
 

@@ -1,4 +1,4 @@
-"""Float32 attention over a cache. Its sizes change with every call, so it is not planned."""
+"""Float32 attention over a cache. Its sizes change with every call, so it is not recorded."""
 
 from __future__ import annotations
 

@@ -7,12 +7,12 @@ import math
 import numpy as np
 
 from irc.runtime.numpy.blocks import spans
-from irc.runtime.numpy.convolution import plan_pointwise
+from irc.runtime.numpy.convolution import record_pointwise
 from irc.runtime.numpy.epilogue import Epilogue, finish, staging
 from irc.runtime.numpy.order import feature_major, is_feature_major
 from irc.runtime.numpy.packing import lasting_copy, packed
-from irc.runtime.numpy.plans import Plan, planned
 from irc.runtime.numpy.products import PANEL, STRIP, expect_products, is_tiled
+from irc.runtime.numpy.tape import Tape, recorded
 from irc.runtime.reference.common import Array
 
 FEWEST_ROWS, MOST_ROWS = 48, 1024
@@ -32,51 +32,51 @@ def pack_strips(weights: Array, bias: Array | None) -> list[Array]:
     return stacks
 
 
-@planned
+@recorded
 def wide_dense(
-    plan: Plan, x: Array, weights: Array, bias: Array | None = None, *,
+    tape: Tape, x: Array, weights: Array, bias: Array | None = None, *,
     residual: Array | None = None, activation: str = "none", out: Array | None = None,
 ) -> Array:  # fmt: skip
     """`pointwise`, in any order."""
     (inner, outer), rows = weights.shape, math.prod(x.shape[:-1])
     # Changing the order costs a slow pass over the input, and later one over the result.
     pays = is_feature_major(x) or inner * outer >= 256 * (inner + outer)
-    is_supported = pays and is_tiled(plan) and FEWEST_ROWS <= rows <= MOST_ROWS and x.shape[-1] == inner
-    if out is None or not is_supported or (stacks := packed(plan.arena, pack_strips, weights, bias)) is None:
-        return plan_pointwise(plan, x, weights, Epilogue(bias, residual, activation), out)
+    is_supported = pays and is_tiled(tape) and FEWEST_ROWS <= rows <= MOST_ROWS and x.shape[-1] == inner
+    if out is None or not is_supported or (stacks := packed(tape.arena, pack_strips, weights, bias)) is None:
+        return record_pointwise(tape, x, weights, Epilogue(bias, residual, activation), out)
 
     def by_feature(array: Array, name: str) -> Array:
-        array = array if is_feature_major(array) else plan.contiguous(array, name)
+        array = array if is_feature_major(array) else tape.contiguous(array, name)
         return np.moveaxis(array, -1, 0).reshape(-1, rows)
 
     source, target = by_feature(x, "operand"), out.reshape(outer, rows)
     epilogue = Epilogue(None, residual, activation).viewed(lambda array: by_feature(array, "residual"))
-    expect_products(plan, rows * weights.size)
+    expect_products(tape, rows * weights.size)
     bands = spans(-(-rows // PANEL), 2)
-    groups = spans(len(stacks[0]), len(stacks[0]), plan.threads if len(bands) % plan.threads else 1)
-    for group, band in plan.spread([(group, band) for group in groups for band in bands]):
+    groups = spans(len(stacks[0]), len(stacks[0]), tape.threads if len(bands) % tape.threads else 1)
+    for group, band in tape.spread([(group, band) for group in groups for band in bands]):
         index = slice(group.start * STRIP, group.stop * STRIP), slice(band.start * PANEL, band.stop * PANEL)
-        block = staging(plan, target[index])
-        multiply_strips(plan, [stack[group] for stack in stacks], source[:, index[1]], block)
-        finish(plan, block, epilogue.at(index), target[index])
+        block = staging(tape, target[index])
+        multiply_strips(tape, [stack[group] for stack in stacks], source[:, index[1]], block)
+        finish(tape, block, epilogue.at(index), target[index])
     return feature_major(out)
 
 
-def multiply_strips(plan: Plan, stacks: list[Array], x: Array, out: Array) -> None:
+def multiply_strips(tape: Tape, stacks: list[Array], x: Array, out: Array) -> None:
     """`[out, rows]` from `[in, rows]`. Each span of that is first copied to whole vectors, above a row of ones."""
     (whole, rest), rows = divmod(len(out), STRIP), x.shape[1]
     # OpenBLAS takes longer over a ragged end than over the next one, two or four vectors.
     width = rows // PANEL * PANEL + next(end for end in (0, 16, 32, PANEL) if end >= rows % PANEL)
-    total = out if width == rows else plan.scratch("spectrum", (len(out), width))
+    total = out if width == rows else tape.scratch("spectrum", (len(out), width))
     for index, (depth, stack) in enumerate(zip(spans(len(x), STRIP_DEPTH), stacks, strict=True)):
-        staged = plan.scratch("columns", (stack.shape[1], width))
-        plan.copy(1, staged[-1] if width == rows else staged)
-        plan.copy(x[depth], staged[:-1, :rows])
-        partial = plan.scratch("partial", total.shape) if index else total
-        plan.add(np.matmul, stack[:whole].swapaxes(1, 2), staged, partial[: whole * STRIP].reshape(whole, STRIP, width))
+        staged = tape.scratch("columns", (stack.shape[1], width))
+        tape.copy(1, staged[-1] if width == rows else staged)
+        tape.copy(x[depth], staged[:-1, :rows])
+        partial = tape.scratch("partial", total.shape) if index else total
+        tape.add(np.matmul, stack[:whole].swapaxes(1, 2), staged, partial[: whole * STRIP].reshape(whole, STRIP, width))
         if rest:
-            plan.add(np.matmul, stack[whole, :, :rest].T, staged, partial[-rest:])
+            tape.add(np.matmul, stack[whole, :, :rest].T, staged, partial[-rest:])
         if index:
-            plan.add(np.add, total, partial, total)
+            tape.add(np.add, total, partial, total)
     if total is not out:
-        plan.copy(total[:, :rows], out)
+        tape.copy(total[:, :rows], out)

@@ -9,41 +9,41 @@ import numpy as np
 from irc.runtime.numpy.blocks import BLOCK, as_runs, image_blocks
 from irc.runtime.numpy.epilogue import Epilogue, finish, staging
 from irc.runtime.numpy.images import Pair, check_channels, image_windows
-from irc.runtime.numpy.plans import Plan, planned
+from irc.runtime.numpy.tape import Tape, recorded
 from irc.runtime.reference.common import Array
 from irc.runtime.reference.spatial import weigh_windows
 from irc.runtime.reference.summation import LONGEST_WINDOW
 
 
-@planned
+@recorded
 def conv_depthwise(
-    plan: Plan, x: Array, weights: Array, bias: Array | None = None, *, strides: Pair = (1, 1),
+    tape: Tape, x: Array, weights: Array, bias: Array | None = None, *, strides: Pair = (1, 1),
     dilations: Pair = (1, 1), residual: Array | None = None, activation: str = "none", out: Array | None = None,
 ) -> Array:  # fmt: skip
     """`weights` is `[*window, channels]`."""
     tall, wide, channels = weights.shape
     check_channels(x, channels)
-    windows = image_windows(plan.contiguous(x, "operand"), (tall, wide), strides, dilations)
-    out, width = plan.result(out, (*windows.shape[:3], channels)), windows.shape[2]
+    windows = image_windows(tape.contiguous(x, "operand"), (tall, wide), strides, dilations)
+    out, width = tape.result(out, (*windows.shape[:3], channels)), windows.shape[2]
     if tall * wide > LONGEST_WINDOW:
-        total = staging(plan, out)
-        plan.add(lambda taps: np.copyto(total, weigh_windows(taps, weights)), windows)
-        finish(plan, total, Epilogue(bias, residual, activation), out)
+        total = staging(tape, out)
+        tape.add(lambda taps: np.copyto(total, weigh_windows(taps, weights)), windows)
+        finish(tape, total, Epilogue(bias, residual, activation), out)
         return out
     windows, group = windows.transpose(0, 1, 3, 4, 2, 5), pixels_per_loop(width, channels, strides[1])
     if group > 1:
-        weights = plan.copy(weights[:, :, None], plan.scratch("taps", (tall, wide, group, channels)))
+        weights = tape.copy(weights[:, :, None], tape.scratch("taps", (tall, wide, group, channels)))
     runs, gathers = (width // group, group * channels), group > 1 and strides[1] > 1
     pixels = 5 * BLOCK // (channels * (1 + strides[0] * (strides[1] + wide * gathers)))
-    plan.expect(out.size * (tall * wide + 3))
-    for index in plan.spread(image_blocks(out, pixels, plan.threads)):
+    tape.expect(out.size * (tall * wide + 3))
+    for index in tape.spread(image_blocks(out, pixels, tape.threads)):
         taps, target = windows[index], out[index]
-        block = staging(plan, target)
+        block = staging(tape, target)
         if gathers:
-            taps = gather_columns(plan, taps, strides[0], dilations[0])
+            taps = gather_columns(tape, taps, strides[0], dilations[0])
         operands = taps.reshape(taps.shape[:4] + runs), weights.reshape(tall, wide, -1)
-        plan.add(np.einsum, "nhijwc,ijc->nhwc", *operands, out=block.reshape(block.shape[:2] + runs))
-        finish(plan, block, Epilogue(bias, residual, activation).at(index), target)
+        tape.add(np.einsum, "nhijwc,ijc->nhwc", *operands, out=block.reshape(block.shape[:2] + runs))
+        finish(tape, block, Epilogue(bias, residual, activation).at(index), target)
     return out
 
 
@@ -56,13 +56,13 @@ def pixels_per_loop(width: int, channels: int, stride: int) -> int:
     return group if group * channels >= 256 else width
 
 
-def gather_columns(plan: Plan, taps: Array, stride: int, dilation: int) -> Array:
+def gather_columns(tape: Tape, taps: Array, stride: int, dilation: int) -> Array:
     """`[batch, height, *window, width, channels]` taps with each row made contiguous. Rows are copied once."""
     batch, height, tall, *rest = taps.shape
     line = taps.strides[1] // stride
     sizes = (batch, (height - 1) * stride + (tall - 1) * dilation + 1, *rest)
-    lines = plan.scratch("columns", sizes)
+    lines = tape.scratch("columns", sizes)
     source = np.lib.stride_tricks.as_strided(taps, sizes, (taps.strides[0], line, *taps.strides[3:]))
-    plan.copy(as_runs(source), as_runs(lines))
+    tape.copy(as_runs(source), as_runs(lines))
     image, row, *inner = lines.strides
     return np.ndarray(taps.shape, np.float32, lines, 0, (image, row * stride, row * dilation, *inner))

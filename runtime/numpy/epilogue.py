@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from irc.runtime.numpy.blocks import BLOCK, filled
-from irc.runtime.numpy.plans import Plan
+from irc.runtime.numpy.tape import Tape
 from irc.runtime.reference.common import Array
 
 LONG_ROW = 2**13  # NumPy broadcasts shorter rows by copying them through a buffer of this size
@@ -19,37 +19,37 @@ CLAMPS: dict[str, list[tuple[np.ufunc, float]]] = {
 }
 
 
-def along_rows(plan: Plan, ufunc: np.ufunc, x: Array, row: Array, out: Array) -> None:
+def along_rows(tape: Tape, ufunc: np.ufunc, x: Array, row: Array, out: Array) -> None:
     """`out = ufunc(x, row)` for contiguous arrays, with the row repeated as often as it takes."""
     x, out, whole = x.reshape(-1), out.reshape(-1), x.size - x.size % row.size
     if whole:
-        plan.add(ufunc, x[:whole].reshape(-1, row.size), row, out=out[:whole].reshape(-1, row.size))
+        tape.add(ufunc, x[:whole].reshape(-1, row.size), row, out=out[:whole].reshape(-1, row.size))
     if whole < x.size:
-        plan.add(ufunc, x[whole:], row[: x.size - whole], out=out[whole:])
+        tape.add(ufunc, x[whole:], row[: x.size - whole], out=out[whole:])
 
 
-def with_vector(plan: Plan, ufunc: np.ufunc, x: Array, vector: Array, out: Array) -> None:
+def with_vector(tape: Tape, ufunc: np.ufunc, x: Array, vector: Array, out: Array) -> None:
     """`out = ufunc(x, vector)` for a contiguous `x`."""
     if x.size < 3 * LONG_ROW or vector.size > LONG_ROW // 4 or not out.flags.c_contiguous:
-        plan.add(ufunc, x, vector, out)
+        tape.add(ufunc, x, vector, out)
     else:
-        repeated = plan.copy(vector, plan.scratch("vector", (-(-LONG_ROW // x.shape[-1]), x.shape[-1])))
-        along_rows(plan, ufunc, x, repeated.reshape(-1), out)
+        repeated = tape.copy(vector, tape.scratch("vector", (-(-LONG_ROW // x.shape[-1]), x.shape[-1])))
+        along_rows(tape, ufunc, x, repeated.reshape(-1), out)
 
 
-def with_bound(plan: Plan, ufunc: np.ufunc, x: Array, bound: float, out: Array) -> None:
+def with_bound(tape: Tape, ufunc: np.ufunc, x: Array, bound: float, out: Array) -> None:
     """`out = ufunc(x, bound)` for a contiguous `x`."""
     if out.flags.c_contiguous:
-        along_rows(plan, ufunc, x, filled(bound)[: LONG_ROW if x.size > BLOCK else BLOCK], out)
+        along_rows(tape, ufunc, x, filled(bound)[: LONG_ROW if x.size > BLOCK else BLOCK], out)
         return
     line = x[(0,) * (x.ndim - 2)]
     bounds = filled(bound)[: line.size].reshape(line.shape) if line.size <= BLOCK else np.float32(bound)
-    plan.add(ufunc, x, bounds, out=out)
+    tape.add(ufunc, x, bounds, out=out)
 
 
-def staging(plan: Plan, out: Array) -> Array:
+def staging(tape: Tape, out: Array) -> Array:
     """Where to compute a block: in place if `out` is contiguous, as the BLAS and long loops want."""
-    return out if out.flags.c_contiguous else plan.scratch("block", out.shape)
+    return out if out.flags.c_contiguous else tape.scratch("block", out.shape)
 
 
 class Epilogue(NamedTuple):
@@ -70,14 +70,14 @@ class Epilogue(NamedTuple):
         return Epilogue(None if self.bias is None else self.bias[span], *self.at((..., span))[1:])
 
 
-def finish(plan: Plan, block: Array, epilogue: Epilogue, out: Array) -> None:
+def finish(tape: Tape, block: Array, epilogue: Epilogue, out: Array) -> None:
     """Every pass but the last, which writes to `out`, overwrites the contiguous `block`."""
     bias, residual, clamps = epilogue.bias, epilogue.residual, CLAMPS[epilogue.activation]
     if bias is not None:
-        with_vector(plan, np.add, block, bias, block if clamps or residual is not None else out)
+        with_vector(tape, np.add, block, bias, block if clamps or residual is not None else out)
     if residual is not None:
-        plan.add(np.add, block, residual, block if clamps else out)
+        tape.add(np.add, block, residual, block if clamps else out)
     for count, (ufunc, bound) in enumerate(clamps, 1):
-        with_bound(plan, ufunc, block, bound, out if count == len(clamps) else block)
+        with_bound(tape, ufunc, block, bound, out if count == len(clamps) else block)
     if bias is None and residual is None and not clamps and block is not out:
-        plan.copy(block, out)
+        tape.copy(block, out)

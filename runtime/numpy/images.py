@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from irc.runtime.numpy.blocks import BLOCK, image_blocks
-from irc.runtime.numpy.plans import Plan, planned
+from irc.runtime.numpy.tape import Tape, recorded
 from irc.runtime.reference.common import Array
 from irc.runtime.reference.spatial import check_pool_fits
 
@@ -63,24 +63,24 @@ def check_channels(x: Array, needed: int) -> None:
         raise ValueError(f"the weights need {needed} input channels, got {x.shape[-1]}")
 
 
-@planned
-def max_pool_image(plan: Plan, x: Array, *, window: Pair, strides: Pair, out: Array | None = None) -> Array:
+@recorded
+def max_pool_image(tape: Tape, x: Array, *, window: Pair, strides: Pair, out: Array | None = None) -> Array:
     """The maximum down the window and then across it, which takes fewer passes than one per tap."""
     check_pool_fits(x.shape[1:3], window, strides, (1, 1))
-    x = plan.contiguous(x, "operand")
+    x = tape.contiguous(x, "operand")
     batch, height, width, _, _, channels = image_windows(x, window, strides, (1, 1)).shape
-    out = plan.result(out, (batch, height, width, channels))
+    out = tape.result(out, (batch, height, width, channels))
     down, across = image_windows(x, (window[0], 1), (strides[0], 1), (1, 1)), (width - 1) * strides[1] + 1
-    plan.expect(x.size * sum(window) // strides[0])
-    for index in plan.spread(image_blocks(out, BLOCK // max(channels * strides[1], 1), plan.threads)):
+    tape.expect(x.size * sum(window) // strides[0])
+    for index in tape.spread(image_blocks(out, BLOCK // max(channels * strides[1], 1), tape.threads)):
         lines = [down[index][:, :, :, tap, 0] for tap in range(window[0])]
-        tallest = running_maximum(plan, lines, plan.scratch("block", lines[0].shape))
-        running_maximum(plan, [tallest[:, :, tap : tap + across : strides[1]] for tap in range(window[1])], out[index])
+        tallest = running_maximum(tape, lines, tape.scratch("block", lines[0].shape))
+        running_maximum(tape, [tallest[:, :, tap : tap + across : strides[1]] for tap in range(window[1])], out[index])
     return out
 
 
-def running_maximum(plan: Plan, taps: list[Array], out: Array) -> Array:
-    plan.add(np.maximum, taps[0], taps[-1], out=out)
+def running_maximum(tape: Tape, taps: list[Array], out: Array) -> Array:
+    tape.add(np.maximum, taps[0], taps[-1], out=out)
     for tap in taps[1:-1]:
-        plan.add(np.maximum, out, tap, out=out)
+        tape.add(np.maximum, out, tap, out=out)
     return out

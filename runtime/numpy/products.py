@@ -1,4 +1,4 @@
-"""Plans float32 matrix products to suit NumPy's BLAS.
+"""Records float32 matrix products in the sizes that are fastest in NumPy's BLAS.
 
 A BLAS packs both operands anew for every product. OpenBLAS on AVX-512 skips that for small ones, and runs them on
 the calling thread. There, a product is cut into such tiles, over weights that are packed only once.
@@ -11,7 +11,7 @@ import numpy as np
 from irc.runtime.numpy.blas import blas_threads, has_small_products
 from irc.runtime.numpy.blocks import BLOCK, spans
 from irc.runtime.numpy.packing import lasting_copy, packed
-from irc.runtime.numpy.plans import Plan
+from irc.runtime.numpy.tape import Tape
 from irc.runtime.reference.common import Array
 
 SMALL_PRODUCT = 10**6  # multiplications, as in OpenBLAS's sgemm_small_kernel_permit_skylakex.c
@@ -20,22 +20,22 @@ STRIP = 6  # the rows, that its kernel keeps in registers
 DEPTH = 513  # a power of two, and a bias
 
 
-def is_tiled(plan: Plan, rows: int = 0, weight_count: int = 0) -> bool:
+def is_tiled(tape: Tape, rows: int = 0, weight_count: int = 0) -> bool:
     """Whole products are faster on a BLAS with more threads than the model, and so are vast ones on any."""
     # A BLAS with several threads is still left asleep, as they would spin on the cores of ours.
     is_vast = rows >= 192 and weight_count >= 2**19 and blas_threads() == 1
-    return has_small_products() and blas_threads() <= plan.arena.threads and not is_vast
+    return has_small_products() and blas_threads() <= tape.arena.threads and not is_vast
 
 
-def expect_products(plan: Plan, multiplications: int) -> None:
+def expect_products(tape: Tape, multiplications: int) -> None:
     """The threads of a BLAS spin between its products, so ours stay out of their way."""
-    plan.expect(multiplications // 8 if is_tiled(plan) or blas_threads() == 1 else 0)
+    tape.expect(multiplications // 8 if is_tiled(tape) or blas_threads() == 1 else 0)
 
 
-def rows_per_product(plan: Plan, inner: int, outer: int) -> int:
+def rows_per_product(tape: Tape, inner: int, outer: int) -> int:
     """Enough rows to pay for reading the weights, and otherwise few enough to stay in cache."""
     cached = 3 * BLOCK // max(inner + outer, 1)
-    if is_tiled(plan, 448, inner * outer):
+    if is_tiled(tape, 448, inner * outer):
         return max(cached, 48 if inner * outer <= 2 * BLOCK else 224)
     return cached if inner * outer < 2**13 else max(cached, 448)
 
@@ -47,16 +47,16 @@ def pack_columns(weights: Array) -> Array:
 
 
 def multiply(
-    plan: Plan, x: Array, weights: Array, out: Array, *, stack: slice = slice(None), columns: slice = slice(None)
+    tape: Tape, x: Array, weights: Array, out: Array, *, stack: slice = slice(None), columns: slice = slice(None)
 ) -> None:
     """`out = x @ weights`, or with a part of those: a span of a `stack` of matrices, or whole panels of `columns`."""
     chosen = weights[stack][..., columns]
     rows, inner = x.shape[-2:]
-    tiled = is_tiled(plan, rows, inner * weights.shape[-1])
+    tiled = is_tiled(tape, rows, inner * weights.shape[-1])
     is_wide = weights.shape[-1] > PANEL and inner * weights.shape[-1] > BLOCK // 4
-    panels = packed(plan.arena, pack_columns, weights) if tiled and is_wide and rows >= STRIP else None
+    panels = packed(tape.arena, pack_columns, weights) if tiled and is_wide and rows >= STRIP else None
     if not tiled or not chosen.size or (panels is None and chosen.size > 64 * BLOCK):
-        plan.add(np.matmul, x, chosen, out)
+        tape.add(np.matmul, x, chosen, out)
         return
     whole = 0 if panels is None else chosen.shape[-1] // PANEL
     pieces = [(chosen[..., None, :, whole * PANEL :], slice(whole * PANEL, None))]
@@ -67,15 +67,15 @@ def multiply(
     height = max(rows, 3) if rows <= 64 else 4 * STRIP
     deepest = SMALL_PRODUCT // (height * (PANEL if whole else chosen.shape[-1]))
     for index, depth in enumerate(spans(inner, min(max(deepest, 32), DEPTH))):
-        partial = plan.scratch("partial", out.shape) if index else out
+        partial = tape.scratch("partial", out.shape) if index else out
         for piece, span in pieces:
             if piece.size:
-                multiply_tiles(plan, x[..., depth], piece[..., depth, :], partial[..., span])
+                multiply_tiles(tape, x[..., depth], piece[..., depth, :], partial[..., span])
         if index:
-            plan.add(np.add, out, partial, out)
+            tape.add(np.add, out, partial, out)
 
 
-def multiply_tiles(plan: Plan, x: Array, panels: Array, out: Array) -> None:
+def multiply_tiles(tape: Tape, x: Array, panels: Array, out: Array) -> None:
     """One call runs every tile of one height: each panel in turn, down all the rows."""
     *stack, rows, inner = x.shape
     count, _, width = panels.shape[-3:]
@@ -87,4 +87,4 @@ def multiply_tiles(plan: Plan, x: Array, panels: Array, out: Array) -> None:
         if tall:
             strips = x[..., span, :].reshape(*stack, 1, -1, tall, inner)
             tiles = out[..., span, :].reshape(*stack, -1, tall, count, width).swapaxes(-2, -3).swapaxes(-3, -4)
-            plan.add(np.matmul, strips, panels[..., None, :, :], tiles)
+            tape.add(np.matmul, strips, panels[..., None, :, :], tiles)

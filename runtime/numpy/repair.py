@@ -14,7 +14,7 @@ import numpy as np
 from irc.runtime.numpy.blocks import BLOCK, spans
 from irc.runtime.numpy.epilogue import Epilogue
 from irc.runtime.numpy.images import image_windows
-from irc.runtime.numpy.plans import Plan
+from irc.runtime.numpy.tape import Tape
 from irc.runtime.reference.common import Array, activate
 
 # A window takes on rounding errors of a millionth of its tile's largest input. Past this ratio they would show.
@@ -46,13 +46,13 @@ def repair_nans(windows: Array, weights: Array, epilogue: Epilogue, out: Array) 
         recompute(windows, weights, epilogue, np.isnan(out.max(-1)), out)
 
 
-def measure_image(plan: Plan, x: Array, height: int, width: int) -> Callable[[], bool]:
+def measure_image(tape: Tape, x: Array, height: int, width: int) -> Callable[[], bool]:
     """Adds the steps of a quick test that `repair_tiles` would find nothing. Call the result after they have run."""
     # Every window holds one of these pixels, and none of them lies in a border of padding.
     sample = x[:, 1 + (height % 3 == 0) : height + 1 : 3, 1 + (width % 3 == 0) : width + 1 : 3]
-    squares, total = plan.scratch("squares", (*sample.shape[:3], 1, 1)), plan.scratch("total", ())
-    plan.add(np.dot, x.reshape(-1), x.reshape(-1), total)
-    plan.add(np.matmul, sample[..., None, :], sample[..., None], squares)
+    squares, total = tape.scratch("squares", (*sample.shape[:3], 1, 1)), tape.scratch("total", ())
+    tape.add(np.dot, x.reshape(-1), x.reshape(-1), total)
+    tape.add(np.matmul, sample[..., None, :], sample[..., None], squares)
     ratio = WIDEST_SQUARED_RATIO * math.prod(x.shape[:3])
     return lambda: not squares.size or float(total) < ratio * squares.item(squares.argmin())
 

@@ -7,53 +7,53 @@ import numpy as np
 from irc.runtime.numpy.blocks import BLOCK, filled, spans
 from irc.runtime.numpy.epilogue import with_vector
 from irc.runtime.numpy.order import feature_major, is_feature_major
-from irc.runtime.numpy.plans import Plan, planned
+from irc.runtime.numpy.tape import Tape, recorded
 from irc.runtime.reference.common import Array
 from irc.runtime.reference.summation import accurate_sum
 
 
-def row_blocks(plan: Plan, x: Array, out: Array) -> list[tuple[Array, Array]]:
-    x = x if is_feature_major(out) else plan.contiguous(x, "operand")
+def row_blocks(tape: Tape, x: Array, out: Array) -> list[tuple[Array, Array]]:
+    x = x if is_feature_major(out) else tape.contiguous(x, "operand")
     sources, targets = x.reshape(-1, x.shape[-1]), out.reshape(-1, x.shape[-1])
     if is_feature_major(out):
         return [(sources, targets)]
-    plan.expect(10 * x.size)
-    return [(sources[span], targets[span]) for span in spans(len(sources), 2 * BLOCK // x.shape[-1], plan.threads)]
+    tape.expect(10 * x.size)
+    return [(sources[span], targets[span]) for span in spans(len(sources), 2 * BLOCK // x.shape[-1], tape.threads)]
 
 
-@planned
+@recorded
 def norm_rows(
-    plan: Plan, x: Array, scale: Array | None = None, bias: Array | None = None, *,
+    tape: Tape, x: Array, scale: Array | None = None, bias: Array | None = None, *,
     centre: bool, epsilon: float, any_order: bool = False, out: Array | None = None,
 ) -> Array:  # fmt: skip
     """A layer norm, or without `centre` an RMS norm, over a last axis of 1 to `BLOCK` elements."""
     follows = any_order and out is not None and is_feature_major(x)
-    out, width = plan.result(out, x.shape), np.array(x.shape[-1], np.float32)
+    out, width = tape.result(out, x.shape), np.array(x.shape[-1], np.float32)
     out = feature_major(out) if follows else out
-    for source, target in plan.spread(row_blocks(plan, x, out)):
-        column, means = plan.scratch("column", (2, len(source), 1))
+    for source, target in tape.spread(row_blocks(tape, x, out)):
+        column, means = tape.scratch("column", (2, len(source), 1))
         if centre:
             # The BLAS sums rows several times faster than `sum(-1)`.
-            plan.add(np.dot, source, filled(1)[: x.shape[-1], None], means)
-            plan.add(np.divide, means, width, means)
-            plan.add(np.subtract, source, means, target)
+            tape.add(np.dot, source, filled(1)[: x.shape[-1], None], means)
+            tape.add(np.divide, means, width, means)
+            tape.add(np.subtract, source, means, target)
         rows = target if centre else source
         if follows:
-            squares = plan.scratch("block", rows.T.shape).T
-            plan.add(np.square, rows, squares)
-            plan.add(np.dot, squares, filled(1)[: x.shape[-1], None], column)
+            squares = tape.scratch("block", rows.T.shape).T
+            tape.add(np.square, rows, squares)
+            tape.add(np.dot, squares, filled(1)[: x.shape[-1], None], column)
         else:
-            plan.add(np.matmul, rows[:, None], rows[..., None], column[..., None])
-        plan.add(np.divide, column, width, column)
+            tape.add(np.matmul, rows[:, None], rows[..., None], column[..., None])
+        tape.add(np.divide, column, width, column)
         if centre:
-            plan.add(centre_again, target, means, column)
-        plan.add(np.add, column, np.array(epsilon, np.float32), column)
-        plan.add(np.sqrt, column, column)
-        plan.add(np.reciprocal, column, column)
-        plan.add(np.multiply, rows, column, target)
+            tape.add(centre_again, target, means, column)
+        tape.add(np.add, column, np.array(epsilon, np.float32), column)
+        tape.add(np.sqrt, column, column)
+        tape.add(np.reciprocal, column, column)
+        tape.add(np.multiply, rows, column, target)
         for ufunc, vector in (np.multiply, scale), (np.add, bias):
             if vector is not None:
-                with_vector(plan, ufunc, target, np.asarray(vector).reshape(-1), target)
+                with_vector(tape, ufunc, target, np.asarray(vector).reshape(-1), target)
     return out
 
 
@@ -64,18 +64,18 @@ def centre_again(rows: Array, means: Array, variances: Array) -> None:
         np.divide(accurate_sum(rows * rows, (1,)), rows.shape[1], variances)
 
 
-@planned
-def softmax_rows(plan: Plan, x: Array, *, out: Array | None = None) -> Array:
+@recorded
+def softmax_rows(tape: Tape, x: Array, *, out: Array | None = None) -> Array:
     """Over a last axis of 1 to `BLOCK` elements."""
-    out = plan.result(out, x.shape)
-    for source, target in plan.spread(row_blocks(plan, x, out)):
-        column, rows, weights = plan.scratch("column", (len(source), 1)), source, target
+    out = tape.result(out, x.shape)
+    for source, target in tape.spread(row_blocks(tape, x, out)):
+        column, rows, weights = tape.scratch("column", (len(source), 1)), source, target
         if x.shape[-1] <= 16 < len(source):
             # NumPy's loops follow the memory, and would be too short along these rows.
-            rows = weights = plan.copy(source, plan.scratch("block", source.T.shape).T)
-        plan.add(np.maximum.reduce, rows, 1, out=column, keepdims=True)
-        plan.add(np.subtract, rows, column, weights)
-        plan.add(np.exp, weights, weights)
-        plan.add(np.dot, weights, filled(1)[: x.shape[-1], None], column)
-        plan.add(np.divide, weights, column, target, order="C" if weights is target else "F")
+            rows = weights = tape.copy(source, tape.scratch("block", source.T.shape).T)
+        tape.add(np.maximum.reduce, rows, 1, out=column, keepdims=True)
+        tape.add(np.subtract, rows, column, weights)
+        tape.add(np.exp, weights, weights)
+        tape.add(np.dot, weights, filled(1)[: x.shape[-1], None], column)
+        tape.add(np.divide, weights, column, target, order="C" if weights is target else "F")
     return out

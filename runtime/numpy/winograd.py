@@ -11,9 +11,9 @@ import numpy as np
 from irc.runtime.numpy.blocks import BLOCK, spans
 from irc.runtime.numpy.epilogue import Epilogue, finish, staging
 from irc.runtime.numpy.images import check_channels
-from irc.runtime.numpy.plans import Plan, planned
 from irc.runtime.numpy.products import expect_products, multiply
 from irc.runtime.numpy.repair import measure_image, repair_tiles
+from irc.runtime.numpy.tape import Tape, recorded
 from irc.runtime.reference.common import Array
 
 # Each is keyed by the side of an input tile.
@@ -41,9 +41,9 @@ def winograd_weights(weights: Array, side: int) -> Array:
     return (both @ weights.reshape(9, -1)).astype(np.float32).reshape(side, side, *weights.shape[2:])
 
 
-@planned
+@recorded
 def conv_winograd(
-    plan: Plan, x: Array, weights: Array, bias: Array | None = None, *,
+    tape: Tape, x: Array, weights: Array, bias: Array | None = None, *,
     filters: Array, excess: tuple[int, int] = (0, 0),
     residual: Array | None = None, activation: str = "none", out: Array | None = None,
 ) -> Array:  # fmt: skip
@@ -53,59 +53,59 @@ def conv_winograd(
     """
     side, _, inputs, outputs = weights.shape
     check_channels(x, inputs)
-    x, step = plan.contiguous(x, "operand"), side - 2
+    x, step = tape.contiguous(x, "operand"), side - 2
     batch, height, width = x.shape[0], x.shape[1] - 2 - excess[0], x.shape[2] - 2 - excess[1]
-    out = plan.result(out, (batch, height, width, outputs))
+    out = tape.result(out, (batch, height, width, outputs))
     down, across = -(-height // step), -(-width // step)
-    expect_products(plan, batch * down * across * weights.size)
+    expect_products(tape, batch * down * across * weights.size)
     tiles = max(4 * BLOCK // (side * side * max(inputs, outputs)), 98)
-    bands = spans(down, tiles // across, plan.threads if down * across > tiles else 1)
+    bands = spans(down, tiles // across, tape.threads if down * across > tiles else 1)
     blocks = [(images, band) for images in spans(batch, tiles // (down * across)) for band in bands]
     epilogue = Epilogue(bias, residual, activation)
-    is_ordinary = measure_image(plan, x, height, width)  # first, while x is in cache
-    for images, band in plan.spread(blocks):
-        spectrum = winograd_spectrum(plan, x[images, band.start * step : band.stop * step + 2], side)
-        products = plan.scratch("products", (*spectrum.shape[:-1], outputs))
+    is_ordinary = measure_image(tape, x, height, width)  # first, while x is in cache
+    for images, band in tape.spread(blocks):
+        spectrum = winograd_spectrum(tape, x[images, band.start * step : band.stop * step + 2], side)
+        products = tape.scratch("products", (*spectrum.shape[:-1], outputs))
         operand, result = (array.reshape(side, side, -1, array.shape[-1]) for array in (spectrum, products))
-        for span in plan.spread(spans(side, side, plan.threads)):
-            multiply(plan, operand[span], weights, result[span], stack=span)
+        for span in tape.spread(spans(side, side, tape.threads)):
+            multiply(tape, operand[span], weights, result[span], stack=span)
         if bias is not None:
-            plan.add(np.add, result[1, 1], bias, result[1, 1])  # every output takes this term once
+            tape.add(np.add, result[1, 1], bias, result[1, 1])  # every output takes this term once
         index = images, slice(band.start * step, band.stop * step)
-        winograd_pixels(plan, products, epilogue._replace(bias=None).at(index), out[index])
-    plan.add(lambda: None if is_ordinary() else repair_tiles(x, filters, step, epilogue, out))
+        winograd_pixels(tape, products, epilogue._replace(bias=None).at(index), out[index])
+    tape.add(lambda: None if is_ordinary() else repair_tiles(x, filters, step, epilogue, out))
     return out
 
 
-def winograd_spectrum(plan: Plan, x: Array, side: int) -> Array:
+def winograd_spectrum(tape: Tape, x: Array, side: int) -> Array:
     """The transforms of contiguous whole tiles, as `[side, side, batch, down, across, channels]`."""
     batch, height, width, channels = x.shape
     step, forward = side - 2, WINOGRAD_INPUT[side]
     down, across = (height - 2) // step, (width - 2) // step
     line, pixel = 4 * width * channels, 4 * channels
     stacked = np.ndarray((batch, down, side, line // 4), np.float32, x, 0, (height * line, step * line, line, 4))
-    spectrum = plan.scratch("spectrum", (side, side, batch, down, across, channels))
-    for band in plan.spread(spans(down, BLOCK // stacked[:, 0].size, plan.threads)):
-        rows = plan.scratch("columns", stacked[:, band].shape)
-        plan.add(np.matmul, forward, stacked[:, band], rows)
+    spectrum = tape.scratch("spectrum", (side, side, batch, down, across, channels))
+    for band in tape.spread(spans(down, BLOCK // stacked[:, 0].size, tape.threads)):
+        rows = tape.scratch("columns", stacked[:, band].shape)
+        tape.add(np.matmul, forward, stacked[:, band], rows)
         sizes, hops = (*rows.shape[:3], across, side, channels), (*rows.strides[:3], step * pixel, pixel, 4)
         tiles = np.ndarray(sizes, np.float32, rows, 0, hops)
-        plan.add(np.matmul, forward, tiles, spectrum[:, :, :, band].transpose(2, 3, 0, 4, 1, 5))
+        tape.add(np.matmul, forward, tiles, spectrum[:, :, :, band].transpose(2, 3, 0, 4, 1, 5))
     return spectrum
 
 
-def winograd_pixels(plan: Plan, products: Array, epilogue: Epilogue, out: Array) -> None:
+def winograd_pixels(tape: Tape, products: Array, epilogue: Epilogue, out: Array) -> None:
     side, _, batch, down, across, channels = products.shape
     step, back = side - 2, WINOGRAD_OUTPUT[side]
-    for band in plan.spread(spans(down, BLOCK // (step * side * batch * across * channels), plan.threads)):
+    for band in tape.spread(spans(down, BLOCK // (step * side * batch * across * channels), tape.threads)):
         index, count = (slice(None), slice(band.start * step, band.stop * step)), band.stop - band.start
-        rows = plan.scratch("columns", (batch, side, step, count * across * channels))
-        plan.add(np.matmul, back, products[:, :, :, band].reshape(side, side, batch, -1).transpose(2, 1, 0, 3), rows)
+        rows = tape.scratch("columns", (batch, side, step, count * across * channels))
+        tape.add(np.matmul, back, products[:, :, :, band].reshape(side, side, batch, -1).transpose(2, 1, 0, 3), rows)
         target, whole = out[index], (batch, count * step, across * step, channels)
-        block = staging(plan, target)
-        result = block if block.shape == whole else plan.scratch("spectrum", whole)
+        block = staging(tape, target)
+        result = block if block.shape == whole else tape.scratch("spectrum", whole)
         tiles = rows.reshape(batch, side, step, count, across, channels).transpose(0, 3, 2, 4, 1, 5)
-        plan.add(np.matmul, back, tiles, result.reshape(batch, count, step, across, step, channels))
+        tape.add(np.matmul, back, tiles, result.reshape(batch, count, step, across, step, channels))
         if result is not block:
-            plan.copy(result[:, : block.shape[1], : block.shape[2]], block)
-        finish(plan, block, epilogue.at(index), target)
+            tape.copy(result[:, : block.shape[1], : block.shape[2]], block)
+        finish(tape, block, epilogue.at(index), target)

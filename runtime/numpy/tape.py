@@ -1,4 +1,4 @@
-"""Lets a kernel work out its NumPy calls once, and replay them while its operands stay where they are.
+"""Lets a kernel record its NumPy calls once, and replay them while its operands stay where they are.
 
 Slicing blocks in Python costs as much as computing a small layer, and holds the GIL that other threads need.
 """
@@ -17,7 +17,7 @@ from irc.runtime.numpy.blocks import spans
 from irc.runtime.numpy.threads import run_together
 from irc.runtime.reference.common import Array
 
-CACHED_PLANS = 2**13
+CACHED_TAPES = 2**13
 LARGEST_COPIED_RESULT = 2**22
 # Waking a thread pays from about this many elementwise operations.
 WORK_PER_THREAD = 2**18
@@ -26,10 +26,10 @@ Block = TypeVar("Block")
 Operands = ParamSpec("Operands")
 
 
-class Plan:
+class Tape:
     """A kernel's calls, with their operands bound.
 
-    While it plans, a kernel may only take views of its operands. Anything that reads or writes their elements,
+    While it records, a kernel may only take views of its operands. Anything that reads or writes their elements,
     such as a reshape that copies, must be a step.
     """
 
@@ -77,8 +77,8 @@ class Plan:
         self.add(run_together, *shares)
 
 
-def planned(kernel: Callable[Concatenate[Plan, Operands], Array]) -> Callable[Operands, Array]:
-    """Makes a kernel out of a function that adds steps to a plan and returns the array that they will fill."""
+def recorded(kernel: Callable[Concatenate[Tape, Operands], Array]) -> Callable[Operands, Array]:
+    """Makes a kernel out of a function that adds steps to a tape and returns the array that they will fill."""
 
     @functools.wraps(kernel)
     def run(*operands: Any, **keywords: Any) -> Array:
@@ -88,15 +88,15 @@ def planned(kernel: Callable[Concatenate[Plan, Operands], Array]) -> Callable[Op
             operands = tuple(arena.stabilize(*pair) for pair in enumerate(operands))
             keywords = {name: arena.stabilize(name, x) for name, x in keywords.items()}
             key = (kernel, *keywords, *map(arena.place, (*operands, *keywords.values())))
-        if known := arena.plans.get(key):
+        if known := arena.tapes.get(key):
             steps, result = known
         else:
-            plan = Plan(arena, TRANSIENT not in key)
-            result, steps = kernel(plan, *operands, **keywords), plan.steps
-            if plan.is_reusable:
-                if len(arena.plans) == CACHED_PLANS:
-                    arena.plans.clear()
-                arena.plans[key] = steps, result
+            tape = Tape(arena, TRANSIENT not in key)
+            result, steps = kernel(tape, *operands, **keywords), tape.steps
+            if tape.is_reusable:
+                if len(arena.tapes) == CACHED_TAPES:
+                    arena.tapes.clear()
+                arena.tapes[key] = steps, result
         for step in steps:
             step()
         return result.copy() if keywords.get("out") is None and not result.flags.owndata else result

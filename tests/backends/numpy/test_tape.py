@@ -1,4 +1,4 @@
-"""Plans are replayed only where that is safe, stay bounded, and survive what threads do."""
+"""Tapes are replayed only where that is safe, stay bounded, and survive what threads do."""
 
 import multiprocessing
 import sys
@@ -7,23 +7,24 @@ import threading
 import numpy as np
 import pytest
 
-from irc.runtime.numpy import plans, threads
+from irc.runtime.numpy import threads
 from irc.runtime.numpy.arena import ARENA, SMALL_ARRAY, Arena
+from irc.runtime.numpy.tape import recorded
 
-PLANNED = []
+RECORDED = []
 
 
-@plans.planned
-def doubled(plan, x, *, out=None):
-    PLANNED.append(x.shape)
-    out = plan.result(out, x.shape)
-    plan.add(np.add, x, x, out)
+@recorded
+def doubled(tape, x, *, out=None):
+    RECORDED.append(x.shape)
+    out = tape.result(out, x.shape)
+    tape.add(np.add, x, x, out)
     return out
 
 
 @pytest.fixture
 def arena():
-    PLANNED.clear()
+    RECORDED.clear()
     token = ARENA.set(Arena())
     yield ARENA.get()
     ARENA.reset(token)
@@ -35,24 +36,24 @@ def test_views_of_a_buffer_are_told_apart_and_replayed(arena):
         b.x[...] = x = np.arange(16).reshape(4, 4) + offset
         for index in np.s_[0], np.s_[1], np.s_[:, 0]:
             assert doubled(b.x[index], out=b.y).tolist() == (2 * x[index]).tolist()
-    assert len(PLANNED) == 3
+    assert len(RECORDED) == 3
 
 
-@pytest.mark.parametrize(("size", "plan_count"), [(5, 1), (SMALL_ARRAY + 1, 3)])
-def test_arrays_from_elsewhere_are_neither_kept_nor_overwritten(arena, size, plan_count):
+@pytest.mark.parametrize(("size", "tape_count"), [(5, 1), (SMALL_ARRAY + 1, 3)])
+def test_arrays_from_elsewhere_are_neither_kept_nor_overwritten(arena, size, tape_count):
     inputs = [np.full(size, number, np.float32) for number in range(3)]
     references = [sys.getrefcount(x) for x in inputs]
     results = [doubled(x) for x in inputs]
     assert [set(result) for result in results] == [{0}, {2}, {4}]
     assert [sys.getrefcount(x) for x in inputs] == references
-    assert len(PLANNED) == plan_count
+    assert len(RECORDED) == tape_count
 
 
-def test_the_plans_are_bounded(arena, monkeypatch):
-    monkeypatch.setattr(plans, "CACHED_PLANS", 4)
+def test_the_tapes_are_bounded(arena, monkeypatch):
+    monkeypatch.setattr("irc.runtime.numpy.tape.CACHED_TAPES", 4)
     for size in range(1, 20):
         assert doubled(np.ones(size, np.float32)).sum() == 2 * size
-        assert len(arena.plans) <= 4
+        assert len(arena.tapes) <= 4
 
 
 def test_the_caller_takes_the_share_of_a_worker_that_is_held_up():
