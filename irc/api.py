@@ -95,7 +95,7 @@ def optimize(
 ) -> Module:
     """An optimised copy of the module. `passes` replaces the default pipeline of the `-O` level."""
     load_plugins(plugins)
-    return _transform(migrate(module.clone()), plan(None, level, passes, disable), observers)
+    return _transform(migrate(module.clone()), build_pipeline(None, level, passes, disable), observers)
 
 
 def compile(
@@ -129,7 +129,7 @@ def compile(
     load_options = {key: options.pop(key) for key in load_keywords() & options.keys()}
     backend = find_backend(target, level=level, **options)
     calibration = calibration_pass(backend, quantize, calibrate, keep_float, min_fidelity, integer_io, progress)
-    steps = plan(backend, level, passes, disable, compress, calibration)
+    steps = build_pipeline(backend, level, passes, disable, compress, calibration)
     sources = [Path(path) for path in (model, load_options.get("weights")) if isinstance(path, str | os.PathLike)]
     samples = [Path(calibrate)] if isinstance(calibrate, str | os.PathLike) else []
     if name_map is not None and not obfuscate:
@@ -180,7 +180,7 @@ def compile(
     return report.with_state(module.state if backend.keeps_state else {})
 
 
-def plan(
+def build_pipeline(
     backend: Backend | None,
     level: int = 2,
     passes: Passes | None = None,

@@ -14,7 +14,7 @@ from docs.make_chart import chart
 from docs.make_ops import page
 from irc.cli.main import COMMANDS, main
 from irc.ir import parse
-from irc.tf_graph_tool.plan import TRANSFORMS
+from irc.tf_graph_tool.settings import TRANSFORMS
 from irc.transforms.base import PASSES
 from tests.cli.conftest import irc_command  # noqa: F401
 from tests.cli.models import write_onnx

@@ -21,7 +21,7 @@ from irc.backends.c.state import StateTable
 from irc.backends.c.syntax import RESERVED_WORDS
 from irc.backends.program.names import Namer
 from irc.backends.program.stages import finish
-from irc.backends.program.state import plan_state
+from irc.backends.program.state import lower_state
 from irc.backends.program.views import Buffer, View
 from irc.backends.runtime import Runtime
 from irc.ir import Gap, Module, Node, Op, OptionError
@@ -85,16 +85,16 @@ class CBackend(Backend):
 
     def entry(self, module: Module) -> Entry:
         """The finished program of a legal module."""
-        plan = plan_state(module)
-        module, p = plan.module, CBuilder(reassociate=self.level == 2, in_bfloat16=self.precision == "bfloat16")
+        lowered = lower_state(module)
+        module, p = lowered.module, CBuilder(reassociate=self.level == 2, in_bfloat16=self.precision == "bfloat16")
         program = finish(p.build(module.body.arguments, list(module.body), module.body.results))
         defaults: dict[Buffer, View] = {}
         for name, buffer in zip(module.input_names, program.inputs, strict=True):
             if name in module.defaults:
                 array = np.asarray(module.defaults[name], buffer.dtype.numpy)
                 defaults[buffer] = p.weights.add(buffer, name, buffer.dtype, array.shape, array)
-        growths = [p.size(cache.growth) or 0 for cache in plan.caches]
-        state = StateTable(plan, program, growths) if plan.states else None
+        growths = [p.size(cache.growth) or 0 for cache in lowered.caches]
+        state = StateTable(lowered, program, growths) if lowered.states else None
         return Entry(program, module.input_names, module.output_names, defaults, state)
 
     def write(self, module: Module, path: Path) -> None:

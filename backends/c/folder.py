@@ -48,8 +48,8 @@ class _Interface:
 
     def __attrs_post_init__(self) -> None:
         entry, program = self.entry, self.entry.program
-        self.given = program.inputs[: len(entry.state.plan.inputs) if entry.state else None]
-        self.results = program.outputs[: len(entry.state.plan.outputs) if entry.state else None]
+        self.given = program.inputs[: len(entry.state.lowered.inputs) if entry.state else None]
+        self.results = program.outputs[: len(entry.state.lowered.outputs) if entry.state else None]
         namer = Namer(*RESERVED_WORDS)
         self.inputs = [namer.fresh(name, "input") for name in entry.input_names[: len(self.given)]]
         symbols = (symbol for symbol, (index, _) in program.input_symbols.items() if index < len(self.given))
@@ -172,7 +172,7 @@ def _filled(template: str, words: dict[str, str], **more: str) -> str:
 
 
 def _signature(module: Module, config: Config, state: StateTable | None) -> str:
-    sides = state.plan if state else module
+    sides = state.lowered if state else module
     tables = {
         kind: [
             {"name": name, "dtype": value.dtype.numpy.name, "shape": declared_shape(value.type)}

@@ -13,7 +13,7 @@ import numpy as np
 
 from irc.backends.c.scope import Scope
 from irc.backends.c.syntax import braces, indented
-from irc.backends.program.state import State, StatePlan
+from irc.backends.program.state import LoweredModule, State
 from irc.backends.program.steps import Program
 from irc.backends.program.weights import ALIGNMENT
 from irc.ir import Array, Dim, OptionError, dims
@@ -25,49 +25,49 @@ _HELD_BYTES = 128
 
 @attrs.frozen
 class StateTable:
-    plan: StatePlan
+    lowered: LoweredModule
     program: Program
     growths: Sequence[Dim]
     """Of each cache, in the program's symbols."""
 
     def __attrs_post_init__(self) -> None:
-        for state in self.plan.states:
+        for state in self.lowered.states:
             if len(state.first_shape) > _MAX_RANK:
                 raise OptionError(f"--state: in C a state has at most {_MAX_RANK} axes, and {state.name!r} has more")
 
     @property
     def tag(self) -> int:
         """Tells the saved states of most other models from this one's."""
-        inputs = self.plan.module.inputs
-        types = [(x.name, inputs[x.name].dtype, len(x.first_shape)) for x in self.plan.states]
+        inputs = self.lowered.module.inputs
+        types = [(x.name, inputs[x.name].dtype, len(x.first_shape)) for x in self.lowered.states]
         return zlib.crc32(json.dumps(types).encode())
 
     @property
     def arena_bytes(self) -> int | None:
         """The room that all states take, if that is static."""
-        sizes = [buffer.static_bytes for buffer in self.program.inputs[len(self.plan.inputs) :]]
+        sizes = [buffer.static_bytes for buffer in self.program.inputs[len(self.lowered.inputs) :]]
         static = [_HELD_BYTES + size + -size % ALIGNMENT for size in sizes if size is not None]
         return sum(static) if len(static) == len(sizes) else None
 
     def field(self) -> str:
         """The member of C's `Library`."""
-        plan = self.plan
-        counts = len(plan.states), len(plan.replaced), len(plan.caches)
-        members = [*counts, "states", "count_growths" if plan.caches else "NULL", self.tag, self.arena_bytes or 0]
+        lowered = self.lowered
+        counts = len(lowered.states), len(lowered.replaced), len(lowered.caches)
+        members = [*counts, "states", "count_growths" if lowered.caches else "NULL", self.tag, self.arena_bytes or 0]
         return f".state = {braces(members)}"
 
     def declarations(self) -> list[str]:
         # Where each size stands among the shapes of the program's inputs.
-        sizes = (size for value in self.plan.module.body.arguments for size in value.shape)
+        sizes = (size for value in self.lowered.module.body.arguments for size in value.shape)
         places = {size: place for place, size in reversed(list(enumerate(sizes)))}
-        caches = {name: (index, cache.axis) for index, cache in enumerate(self.plan.caches) for name in cache.names}
+        caches = {name: (index, cache.axis) for index, cache in enumerate(self.lowered.caches) for name in cache.names}
 
         def spec(state: State) -> str:
             first = [size if isinstance(size, int) else -1 - places[size] for size in state.first_shape]
             steady = sum(1 << axis for axis in state.steady_axes)
             return braces([f"(const isize[]){braces(first)}", steady, *caches.get(state.name, (-1, 0))]) + ","
 
-        lines = ["", "static const StateSpec states[] = {", *indented(map(spec, self.plan.states)), "};"]
+        lines = ["", "static const StateSpec states[] = {", *indented(map(spec, self.lowered.states)), "};"]
         return lines + self._growth_function() if self.growths else lines
 
     def _growth_function(self) -> list[str]:
@@ -81,7 +81,7 @@ class StateTable:
 
     def signature(self) -> dict[str, object]:
         """For signature.json."""
-        inputs = self.plan.module.inputs
+        inputs = self.lowered.module.inputs
         rows = [
             {
                 "name": state.name,
@@ -89,7 +89,7 @@ class StateTable:
                 "dtype": inputs[state.name].dtype.numpy.name,
                 "first_shape": list(map(dims.spelled, state.first_shape)),
             }
-            for state in self.plan.states
+            for state in self.lowered.states
         ]
         return {"state": rows, "state_tag": self.tag}
 

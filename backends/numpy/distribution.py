@@ -10,7 +10,7 @@ from importlib import resources
 from string import Template
 
 from irc.backends.numpy.syntax import INDENT, comment, literal
-from irc.backends.program.state import StatePlan
+from irc.backends.program.state import LoweredModule
 from irc.ir import SequenceType, Value
 from irc.runtime.interpreter import declared_shape
 
@@ -28,15 +28,15 @@ gives a copy that `load_state()` takes.
 """
 
 
-def distribution_files(plan: StatePlan, checksum: int, platform: str) -> dict[str, str]:
+def distribution_files(lowered: LoweredModule, checksum: int, platform: str) -> dict[str, str]:
     """By name. `checksum` tells this package from others, and `platform` is its wheel's tag."""
-    count = len(plan.states)
+    count = len(lowered.states)
     words = {
         "checksum": f"{checksum:08x}",
         "platform": literal(platform),
-        "inputs": _described(plan.inputs, plan.module.defaults),
-        "outputs": _described(plan.outputs, {}),
-        "output_types": "\n".join(f"{INDENT}{literal(name)}: {_annotation(x)}," for name, x in plan.outputs.items()),
+        "inputs": _described(lowered.inputs, lowered.module.defaults),
+        "outputs": _described(lowered.outputs, {}),
+        "output_types": "\n".join(f"{INDENT}{literal(name)}: {_annotation(x)}," for name, x in lowered.outputs.items()),
         "state_methods": _STATE_METHODS if count else "",
         "state_note": _STATE_NOTE.format(count=f"{count} state{'s' * (count > 1)}") if count else "",
     }

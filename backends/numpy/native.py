@@ -24,7 +24,7 @@ from irc.backends.numpy.syntax import INDENT, literal, wrap
 from irc.backends.program.builder import Weights, describe, is_weight_node
 from irc.backends.program.names import name_hint
 from irc.backends.program.stages import finish
-from irc.backends.program.state import is_storage, plan_state
+from irc.backends.program.state import is_storage, lower_state
 from irc.backends.program.steps import Call
 from irc.backends.program.views import Buffer, Recipe, nominal
 from irc.ir import Module, Node, Op, dims, ops
@@ -138,8 +138,8 @@ class _MixedBuilder(NumpyBuilder):
 def write_native_package(
     module: Module, folder: Path, reassociate: bool, isa: Collection[str] | None, in_bfloat16: bool
 ) -> None:
-    plan = plan_state(module)
-    module = plan.module
+    lowered = lower_state(module)
+    module = lowered.module
     toolchain, package, p = Toolchain.find("--native"), Package(), _MixedBuilder(module, reassociate, in_bfloat16)
     if isa is None and any(word.startswith(("-march=", "-mcpu=")) for word in toolchain.command):
         message = "-march or -mcpu only sets the oldest processor that runs the package; --isa leaves wider kernels out"
@@ -166,7 +166,7 @@ def write_native_package(
     package.function(open_library)
     imports = _IMPORTS.format(name=literal(library_name(library)))
     write_package(
-        plan, Contents(modules, loading, imports, "library", toolchain.platform()), package, p.weights, folder
+        lowered, Contents(modules, loading, imports, "library", toolchain.platform()), package, p.weights, folder
     )
 
     files = {name: text.encode() for name, text in (runtime | sources).items()} | {library_name(library): library}

@@ -21,7 +21,7 @@ from irc.backends.numpy.weights import write_weights
 from irc.backends.program.builder import Weights
 from irc.backends.program.memory import FOREVER
 from irc.backends.program.stages import finish
-from irc.backends.program.state import StatePlan, plan_state
+from irc.backends.program.state import LoweredModule, lower_state
 from irc.backends.program.views import Recipe
 from irc.ir import Module, SequenceType, Value
 from irc.runtime.interpreter import declared_shape
@@ -87,47 +87,47 @@ def derivation_lines(printer: Printer, indent: str) -> list[str]:
 
 
 def write_plain_package(module: Module, folder: Path, reassociate: bool) -> None:
-    p, package, plan = NumpyBuilder(reassociate=reassociate), Package(), plan_state(module)
-    printer = select(p, plan.module, package)
-    modules = program_modules(plan.module, printer)
-    write_package(plan, Contents(modules, derivation_lines(printer, INDENT)), package, p.weights, folder)
+    p, package, lowered = NumpyBuilder(reassociate=reassociate), Package(), lower_state(module)
+    printer = select(p, lowered.module, package)
+    modules = program_modules(lowered.module, printer)
+    write_package(lowered, Contents(modules, derivation_lines(printer, INDENT)), package, p.weights, folder)
 
 
-def write_package(plan: StatePlan, contents: Contents, package: Package, weights: Weights, folder: Path) -> None:
+def write_package(lowered: LoweredModule, contents: Contents, package: Package, weights: Weights, folder: Path) -> None:
     init = _INIT.format(
         imports=contents.imports,
-        base=package.function(StatefulExecutor if plan.states else Executor),
-        attributes="\n".join(_model_attributes(plan, contents, package, weights)),
-        run=_STATEFUL_RUN if plan.states else "run = Model().run",
+        base=package.function(StatefulExecutor if lowered.states else Executor),
+        attributes="\n".join(_model_attributes(lowered, contents, package, weights)),
+        run=_STATEFUL_RUN if lowered.states else "run = Model().run",
     )
     files = {**contents.modules, "__init__.py": init, "kernels.py": bundle([*package.kernels, open_weights])}
     folder.mkdir()
     opening = f"{INDENT}w = k.open_weights(__file__, checksum={write_weights(package.stored, folder):#010x})"
     lines = [f"def load_weights({contents.parameter}):", opening, *contents.loading, f"{INDENT}return w"]
     files["weights.py"] = source('"""Maps weights.bin, and expands what it holds in a smaller form."""', lines)
-    files |= distribution_files(plan, zlib.crc32("".join(files.values()).encode()), contents.platform)
+    files |= distribution_files(lowered, zlib.crc32("".join(files.values()).encode()), contents.platform)
     for name, text in files.items():
         (folder / name).write_text(text, "utf-8", newline="\n")
 
 
-def _model_attributes(plan: StatePlan, contents: Contents, package: Package, weights: Weights) -> list[str]:
+def _model_attributes(lowered: LoweredModule, contents: Contents, package: Package, weights: Weights) -> list[str]:
     def ports(name: str, values: Mapping[str, Value]) -> list[str]:
         return table_lines(name, {key: (x.dtype.numpy.name, declared_shape(x.type)) for key, x in values.items()})
 
     def defaults(attribute: str, names: Collection[str]) -> list[str]:
         items = []
-        for name, array in plan.module.defaults.items():
+        for name, array in lowered.module.defaults.items():
             if name in names:
                 buffer = weights.add(("default", name), name, inputs[name].dtype, None, np.asarray(array)).buffer
                 package.stored[buffer] = None
                 items.append(f"{literal(name)}: _weights.{buffer.name}")
         return wrap(INDENT, f"{attribute} = {{", items, "}") if items else []
 
-    inputs = plan.module.inputs
-    lines = [*ports("inputs", plan.inputs), *ports("outputs", plan.outputs)]
-    lines += state_lines(plan, package) if plan.states else []
+    inputs = lowered.module.inputs
+    lines = [*ports("inputs", lowered.inputs), *ports("outputs", lowered.outputs)]
+    lines += state_lines(lowered, package) if lowered.states else []
     lines += [f"{INDENT}_weights = load_weights({contents.parameter})"]
     if sequences := tuple(name for name, value in inputs.items() if isinstance(value.type, SequenceType)):
         lines.append(f"{INDENT}_sequences = {literal(sequences)}")
-    lines += [*defaults("_defaults", plan.inputs), *defaults("_first_values", {x.name for x in plan.states})]
+    lines += [*defaults("_defaults", lowered.inputs), *defaults("_first_values", {x.name for x in lowered.states})]
     return [*lines, f"{INDENT}_buffers = buffers", f"{INDENT}_forward = forward"]

@@ -58,7 +58,7 @@ class Cache:
 
 
 @attrs.frozen
-class StatePlan:
+class LoweredModule:
     """A module as a program runs it.
 
     Its inputs are the caller's, then the states, then the extents. Its outputs are the caller's, then the replaced
@@ -91,10 +91,10 @@ def is_storage(value: Value) -> bool:
     return any(isinstance(node.op, ExtendCache) and index == 0 for node, index in value.uses)
 
 
-def plan_state(module: Module) -> StatePlan:
+def lower_state(module: Module) -> LoweredModule:
     """The module itself stays as it is."""
     if not module.state:
-        return StatePlan(module)
+        return LoweredModule(module)
     module = module.clone()
     pairs, module.state = module.state, {}
     inputs, outputs = module.inputs, module.outputs
@@ -128,7 +128,7 @@ def plan_state(module: Module) -> StatePlan:
             module.defaults.pop(state.name, None)
             _extend_in_place(Builder(module), past, present, arguments[state.name], extent, axis)
     module.input_names, module.body.arguments = [*arguments, *extents], [*arguments.values(), *extents.values()]
-    return StatePlan(module, replaced, [state for states in groups.values() for state in states], caches)
+    return LoweredModule(module, replaced, [state for states in groups.values() for state in states], caches)
 
 
 def _resized(shape: Shape, axis: int, size: Dim) -> Shape:

@@ -8,7 +8,7 @@ from irc.formats.onnx import SCHEMA
 from irc.frontends.lowering import Unsupported
 from irc.frontends.onnx.contrib import CONTRIB, lower_contrib
 from irc.frontends.onnx.declarations import declared_type
-from irc.frontends.onnx.graph import Plan, Step
+from irc.frontends.onnx.graph import SortedGraph, Step
 from irc.frontends.onnx.storage import ModelFile, Proto
 from irc.ir import Builder, DType, TensorType, Type, Value, ops
 
@@ -27,7 +27,12 @@ _KEEP_TYPE = {
 
 
 def lower_foreign(
-    b: Builder, file: ModelFile, plan: Plan, step: Step, inputs: Sequence[Value | None], attributes: Mapping[str, Proto]
+    b: Builder,
+    file: ModelFile,
+    graph: SortedGraph,
+    step: Step,
+    inputs: Sequence[Value | None],
+    attributes: Mapping[str, Proto],
 ) -> list[Value]:
     """One result for each output that has a name."""
     payload, operands, reason = _payload(file, step, inputs, attributes), list(filter(None, inputs)), ""
@@ -38,8 +43,8 @@ def lower_foreign(
             reason = str(error)
     types = []
     for name in filter(None, step.node.output):
-        type_ = declared_type(plan.declared.get(name)) or _implied_type(name, plan, step, inputs)
-        if type_ is None and name in plan.wanted:
+        type_ = declared_type(graph.declared.get(name)) or _implied_type(name, graph, step, inputs)
+        if type_ is None and name in graph.wanted:
             need = "to pass through to --target onnx, its outputs need a declared dtype and rank"
             raise Unsupported(f"{reason}; {need}" if reason else need)
         types.append(type_ or TensorType(DType.FLOAT32, [None]))
@@ -73,14 +78,14 @@ def _payload(file: ModelFile, step: Step, inputs: Sequence[Value | None], attrib
     return payload
 
 
-def _implied_type(name: str, plan: Plan, step: Step, inputs: Sequence[Value | None]) -> Type | None:
+def _implied_type(name: str, graph: SortedGraph, step: Step, inputs: Sequence[Value | None]) -> Type | None:
     """The type of an undeclared output, where the op itself or the ops after it imply one."""
     if step.op in _LIKE_FIRST_INPUT and name == step.node.output[0] and inputs[0]:
         return TensorType(inputs[0].dtype, [None] * inputs[0].rank)
     alike = {name}
-    for later in plan.steps if name in plan.wanted else ():
+    for later in graph.steps if name in graph.wanted else ():
         if later.op in _KEEP_TYPE and later.node.input[0] in alike:
-            if type_ := declared_type(plan.declared.get(later.node.output[0])):
+            if type_ := declared_type(graph.declared.get(later.node.output[0])):
                 return type_
             alike.add(later.node.output[0])
     return None

@@ -13,7 +13,7 @@ from irc.ir import ModelError
 
 @attrs.frozen(eq=False)
 class Step:
-    """A node, with the plans of its graph attributes, and copies of the fields that protobuf is slow to hand over."""
+    """A node, with its graph attributes sorted, and copies of the fields that protobuf is slow to hand over."""
 
     node: Proto
     name: str
@@ -22,14 +22,14 @@ class Step:
     """The op type, after its domain unless that is the default one."""
     inputs: Sequence[str]
     outputs: Sequence[str]
-    subgraphs: Mapping[str, Plan]
+    subgraphs: Mapping[str, SortedGraph]
     reads: Sequence[str]
     """Inputs, and what the subgraphs capture."""
 
 
 @attrs.frozen(eq=False)
-class Plan:
-    """What it takes to compute `outputs` from `inputs`."""
+class SortedGraph:
+    """The steps that compute `outputs` from `inputs`, in topological order."""
 
     inputs: Sequence[str]
     outputs: Sequence[str]
@@ -68,8 +68,8 @@ def check_distinct(names: Iterable[str], what: str) -> None:
         seen.add(name)
 
 
-def plan_graph(graph: Proto, inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None) -> Plan:
-    """The plan of a GraphProto, whole or cut at other tensors."""
+def sort_graph(graph: Proto, inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None) -> SortedGraph:
+    """A GraphProto, whole or cut at other tensors."""
     initializers, own_inputs = initializers_of(graph), [info.name for info in graph.input]
     check_distinct(own_inputs, "inputs")
     producers = _producers(graph.node, {*own_inputs, *initializers}, "tensors")
@@ -77,12 +77,12 @@ def plan_graph(graph: Proto, inputs: Sequence[str] | None = None, outputs: Seque
         inputs = [name for name in own_inputs if name not in initializers]
     if outputs is None:
         outputs = [info.name for info in graph.output]
-    return _plan(graph.node, producers, inputs, outputs, initializers, [*graph.value_info, *graph.output, *graph.input])
+    return _sort(graph.node, producers, inputs, outputs, initializers, [*graph.value_info, *graph.output, *graph.input])
 
 
-def plan_function(function: Proto, outputs: Sequence[str]) -> Plan:
+def sort_function(function: Proto, outputs: Sequence[str]) -> SortedGraph:
     producers = _producers(function.node, function.input, f"tensors of function {function.name!r}")
-    return _plan(function.node, producers, list(function.input), outputs, {}, function.value_info)
+    return _sort(function.node, producers, list(function.input), outputs, {}, function.value_info)
 
 
 def produced(nodes: Iterable[Proto]) -> list[str]:
@@ -104,14 +104,14 @@ def _producers(nodes: Iterable[Proto], other_names: Iterable[str], what: str) ->
     return dict(positions)
 
 
-def _plan(
+def _sort(
     nodes: Sequence[Proto],
     producers: Mapping[str, int],
     inputs: Sequence[str],
     outputs: Sequence[str],
     initializers: Mapping[str, Proto],
     infos: Iterable[Proto],
-) -> Plan:
+) -> SortedGraph:
     given = set(inputs)
     producers = {name: index for name, index in producers.items() if name not in given}
     steps: dict[int, Step] = {}
@@ -124,7 +124,7 @@ def _plan(
             read.update(dict.fromkeys(steps[index].reads))
             pending += steps[index].reads
     outer = [name for name in read if name not in given and name not in producers]
-    return Plan(
+    return SortedGraph(
         inputs,
         outputs,
         _in_order(steps, producers),
@@ -140,7 +140,7 @@ def _step(node: Proto) -> Step:
     subgraphs, reads = {}, list(filter(None, inputs))
     for item in node.attribute[:]:
         if item.type == AttributeType.GRAPH and not item.ref_attr_name:
-            subgraphs[item.name] = plan_graph(item.g)
+            subgraphs[item.name] = sort_graph(item.g)
             reads += subgraphs[item.name].captures
     name = node.name or next(filter(None, outputs), node.op_type)
     op = f"{domain}.{node.op_type}" if domain else node.op_type

@@ -1,4 +1,4 @@
-"""Lowers planned graphs node by node, and gathers what cannot be lowered."""
+"""Lowers sorted graphs node by node, and gathers what cannot be lowered."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from irc.frontends.onnx import functions
 from irc.frontends.onnx.declarations import declared_rank
 from irc.frontends.onnx.foreign import lower_foreign, with_origin
 from irc.frontends.onnx.forks import resolve_fork
-from irc.frontends.onnx.graph import Plan, Step, plan_function, plan_graph
+from irc.frontends.onnx.graph import SortedGraph, Step, sort_function, sort_graph
 from irc.frontends.onnx.lowering import KEEPS_STORAGE, LOWERINGS, Fork, SourceNode, Subgraph, plain_attribute
 from irc.frontends.onnx.storage import ModelFile, Proto
 from irc.ir import Builder, DType, Gap, InferenceError, ModelError, TensorType, Value, journal
@@ -62,31 +62,31 @@ class Importer:
         self._blocked = Value(TensorType(DType.BOOL, ()))
         self._depth = self._forks = 0
 
-    def lower(self, plan: Plan, frame: Frame, arguments: Mapping[str, Value | None]) -> list[Value]:
-        """The plan's outputs. An input that `arguments` lacks is blocked."""
+    def lower(self, graph: SortedGraph, frame: Frame, arguments: Mapping[str, Value | None]) -> list[Value]:
+        """The graph's outputs. An input that `arguments` lacks is blocked."""
         frame = frame.child()
-        frame.values.update({name: arguments.get(name, self._blocked) for name in plan.inputs})
-        for name, tensor in plan.initializers.items():
+        frame.values.update({name: arguments.get(name, self._blocked) for name in graph.inputs})
+        for name, tensor in graph.initializers.items():
             try:
                 with self.b.from_source(journal.lowering(name)):
                     self._bind(frame, [name], [self.file.initializer(self.b, tensor)])
             except UnknownDTypeError as error:
                 self.gaps[Gap("initializer", name, str(error))] = None
                 frame.values[name] = self._blocked
-        return self._lower_steps(plan, frame, 0)
+        return self._lower_steps(graph, frame, 0)
 
-    def _lower_steps(self, plan: Plan, frame: Frame, start: int) -> list[Value]:
+    def _lower_steps(self, graph: SortedGraph, frame: Frame, start: int) -> list[Value]:
         with self._nested():
-            for index in range(start, len(plan.steps)):
-                step = plan.steps[index]
+            for index in range(start, len(graph.steps)):
+                step = graph.steps[index]
                 try:
                     with self._lowering(step, frame):
-                        self._bind(frame, plan.read_outputs(step), self._lower_step(step, plan, frame))
+                        self._bind(frame, graph.read_outputs(step), self._lower_step(step, graph, frame))
                 except Fork as fork:
                     with self._lowering(step, frame):
-                        return self._fork(fork, plan, frame, index)
+                        return self._fork(fork, graph, frame, index)
                     raise Blocked from None
-        results = [frame.values[name] for name in plan.outputs]
+        results = [frame.values[name] for name in graph.outputs]
         if self._blocked in results:
             raise Blocked
         if None in results:
@@ -128,7 +128,7 @@ class Importer:
                     value.name = value.name or name
                 frame.values[name] = value
 
-    def _fork(self, fork: Fork, plan: Plan, frame: Frame, index: int) -> list[Value]:
+    def _fork(self, fork: Fork, graph: SortedGraph, frame: Frame, index: int) -> list[Value]:
         self._forks += 1
         if self._forks > MAX_FORKS:
             if isinstance(fork.__cause__, ModelError):  # a branch is at fault, and no rank
@@ -137,16 +137,16 @@ class Importer:
 
         def finish(results: Sequence[Value]) -> list[Value]:
             inner = frame.child()
-            self._bind(inner, plan.read_outputs(plan.steps[index]), results)
-            return self._lower_steps(plan, inner, index + 1)
+            self._bind(inner, graph.read_outputs(graph.steps[index]), results)
+            return self._lower_steps(graph, inner, index + 1)
 
-        return resolve_fork(self.b, fork, finish, [declared_rank(plan.declared.get(name)) for name in plan.outputs])
+        return resolve_fork(self.b, fork, finish, [declared_rank(graph.declared.get(name)) for name in graph.outputs])
 
-    def _lower_step(self, step: Step, plan: Plan, frame: Frame) -> Sequence[Value | None]:
+    def _lower_step(self, step: Step, graph: SortedGraph, frame: Frame) -> Sequence[Value | None]:
         node, opset = step.node, frame.opsets.get(step.domain, 0)
         inputs = [frame.values[name] if name else None for name in step.inputs]
         attributes = _resolved_attributes(node, frame)
-        wanted = list(map(bool, plan.read_outputs(step)))
+        wanted = list(map(bool, graph.read_outputs(step)))
         if self.functions and (function := self.functions.get(functions.call_key(node))):
             caller = attrs.evolve(frame, values=ChainMap(), prefix=f"{frame.prefix}{step.name}/")
             return self._call(function, caller, inputs, attributes, wanted)
@@ -156,7 +156,7 @@ class Importer:
         if step.op not in LOWERINGS and not has_body:
             if not step.domain:
                 raise Unsupported("")
-            return self._lower_foreign(step, plan, frame, inputs, attributes)
+            return self._lower_foreign(step, graph, frame, inputs, attributes)
         if self._blocked in inputs:
             for key, subgraph in step.subgraphs.items():  # to report their gaps too
                 with contextlib.suppress(Blocked), journal.inside(self.b.sources, key):
@@ -183,8 +183,8 @@ class Importer:
         if len(inputs) > len(function.input):
             raise InferenceError(f"it takes at most {len(function.input)} inputs, not {len(inputs)}")
         outputs = [name if wants else "" for name, wants in zip(function.output, wanted, strict=False)]
-        plan = plan_function(function, list(filter(None, outputs)))
-        for name in plan.captures:
+        graph = sort_function(function, list(filter(None, outputs)))
+        for name in graph.captures:
             if name not in caller.values:
                 raise InferenceError(f"its function reads {name!r}, which nothing defines")
         frame = attrs.evolve(
@@ -192,8 +192,8 @@ class Importer:
             opsets={**caller.opsets, **functions.opsets_of(function)},
             attributes={**{default.name: default for default in function.attribute_proto}, **attributes},
         )
-        arguments = dict.fromkeys(plan.inputs) | dict(zip(plan.inputs, inputs, strict=False))
-        results = iter(self.lower(plan, frame, arguments))
+        arguments = dict.fromkeys(graph.inputs) | dict(zip(graph.inputs, inputs, strict=False))
+        results = iter(self.lower(graph, frame, arguments))
         return [next(results) if name else None for name in outputs]
 
     def _decode(self, attribute: Proto, step: Step, frame: Frame) -> Any:
@@ -205,26 +205,31 @@ class Importer:
             case AttributeType.TYPE_PROTO:
                 return None  # only Optional has one, and needs no more than its input
             case AttributeType.GRAPH:
-                plan = step.subgraphs.get(attribute.name) or plan_graph(attribute.g)
-                ranks = [declared_rank(plan.declared[name]) for name in plan.inputs]
-                return Subgraph(functools.partial(self._lower_subgraph, attribute.name, plan, frame), ranks)
+                graph = step.subgraphs.get(attribute.name) or sort_graph(attribute.g)
+                ranks = [declared_rank(graph.declared[name]) for name in graph.inputs]
+                return Subgraph(functools.partial(self._lower_subgraph, attribute.name, graph, frame), ranks)
         return plain_attribute(attribute)
 
-    def _lower_subgraph(self, key: str, plan: Plan, frame: Frame, arguments: Sequence[Value]) -> list[Value]:
-        if len(arguments) != len(plan.inputs):
-            raise InferenceError(f"its subgraph takes {len(plan.inputs)} inputs, but is given {len(arguments)}")
+    def _lower_subgraph(self, key: str, graph: SortedGraph, frame: Frame, arguments: Sequence[Value]) -> list[Value]:
+        if len(arguments) != len(graph.inputs):
+            raise InferenceError(f"its subgraph takes {len(graph.inputs)} inputs, but is given {len(arguments)}")
         with journal.inside(self.b.sources, key):
-            return self.lower(plan, frame, dict(zip(plan.inputs, arguments, strict=True)))
+            return self.lower(graph, frame, dict(zip(graph.inputs, arguments, strict=True)))
 
     def _lower_foreign(
-        self, step: Step, plan: Plan, frame: Frame, inputs: Sequence[Value | None], attributes: Mapping[str, Proto]
+        self,
+        step: Step,
+        graph: SortedGraph,
+        frame: Frame,
+        inputs: Sequence[Value | None],
+        attributes: Mapping[str, Proto],
     ) -> list[Value | None]:
         if step.subgraphs:
             raise Unsupported("an op of a foreign domain cannot have subgraphs")
         if self._blocked in inputs:
             raise Unsupported("it is of a foreign domain")
         self.foreign_opsets[step.domain] = frame.opsets.get(step.domain, 1)
-        results = iter(lower_foreign(self.b, self.file, plan, step, inputs, attributes))
+        results = iter(lower_foreign(self.b, self.file, graph, step, inputs, attributes))
         return [next(results) if name else None for name in step.outputs]
 
 

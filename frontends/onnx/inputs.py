@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from irc.frontends.onnx.declarations import declared_shape
-from irc.frontends.onnx.graph import Plan
+from irc.frontends.onnx.graph import SortedGraph
 from irc.frontends.onnx.storage import Proto
 from irc.frontends.options import ShapeSpec
 
@@ -24,10 +24,10 @@ def unreliable_names(declarations: Iterable[Proto]) -> set[str]:
     return found
 
 
-def shape_from_consumers(name: str, plan: Plan) -> ShapeSpec | None:
+def shape_from_consumers(name: str, graph: SortedGraph) -> ShapeSpec | None:
     """For an input of undeclared rank, a shape of the rank that some reader demands."""
-    for step in plan.steps:
-        if step.node.input[:1] == [name] and (rank := _demanded_rank(step.op, step.node, plan.initializers)):
+    for step in graph.steps:
+        if step.node.input[:1] == [name] and (rank := _demanded_rank(step.op, step.node, graph.initializers)):
             return [None] * rank
     return None
 

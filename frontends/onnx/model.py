@@ -13,7 +13,7 @@ from irc.formats.onnx import NEWEST_OPSET, ModelInfo
 from irc.formats.onnx.tensors import UnknownDTypeError
 from irc.frontends.onnx import declarations, inputs
 from irc.frontends.onnx.functions import opsets_of
-from irc.frontends.onnx.graph import Plan, all_nodes, initializers_of, plan_graph, produced
+from irc.frontends.onnx.graph import SortedGraph, all_nodes, initializers_of, produced, sort_graph
 from irc.frontends.onnx.importer import Blocked, Frame, Importer
 from irc.frontends.onnx.storage import ModelFile, Proto
 from irc.frontends.options import LoadOptions, ShapeSpec, declare_input, reserve_size_names
@@ -47,36 +47,36 @@ def load(path: Path, options: LoadOptions) -> Module:
 
 class _Loader:
     def __init__(self, file: ModelFile, options: LoadOptions) -> None:
-        self.file, self.graph, self.options = file, file.model.graph, options
-        self.module = Module(source_node_count=len(all_nodes(self.graph.node)))
+        self.file, self.proto, self.options = file, file.model.graph, options
+        self.module = Module(source_node_count=len(all_nodes(self.proto.node)))
         self.b = FoldingBuilder(self.module)
         self.importer = Importer(self.b, file)
-        self.initializers = initializers_of(self.graph)
-        self.own_inputs = {info.name: info.type for info in self.graph.input}
-        self.intermediates = set(produced(self.graph.node))
+        self.initializers = initializers_of(self.proto)
+        self.own_inputs = {info.name: info.type for info in self.proto.input}
+        self.intermediates = set(produced(self.proto.node))
         self.unreliable = inputs.unreliable_names(self.own_inputs.values())
 
     def load(self) -> Module:
-        plan = self._plan()
+        graph = self._sorted_graph()
         shapes = [*map(declarations.declared_shape, self.own_inputs.values()), *self.options.input_shapes.values()]
         reserve_size_names(self.module, shapes)
         arguments = {}
-        for name in plan.inputs:
+        for name in graph.inputs:
             try:
-                arguments[name] = self._declare(name, plan)
+                arguments[name] = self._declare(name, graph)
             except UnknownDTypeError as error:
                 self.importer.gaps[Gap("input", name, str(error))] = None
         with contextlib.suppress(Blocked):
-            results = self.importer.lower(plan, Frame(opsets_of(self.file.model)), arguments)
-            for name, value in zip(plan.outputs, results, strict=True):
+            results = self.importer.lower(graph, Frame(opsets_of(self.file.model)), arguments)
+            for name, value in zip(graph.outputs, results, strict=True):
                 self.module.add_output(name, value)
         self._report_gaps()
         self.module.body.erase_dead_nodes()
         Seals(self.module).seal()
-        self.module.metadata.update(self._info(plan).to_metadata())
+        self.module.metadata.update(self._info(graph).to_metadata())
         return self.module
 
-    def _plan(self) -> Plan:
+    def _sorted_graph(self) -> SortedGraph:
         options = self.options
         options.check_names({*self.own_inputs, *self.initializers, *self.intermediates})
         required = [name for name in self.own_inputs if name not in self.initializers]
@@ -84,22 +84,22 @@ class _Loader:
         for name in options.input_shapes:
             if name not in names and name not in required:
                 raise OptionError(f"--input-shape: {name!r} is not an input; make it one with --inputs")
-        outputs = options.outputs or list(dict.fromkeys(info.name for info in self.graph.output))
+        outputs = options.outputs or list(dict.fromkeys(info.name for info in self.proto.output))
         if not outputs:
             raise ModelError("the graph has no outputs; name some with --outputs")
-        plan = plan_graph(self.graph, names, outputs)
-        for name in plan.captures:
+        graph = sort_graph(self.proto, names, outputs)
+        for name in graph.captures:
             if name in required:
                 raise OptionError(f"the outputs depend on input {name!r}; add it to --inputs, or --freeze it")
-            reader = next((f"node {step.name!r} reads" for step in plan.steps if name in step.reads), "an output is")
+            reader = next((f"node {step.name!r} reads" for step in graph.steps if name in step.reads), "an output is")
             raise ModelError(f"{reader} {name!r}, which nothing in the model defines")
         if options.inputs is None and options.outputs:
-            read = {*outputs, *(name for step in plan.steps for name in step.reads)}
-            return attrs.evolve(plan, inputs=[name for name in names if name in read])
-        return plan
+            read = {*outputs, *(name for step in graph.steps for name in step.reads)}
+            return attrs.evolve(graph, inputs=[name for name in names if name in read])
+        return graph
 
-    def _declare(self, name: str, plan: Plan) -> Value:
-        declared = plan.declared.get(name)
+    def _declare(self, name: str, graph: SortedGraph) -> Value:
+        declared = graph.declared.get(name)
         default: Array | None = None
         if name in self.own_inputs:
             dtype, shape = declarations.declared_dtype(declared), self._reliable_shape(declared)
@@ -113,7 +113,7 @@ class _Loader:
         if declared is not None and declarations.is_sequence(declared):
             return self._declare_sequence(name, dtype, self.options.input_shapes.get(name, shape))
         if shape is None and name not in self.options.freeze:
-            shape = inputs.shape_from_consumers(name, plan)
+            shape = inputs.shape_from_consumers(name, graph)
         return declare_input(self.b, self.options, name, dtype, shape, default)
 
     def _declare_sequence(self, name: str, dtype: DType, shape: ShapeSpec | None) -> Value:
@@ -149,19 +149,19 @@ class _Loader:
             remedy = "Cut the graph around these with --inputs and --outputs, or lower them in a --plugin."
             raise UnsupportedError("the ONNX frontend", [*self.importer.gaps, *foreign], remedy)
 
-    def _info(self, plan: Plan) -> ModelInfo:
+    def _info(self, graph: SortedGraph) -> ModelInfo:
         model = self.file.model
         dim_names = {}
-        for name in (*self.module.input_names, *plan.outputs):
-            shape = declarations.declared_shape(plan.declared.get(name)) or []
+        for name in (*self.module.input_names, *graph.outputs):
+            shape = declarations.declared_shape(graph.declared.get(name)) or []
             if name not in self.options.input_shapes and any(isinstance(size, str) for size in shape):
                 dim_names[name] = [size if isinstance(size, str) else None for size in shape]
         return ModelInfo(
             doc_string=_text(model.doc_string),
             domain=_text(model.domain),
             model_version=model.model_version,
-            graph_name=_text(self.graph.name),
-            graph_doc_string=_text(self.graph.doc_string),
+            graph_name=_text(self.proto.name),
+            graph_doc_string=_text(self.proto.doc_string),
             properties={_text(entry.key): _text(entry.value) for entry in model.metadata_props},
             opsets={_text(domain): version for domain, version in self.importer.foreign_opsets.items()},
             dim_names=dim_names,

@@ -13,6 +13,7 @@ import numpy as np
 from irc.formats.pytorch.program import Graph, Node, Variable
 from irc.frontends.lowering import Unsupported
 from irc.frontends.pytorch.builder import FormulaBuilder
+from irc.frontends.pytorch.dataflow import BIND, Dataflow, View, written_by
 from irc.frontends.pytorch.lowering import (
     ASSERTIONS,
     RESHAPES,
@@ -24,7 +25,6 @@ from irc.frontends.pytorch.lowering import (
     functional_op,
     working_dtype,
 )
-from irc.frontends.pytorch.plan import BIND, Plan, View, written_by
 from irc.ir import DType, Gap, InferenceError, ModelError, Value, journal, ops
 from irc.ir.sizes import element_count, positions
 from irc.runtime.folding import known_array
@@ -40,8 +40,8 @@ class Blocked(Exception):  # noqa: N818  (no error: the gaps are)
 class Importer:
     """Lowers one graph. Its subgraphs get importers of their own, which add to the same `gaps`."""
 
-    def __init__(self, b: FormulaBuilder, plan: Plan, gaps: dict[Gap, None]) -> None:
-        self.b, self.plan, self.gaps = b, plan, gaps
+    def __init__(self, b: FormulaBuilder, dataflow: Dataflow, gaps: dict[Gap, None]) -> None:
+        self.b, self.dataflow, self.gaps = b, dataflow, gaps
         self.first_values: dict[Variable, Value] = {}
         """Each variable as it was defined, before any write."""
         self._assertions: list[tuple[Value, str]] = []
@@ -53,23 +53,23 @@ class Importer:
 
     def define(self, variable: Variable, value: Value) -> None:
         self.first_values[variable] = value
-        self._latest[self.plan.identity(variable)] = self._write_counts[self.plan.root(variable)], value
+        self._latest[self.dataflow.identity(variable)] = self._write_counts[self.dataflow.root(variable)], value
 
     def read(self, variable: Variable) -> Value:
         """The present value. A view of memory that has been written since is taken again."""
-        variable, writes = self.plan.identity(variable), self._write_counts[self.plan.root(variable)]
-        if gap := self._withheld.get(self.plan.root(variable)):
+        variable, writes = self.dataflow.identity(variable), self._write_counts[self.dataflow.root(variable)]
+        if gap := self._withheld.get(self.dataflow.root(variable)):
             self.gaps[gap] = None
             raise Blocked
         stale = []
         while variable not in self._latest or self._latest[variable][0] != writes:
-            if variable not in self._latest or variable not in self.plan.views:
+            if variable not in self._latest or variable not in self.dataflow.views:
                 raise Blocked
             stale.append(variable)
-            variable = self.plan.views[variable].parent
+            variable = self.dataflow.views[variable].parent
         value = self._latest[variable][1]
         for variable in reversed(stale):
-            value = _conformed(self.b, self._take_view(self.plan.views[variable], value), variable)
+            value = _conformed(self.b, self._take_view(self.dataflow.views[variable], value), variable)
             self._latest[variable] = writes, value
         return value
 
@@ -109,13 +109,13 @@ class Importer:
             arguments = self._arguments(node)
         except Blocked:
             for subgraph in node.items(Graph):  # to report their gaps too
-                plan = Plan(subgraph)
+                dataflow = Dataflow(subgraph)
                 with journal.inside(self.b.sources, subgraph.name):
-                    Importer(self.b, plan, self.gaps).lower(plan.needed(subgraph.outputs)[0])
+                    Importer(self.b, dataflow, self.gaps).lower(dataflow.needed(subgraph.outputs)[0])
             raise
         results = [arguments[0][1]] if node.op == BIND else self._apply(node, arguments)
         for index, variable in enumerate(node.results):
-            if variable is None or variable in self.plan.cuts:
+            if variable is None or variable in self.dataflow.cuts:
                 continue
             result = results[index] if index < len(results) else None
             if result is None and (result := _empty(self.b, variable)) is None:
@@ -149,15 +149,15 @@ class Importer:
         return value if known is None else known.item()
 
     def _lower_subgraph(self, graph: Graph, *arguments: Any) -> list[Value]:
-        plan = Plan(graph)
-        if plan.written_roots(plan.nodes) & {x for x in graph.inputs if isinstance(x, Variable)}:
+        dataflow = Dataflow(graph)
+        if dataflow.written_roots(dataflow.nodes) & {x for x in graph.inputs if isinstance(x, Variable)}:
             raise Unsupported("its subgraph writes to an argument")
-        inner = Importer(self.b, plan, self.gaps)
+        inner = Importer(self.b, dataflow, self.gaps)
         for variable, argument in zip(graph.inputs, arguments, strict=True):
             if isinstance(variable, Variable):
                 inner.define(variable, as_value(self.b, argument, working_dtype(variable.dtype)))
         with journal.inside(self.b.sources, graph.name):
-            inner.lower(plan.needed(graph.outputs)[0])
+            inner.lower(dataflow.needed(graph.outputs)[0])
         return inner.results(graph.outputs)
 
     def _assert(self, node: Node) -> None:
@@ -172,15 +172,15 @@ class Importer:
         def argument(item: Any) -> Any:
             if isinstance(item, list):
                 return list(map(argument, item))
-            is_parent = isinstance(item, Variable) and self.plan.identity(item) is view.parent
+            is_parent = isinstance(item, Variable) and self.dataflow.identity(item) is view.parent
             return parent if is_parent else self._argument(item)
 
         return self._apply(view.node, [(name, argument(item)) for name, item in view.node.arguments])[view.index]
 
     def _write(self, variable: Variable, value: Value) -> None:
-        variable = self.plan.identity(variable)
+        variable = self.dataflow.identity(variable)
         changed = {variable: value}
-        while view := self.plan.views.get(variable):
+        while view := self.dataflow.views.get(variable):
             if len(changed) > MAX_VIEW_DEPTH:
                 raise Unsupported(f"it writes through over {MAX_VIEW_DEPTH} views")
             variable, value = view.parent, self._write_through(view, self.read(view.parent), value)
@@ -209,7 +209,7 @@ class Importer:
             for name in ("running_mean", "running_var"):
                 if isinstance(arguments.get(name), Variable):
                     gap = Gap(node.label, node.name, "it is in training mode; call eval() before exporting")
-                    self._withheld[self.plan.root(arguments[name])] = gap
+                    self._withheld[self.dataflow.root(arguments[name])] = gap
 
 
 def guarded(b: FormulaBuilder, x: Value, conditions: Sequence[tuple[Value, str]]) -> Value:

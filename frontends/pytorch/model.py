@@ -42,7 +42,7 @@ class _Loader:
         self.module = Module(source_node_count=sum(1 for _ in self.program.graph.walk()))
         self.b = FormulaBuilder(self.module)
         self.gaps: dict[Gap, None] = {}
-        self.importer = Importer(self.b, request.plan, self.gaps)
+        self.importer = Importer(self.b, request.dataflow, self.gaps)
 
     def load(self) -> Module:
         request = self.request
@@ -51,7 +51,7 @@ class _Loader:
         finals = [request.final[name] for name in names if name in request.final]
         inner = [request.variables[name] for name in names if name not in request.final]
         is_whole = self.options.outputs is None and not request.cuts
-        nodes, read = request.plan.needed(finals, inner, with_assertions=is_whole)
+        nodes, read = request.dataflow.needed(finals, inner, with_assertions=is_whole)
         self._check_state_is_apart(read)
         self._define_inputs(read, is_whole)
         self._define_weights(read)

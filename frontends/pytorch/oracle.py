@@ -17,8 +17,8 @@ import torch
 from irc.formats.pytorch.archive import Archive
 from irc.formats.pytorch.program import Graph, Node, Setting, Variable
 from irc.frontends.oracle import Feeds, Source, Tap
+from irc.frontends.pytorch.dataflow import BIND, Dataflow
 from irc.frontends.pytorch.lowering import find_lowering
-from irc.frontends.pytorch.plan import BIND, Plan
 from irc.frontends.pytorch.request import Request, declared_shape, port_dtype
 from irc.ir import DType, ExecutionError
 
@@ -37,7 +37,7 @@ def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
     inner = {
         tap: request.variables[tap.tensor] for tap in taps if tap not in finals and tap.tensor in request.variables
     }
-    nodes, read = request.plan.needed(finals.values(), inner.values(), with_assertions=False)
+    nodes, read = request.dataflow.needed(finals.values(), inner.values(), with_assertions=False)
     given |= {x: request.stored_array(x) for x in request.program.stored if x in read and x not in given}
     values = {variable: _tensor(array, variable) for variable, array in given.items()}
 
@@ -87,7 +87,7 @@ def _argument(argument: Any, values: Values) -> Any:
 
 def _run_graph(graph: Graph, inputs: Sequence[Any]) -> list[Any]:
     values = {x: value for x, value in zip(graph.inputs, inputs, strict=True) if isinstance(x, Variable)}
-    for node in Plan(graph).needed(graph.outputs, with_assertions=False)[0]:
+    for node in Dataflow(graph).needed(graph.outputs, with_assertions=False)[0]:
         values |= _run_node(node, values)
     return [_argument(output, values) for output in graph.outputs]
 

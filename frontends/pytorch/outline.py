@@ -10,7 +10,7 @@ from irc.formats.pytorch.archive import Archive
 from irc.formats.pytorch.program import Graph, Node, Setting, Variable
 from irc.frontends.options import LoadOptions
 from irc.frontends.outline import Endpoint, Outline, Region, Vertex, type_text
-from irc.frontends.pytorch.plan import BIND, DROPOUTS, Plan, written_by
+from irc.frontends.pytorch.dataflow import BIND, DROPOUTS, Dataflow, written_by
 from irc.frontends.pytorch.request import Request, declared_shape
 
 _REGION_LABELS = {"higher_order::cond": ("then", "else"), "higher_order::while_loop": ("condition", "body")}
@@ -22,7 +22,7 @@ def outline(path: Path, options: LoadOptions) -> Outline:
     inputs = [_endpoint(name, x) for name, x in {**program.inputs, **request.state}.items()]
     vertices = [Vertex(port.name, "", writes=[port.name], type=port.type) for port in inputs]
     vertices += [_weights(name, x) for x, name in program.stored.items() if name not in request.state]
-    outliner = _Outliner(request.plan, {variable: name for name, variable in request.variables.items()})
+    outliner = _Outliner(request.dataflow, {variable: name for name, variable in request.variables.items()})
     vertices += outliner.vertices()
     outputs = {name: x for name, x in request.final.items() if isinstance(x, Variable)}
     aliases = {name: outliner.last_name(x) for name, x in outputs.items()}
@@ -30,8 +30,8 @@ def outline(path: Path, options: LoadOptions) -> Outline:
 
 
 class _Outliner:
-    def __init__(self, plan: Plan, names: dict[Variable, str]) -> None:
-        self.plan, self.names = plan, names
+    def __init__(self, dataflow: Dataflow, names: dict[Variable, str]) -> None:
+        self.dataflow, self.names = dataflow, names
         self._taken = set(names.values())
         self._last_writes: dict[Variable, str] = {}
 
@@ -44,22 +44,22 @@ class _Outliner:
         return self.names[variable]
 
     def last_name(self, variable: Variable) -> str:
-        return self._last_writes.get(self.plan.root(variable), self.name(variable))
+        return self._last_writes.get(self.dataflow.root(variable), self.name(variable))
 
     def vertices(self) -> list[Vertex]:
         vertices = []
-        for node in self.plan.nodes:
+        for node in self.dataflow.nodes:
             reads = [self.name(x) for x in node.items(Variable)]
             reads += [name for name in dict.fromkeys(map(self.last_name, node.items(Variable))) if name not in reads]
             writes = [self.name(x) for x in node.results if x]
             vertices.append(_vertex(node, reads, writes))
             if (written := written_by(node)) and writes:
-                self._last_writes[self.plan.root(written)] = writes[0]
+                self._last_writes[self.dataflow.root(written)] = writes[0]
         return vertices
 
 
 def _region(node: Node, label: str, graph: Graph) -> Region:
-    outliner = _Outliner(Plan(graph), {})
+    outliner = _Outliner(Dataflow(graph), {})
     arguments = [_endpoint(outliner.name(x), x) for x in graph.inputs if isinstance(x, Variable)]
     vertices = outliner.vertices()
     results = [outliner.last_name(x) for x in graph.outputs if isinstance(x, Variable)]

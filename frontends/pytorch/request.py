@@ -8,7 +8,7 @@ from irc.formats.pytorch.archive import Archive
 from irc.formats.pytorch.program import Program, Variable
 from irc.frontends.options import LoadOptions, ShapeSpec
 from irc.frontends.pytorch.constraints import symbol_name
-from irc.frontends.pytorch.plan import Plan
+from irc.frontends.pytorch.dataflow import Dataflow
 from irc.ir import Array, DType, ModelError, OptionError
 from irc.ir.constant import compact
 from irc.ir.errors import look_up
@@ -28,9 +28,9 @@ class Request:
         """What options can name."""
         given = [*(options.inputs or ()), *options.freeze]
         self.cuts = {self.variables[name] for name in given if name in results}
-        self.plan = Plan(self.program.graph, self.cuts)
+        self.dataflow = Dataflow(self.program.graph, self.cuts)
 
-        written = self.plan.written_roots(self.plan.nodes)
+        written = self.dataflow.written_roots(self.dataflow.nodes)
         writable = {**self.program.inputs, **stored}
         self.state = {name: x for name, x in writable.items() if x in written or x in self.program.updates}
         updates = {f"{name}{NEXT}": self.program.updates.get(x, x) for name, x in self.state.items()}

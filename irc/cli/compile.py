@@ -75,7 +75,9 @@ def command(
     fields = options.keys() & attrs.fields_dict(backend_class(target)).keys()
     backend = find_backend(target, **{key: options[key] for key in fields})
     calibration = api.calibration_pass(backend, *(options[key] for key in api.QUANTIZE_KEYS))
-    steps = api.plan(backend, options["level"], options["passes"], options["disable"], options["compress"], calibration)
+    steps = api.build_pipeline(
+        backend, options["level"], options["passes"], options["disable"], options["compress"], calibration
+    )
     with (
         traced(steps, print_pipeline, print_after, time_passes) as observers,
         progress(not print_after, logged=bool(calibration)) as show,

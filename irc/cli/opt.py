@@ -26,7 +26,7 @@ def command(file: Path, print_pipeline: bool, print_after: list[str] | None, tim
     Example:
       irc opt model.ir --passes 'fold-constants(budget=1024), cse'
     """
-    steps = api.plan(None, **options)
+    steps = api.build_pipeline(None, **options)
     try:
         piped = str(file) == "-"
         module = parse(sys.stdin.buffer.read().decode("utf-8-sig")) if piped else api.load(file)

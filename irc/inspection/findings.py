@@ -130,7 +130,7 @@ def examine(
         with History(optimised) as history:
             if has_origins := drop_origins(optimised):
                 history.close("drop-origins")
-            PassManager(optimised, [history]).run(api.plan(None))
+            PassManager(optimised, [history]).run(api.build_pipeline(None))
     except Error as error:
         return attrs.evolve(found, problem=found.problem or str(error))
 
@@ -174,7 +174,7 @@ def _gaps(source: Module, target: str) -> list[Gap]:
     backend, module = find_backend(target), source.clone()
     try:
         with warnings.catch_warnings(action="ignore", category=CompileWarning):  # nobody has chosen this target yet
-            PassManager(module).run(api.plan(backend, passes="simplify"))
+            PassManager(module).run(api.build_pipeline(backend, passes="simplify"))
     except UnsupportedError as error:
         return list(error.gaps)
     except Error as error:

@@ -64,7 +64,7 @@ def with_losses(found: Findings, quantize: str | None, samples: Path | None, pro
     backend = next(filter(_has_integer_ops, map(find_backend, sorted(names, key="ir".__eq__))))
     calibration = api.calibration_pass(backend, quantize, samples, None, None, False, progress)
     assert calibration
-    PassManager(_numbered(module)).run(api.plan(backend, passes="simplify", calibration=calibration))
+    PassManager(_numbered(module)).run(api.build_pipeline(backend, passes="simplify", calibration=calibration))
     outcome, nodes = calibration.outcomes[-1], list(module.walk())
     numbered = ((_NUMBER.search(loss.source), loss) for loss in reversed(outcome.losses))  # the worst last, to stay
     fidelities = {_layer(nodes[int(number[1])], loss.op): loss.fidelity_db for number, loss in numbered if number}

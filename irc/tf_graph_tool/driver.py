@@ -14,7 +14,7 @@ from irc.destinations import check_file, writing
 from irc.formats.tensorflow import GraphDef
 from irc.report import Report
 from irc.tf_graph_tool.defaults import add_default_attributes
-from irc.tf_graph_tool.plan import make_plan
+from irc.tf_graph_tool.settings import settings_for
 from irc.tf_graph_tool.source import load
 from irc.tf_graph_tool.syntax import parse_transforms
 
@@ -22,16 +22,16 @@ from irc.tf_graph_tool.syntax import parse_transforms
 def transform_graph(
     source: Path, out: Path, inputs: Sequence[str], outputs: Sequence[str], transforms: str, as_text: bool = False
 ) -> Report:
-    plan = make_plan(parse_transforms(transforms))
+    settings = settings_for(parse_transforms(transforms))
     check_file(out, [source])
-    module = load(source, inputs, outputs, plan)
+    module = load(source, inputs, outputs, settings)
     # Legalising folds constants, so it comes before the weights are rounded.
-    module = api.optimize(module, passes=api.plan(find_backend("graphdef", level=0), 0, plan.passes))
+    module = api.optimize(module, passes=api.build_pipeline(find_backend("graphdef", level=0), 0, settings.passes))
     with writing(out, [source]) as draft:
-        report = api.compile(module, "graphdef", draft, level=0, passes=plan.rounding, obfuscate=plan.obfuscate)
-        if plan.default_attributes or as_text:
+        report = api.compile(module, "graphdef", draft, level=0, passes=settings.rounding, obfuscate=settings.obfuscate)
+        if settings.default_attributes or as_text:
             graph = GraphDef.FromString(draft.read_bytes())
-            if plan.default_attributes:
+            if settings.default_attributes:
                 add_default_attributes(graph)
             text = as_text and text_format.MessageToBytes(graph)
             draft.write_bytes(text or graph.SerializeToString(deterministic=True))

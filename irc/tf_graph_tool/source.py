@@ -15,22 +15,22 @@ from irc.frontends.tensorflow.importing.convert import convert
 from irc.frontends.tensorflow.importing.graph_ops import PLACEHOLDERS
 from irc.ir import Module, OptionError, verify
 from irc.ir.errors import suggest
-from irc.tf_graph_tool.plan import Plan
+from irc.tf_graph_tool.settings import Settings
 
 
-def load(path: Path, inputs: Sequence[str], outputs: Sequence[str], plan: Plan) -> Module:
+def load(path: Path, inputs: Sequence[str], outputs: Sequence[str], settings: Settings) -> Module:
     with reading(path):
         proto, contents = read_message("GraphDef", map_file(path), str(path))
     fed, fetched = ([*dict.fromkeys(map(Tensor.parse, names))] for names in (inputs, outputs))
-    _bypass(proto.node, plan.removed, {tensor.node for tensor in (*fed, *fetched)})
+    _bypass(proto.node, settings.removed, {tensor.node for tensor in (*fed, *fetched)})
     nodes = {node.name: node for node in proto.node}
     known = [str(tensor) for tensor in fed]
-    for name in filter(None, (*plan.shapes, *plan.dtypes)):
+    for name in filter(None, (*settings.shapes, *settings.dtypes)):
         if name not in known:
             raise OptionError(f"strip_unused_nodes: {name!r} is not among --inputs{suggest(name, known)}")
 
     described = [tensor for tensor in fed if tensor.node in nodes and not _has_own_type(nodes[tensor.node])]
-    shapes = {str(x): plan.shapes.get(str(x), plan.shapes.get(None)) for x in described}
+    shapes = {str(x): settings.shapes.get(str(x), settings.shapes.get(None)) for x in described}
     options = LoadOptions(
         inputs=[*map(str, fed), *_other_placeholders(nodes, fed, fetched)] if fed else None,
         outputs=[*map(str, fetched)] or None,
@@ -39,7 +39,7 @@ def load(path: Path, inputs: Sequence[str], outputs: Sequence[str], plan: Plan) 
     module = convert(Graph(proto, contents), options, None, None)
     verify(module)
     for tensor in described:
-        wanted, value = plan.dtypes.get(str(tensor), plan.dtypes.get(None)), module.inputs.get(str(tensor))
+        wanted, value = settings.dtypes.get(str(tensor), settings.dtypes.get(None)), module.inputs.get(str(tensor))
         if value and wanted not in (None, value.dtype) and nodes[tensor.node].op not in PLACEHOLDERS:
             raise OptionError(f"strip_unused_nodes: the graph reads {str(tensor)!r} as {value.dtype}, not as {wanted}")
     return module

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import irc
-from irc.api import plan
+from irc.api import build_pipeline
 from irc.backends.base import find_backend
 from irc.ir import UnsupportedError
 from irc.runtime import run
@@ -46,7 +46,7 @@ def check_case(case, target, load, out, refused, level=0, **options):
 
 def never_written(legal_ops, target, refused, **options):
     """The names of those of the ops that no case which runs still holds once it is legal."""
-    missing, steps = set(legal_ops), plan(find_backend(target, level=0, **options), 0)
+    missing, steps = set(legal_ops), build_pipeline(find_backend(target, level=0, **options), 0)
     for case in CASES:
         if case.name not in refused and case.op_names & {kind.name for kind in missing}:
             missing -= {type(node.op) for node in irc.optimize(case.module(), passes=steps).walk()}

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 import irc
-from irc.api import plan
+from irc.api import build_pipeline
 from irc.backends.base import Backend, find_backend
 from irc.ir import PassError, ops, parse
 from irc.transforms import RewritePass, default_pipeline, define_pass
@@ -62,7 +62,7 @@ ALL = ("layout", "legal", "compressed")
 )
 def test_a_pass_waits_for_what_it_requires_and_providers_mend_what_it_breaks(declarations, order):
     define(**declarations)
-    steps = plan(ChannelsFirst(), compress="float16")
+    steps = build_pipeline(ChannelsFirst(), compress="float16")
     assert late_names(steps) == order
     assert describe(steps).split().count("mine") == 1
 
@@ -90,4 +90,4 @@ def test_without_a_target_its_properties_hold():
 def test_an_impossible_order_shows_its_cycle():
     define(requires=("legal",), before=("layout",))
     with pytest.raises(PassError, match=r"cycle: .*mine"):
-        plan(find_backend("onnx"))
+        build_pipeline(find_backend("onnx"))

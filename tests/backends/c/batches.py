@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import irc
-from irc.api import plan
+from irc.api import build_pipeline
 from irc.backends.base import find_backend
 from irc.backends.c.printer import GraphPrinter
 from irc.backends.c.sources import FILE_UNIT, LIBRARY_UNITS, PROGRAM_UNITS, Config, runtime_sources
@@ -90,7 +90,7 @@ class Batch:
         backend, blob = find_backend("c", level=level, **options), Blob()
         printer, self.programs, self.refusals, self.build = GraphPrinter(blob.address), {}, {}, build
         for name, source in modules.items():
-            module = irc.optimize(source, passes=plan(backend, level))
+            module = irc.optimize(source, passes=build_pipeline(backend, level))
             try:
                 backend.check_legal(module)
             except irc.Error as error:

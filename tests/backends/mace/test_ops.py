@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import irc
-from irc.api import plan
+from irc.api import build_pipeline
 from irc.backends.base import find_backend
 from irc.backends.mace.graph import EMITTERS
 from irc.ir import UnsupportedError
@@ -56,7 +56,7 @@ def test_case_runs_on_mace(case, level, tmp_path):
 
 
 def test_every_legal_op_is_run():
-    missing, steps = set(EMITTERS), plan(find_backend("mace", level=0), 0)
+    missing, steps = set(EMITTERS), build_pipeline(find_backend("mace", level=0), 0)
     for case in (*CASES, *EDGES):
         if case.op_names & {kind.name for kind in missing} and is_accepted(case):
             missing -= {type(node.op) for node in irc.optimize(static(case), passes=steps).walk()}

@@ -3,7 +3,7 @@ import textwrap
 import pytest
 
 import irc
-from irc.api import plan
+from irc.api import build_pipeline
 from irc.backends.base import find_backend
 from irc.backends.c.kernels import SOURCES
 from irc.backends.program.parser import parse_program
@@ -47,7 +47,7 @@ def test_what_selection_makes_reads_back():
     backend, refused = find_backend("c"), refused_names("c/refused.txt")
     for case in CASES[::3]:
         if case.name not in refused:
-            text = program_text(backend.entry(irc.optimize(case.module(), passes=plan(backend, 2))).program)
+            text = program_text(backend.entry(irc.optimize(case.module(), passes=build_pipeline(backend, 2))).program)
             program = parse_program(text, SOURCES)
             verify_program(program)
             assert without_comments(program_text(program)) == without_comments(text), case.name

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import irc
-from irc.backends.program.state import plan_state
+from irc.backends.program.state import lower_state
 from irc.ir.state import pair_state
 from tests.backends.c.test_folder import run_c
 from tests.backends.state.decoders import VOCABULARY, OnnxRuntimeDecoder, generate, write_decoder
@@ -59,8 +59,8 @@ def test_a_padded_batch_generates_as_on_onnx_runtime_and_again_after_a_reset(sou
 def test_every_cache_is_extended_in_place(source):
     module = irc.optimize(irc.load(source), passes="drop-origins, default")
     pair_state(module, "auto")
-    plan = plan_state(module)
-    assert (len(plan.replaced), len(plan.cached), len(plan.caches)) == (0, 4, 1)
+    lowered = lower_state(module)
+    assert (len(lowered.replaced), len(lowered.cached), len(lowered.caches)) == (0, 4, 1)
 
 
 @PACKAGES

@@ -88,7 +88,7 @@ def test_erfc_keeps_its_digits_in_the_tail(dtype, end, tolerance):
 
 def test_gelu_is_found_in_its_erfc_form():
     module = check(lambda x: 0.5 * x * tf.math.erfc(-x * 0.5**0.5), [{"x": floats(5)}])
-    PassManager(module).run(api.plan(None))
+    PassManager(module).run(api.build_pipeline(None))
     assert op_names(module) == ["gelu"]
 
 

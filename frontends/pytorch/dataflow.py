@@ -34,7 +34,7 @@ class View:
     index: int
 
 
-class Plan:
+class Dataflow:
     """The nodes of a graph, with wrapped graphs inlined. Variables in `cuts` are given from outside."""
 
     def __init__(self, graph: Graph, cuts: Collection[Variable] = ()) -> None:

@@ -28,7 +28,7 @@ _FOLDING_NORMS = f"{_FOLDING},canonicalize,merge-affine,fold-affine"
 
 
 @attrs.define
-class Plan:
+class Settings:
     """All that a list of transforms comes to."""
 
     removed: dict[str, int] = attrs.Factory(dict)
@@ -64,7 +64,7 @@ def _shape(text: str) -> list[int | None]:
     return [None if word == "-1" else int(word) for word in words]
 
 
-def _strip_unused_nodes(plan: Plan, transform: Transform) -> None:
+def _strip_unused_nodes(settings: Settings, transform: Transform) -> None:
     names = [name.removesuffix(":0") for name in transform.all("name")]
 
     def by_name(key: str) -> dict[str | None, str]:
@@ -75,54 +75,54 @@ def _strip_unused_nodes(plan: Plan, transform: Transform) -> None:
         return named if default is None else named | {None: default}
 
     dtypes = {name: _dtype(text) for name, text in by_name("type").items()}
-    plan.shapes |= {name: _shape(text) for name, text in by_name("shape").items()}
-    plan.dtypes |= dtypes
+    settings.shapes |= {name: _shape(text) for name, text in by_name("shape").items()}
+    settings.dtypes |= dtypes
 
 
-def _remove_nodes(plan: Plan, transform: Transform) -> None:
+def _remove_nodes(settings: Settings, transform: Transform) -> None:
     kinds, most = transform.all("op"), transform.count("max_inputs", 1)
     if not kinds:
         raise OptionError("name at least one op, as in remove_nodes(op=Identity)")
-    plan.removed |= {kind: max(most, plan.removed.get(kind, 0)) for kind in kinds}
+    settings.removed |= {kind: max(most, settings.removed.get(kind, 0)) for kind in kinds}
 
 
-def _fold_constants(plan: Plan, transform: Transform) -> None:
+def _fold_constants(settings: Settings, transform: Transform) -> None:
     transform.flag("clear_output_shapes")  # none are ever written
-    plan.repeat(transform, _FOLDING)
+    settings.repeat(transform, _FOLDING)
 
 
-def _flatten_atrous_conv(plan: Plan, transform: Transform) -> None:
-    plan.repeat(transform, f"{_FOLDING},canonicalize,merge-slices,fold-dilation,fold-padding")
-    plan.passes.append(SpreadFilters())
+def _flatten_atrous_conv(settings: Settings, transform: Transform) -> None:
+    settings.repeat(transform, f"{_FOLDING},canonicalize,merge-slices,fold-dilation,fold-padding")
+    settings.passes.append(SpreadFilters())
 
 
-def _quantize_weights(plan: Plan, transform: Transform) -> None:
-    plan.rounding.append(Compress("int8", transform.count("minimum_size", 1024)))
+def _quantize_weights(settings: Settings, transform: Transform) -> None:
+    settings.rounding.append(Compress("int8", transform.count("minimum_size", 1024)))
 
 
-def _round_weights(plan: Plan, transform: Transform) -> None:
-    plan.rounding.append(RoundWeights(transform.count("num_steps", 256)))
+def _round_weights(settings: Settings, transform: Transform) -> None:
+    settings.rounding.append(RoundWeights(transform.count("num_steps", 256)))
 
 
-def _add_default_attributes(plan: Plan, transform: Transform) -> None:
-    plan.default_attributes = True
+def _add_default_attributes(settings: Settings, transform: Transform) -> None:
+    settings.default_attributes = True
 
 
-def _obfuscate_names(plan: Plan, transform: Transform) -> None:
-    plan.obfuscate = True
+def _obfuscate_names(settings: Settings, transform: Transform) -> None:
+    settings.obfuscate = True
 
 
-def _always_done(plan: Plan, transform: Transform) -> None:
+def _always_done(settings: Settings, transform: Transform) -> None:
     """Importing drops devices and control edges, and graphs are written in execution order."""
 
 
-TRANSFORMS: dict[str, Callable[[Plan, Transform], None]] = {
+TRANSFORMS: dict[str, Callable[[Settings, Transform], None]] = {
     "add_default_attributes": _add_default_attributes,
     "flatten_atrous_conv": _flatten_atrous_conv,
-    "fold_batch_norms": lambda plan, transform: plan.repeat(transform, _FOLDING_NORMS),
+    "fold_batch_norms": lambda settings, transform: settings.repeat(transform, _FOLDING_NORMS),
     "fold_constants": _fold_constants,
-    "fold_old_batch_norms": lambda plan, transform: plan.repeat(transform, _FOLDING_NORMS),
-    "merge_duplicate_nodes": lambda plan, transform: plan.repeat(transform, "prune,cse"),
+    "fold_old_batch_norms": lambda settings, transform: settings.repeat(transform, _FOLDING_NORMS),
+    "merge_duplicate_nodes": lambda settings, transform: settings.repeat(transform, "prune,cse"),
     "obfuscate_names": _obfuscate_names,
     "quantize_weights": _quantize_weights,
     "remove_control_dependencies": _always_done,
@@ -134,16 +134,16 @@ TRANSFORMS: dict[str, Callable[[Plan, Transform], None]] = {
 }
 
 
-def make_plan(transforms: Sequence[Transform]) -> Plan:
+def settings_for(transforms: Sequence[Transform]) -> Settings:
     """Refuses in one message all that cannot be done, but for what has `ignore_errors`."""
-    plan, problems = Plan(), []
+    settings, problems = Settings(), []
     for transform in transforms:
         name, is_optional = transform.name, False
         try:
             is_optional = transform.flag("ignore_errors")
             if name not in TRANSFORMS:
                 raise OptionError(f"irc has no such transform{suggest(name, TRANSFORMS)}")
-            TRANSFORMS[name](plan, transform)
+            TRANSFORMS[name](settings, transform)
         except OptionError as error:
             if is_optional:
                 warnings.warn(f"skipped {name}: {error}", CompileWarning, stacklevel=1)
@@ -155,4 +155,4 @@ def make_plan(transforms: Sequence[Transform]) -> Plan:
     if problems:
         advice = "To skip a transform, give it ignore_errors=true."
         raise OptionError("\n".join(["these transforms cannot be applied:", *problems, advice]))
-    return plan
+    return settings
