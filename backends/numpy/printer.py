@@ -171,7 +171,7 @@ class Printer:
         return self.parameter(condition.view)
 
     def _place(self, buffer: Buffer) -> str | None:
-        """The memory that the memory plan gave a buffer."""
+        """Where the memory plan put a buffer."""
         if buffer in self.program.overwritten:
             return self.buffer(self.program.overwritten[buffer])
         if buffer not in self.program.slots:
