@@ -15,6 +15,9 @@ demo: .venv/base.stamp  ## Compile the example model and run it
 test: .venv/dev.stamp  ## Run the tests
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile
 
+test-core: .venv/test.stamp  ## Run the quick tests that need no framework, vendor's runtime or C compiler
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile @tests/core.txt
+
 test-slow: .venv/dev.stamp  ## Run the tests that take minutes or gigabytes
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist loadfile -m slow
 
@@ -49,11 +52,15 @@ $(BIN)/python:
 	$(BIN)/pip install -q -e .
 	touch $@
 
+.venv/test.stamp: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e ".[test]"
+	touch $@ .venv/base.stamp
+
 .venv/dev.stamp: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -q -e ".[dev]"
-	touch $@ .venv/base.stamp
+	touch $@ .venv/base.stamp .venv/test.stamp
 
 # llama.cpp is compiled here, for this processor.
 .venv/bench.stamp: pyproject.toml | $(BIN)/python
 	CMAKE_ARGS=-DLLAVA_BUILD=OFF $(BIN)/pip install -q -e ".[bench]"
-	touch $@ .venv/base.stamp .venv/dev.stamp
+	touch $@ .venv/base.stamp .venv/test.stamp .venv/dev.stamp

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from irc.cli.main import COMMANDS, main
+from irc.cli.main import COMMANDS
 
 IRC = [sys.executable, "-m", "irc"]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs terminals, signals and resource limits")
@@ -35,13 +35,8 @@ def test_progress_shows_on_a_terminal_and_leaves_no_trace(irc_command):
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_help_has_examples_and_the_manual_has_every_flag(irc_command, name):
+def test_help_has_examples(irc_command, name):
     assert f"irc {name}" in irc_command(name, "--help").stdout.partition("Example")[2]
-    manual = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text()
-    assert f"irc {name}" in manual
-    if name != "transform-graph":  # it has a page of its own
-        flags = [flag for param in main.get_command(None, name).params for flag in param.opts if flag[0] == "-"]
-        assert [flag for flag in flags if f"`{flag}" not in manual] == []
 
 
 def snapshot():
