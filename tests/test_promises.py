@@ -23,12 +23,13 @@ ROOT = Path(__file__).parents[1]
 PROMISES = ROOT / "tests" / "promises"
 PACKAGES = """irc irc.backends irc.frontends irc.frontends.caffe irc.frontends.onnx irc.frontends.pytorch
 irc.frontends.tensorflow irc.frontends.tflite irc.ir irc.onnx_backend irc.runtime irc.testing irc.transforms"""
+FOR_DEVELOPERS = ("architecture", "kernels")
 # The manual shows these words, but for other things.
 NAMESAKES = r"irc\.frontends\.\w+\.(load|supported_ops)|irc\.transforms\.order"
 
 
 def code_of_the_manual():
-    pages = [ROOT / "README.md", *(path for path in (ROOT / "docs").glob("*.md") if path.stem != "architecture")]
+    pages = [ROOT / "README.md", *(path for path in (ROOT / "docs").glob("*.md") if path.stem not in FOR_DEVELOPERS)]
     return " ".join(code for page in pages for code in re.findall(r"```.*?```|`.*?`", page.read_text(), re.DOTALL))
 
 
