@@ -20,7 +20,7 @@ static void copy_strided(float *to, isize to_row, isize to_column, const float *
         return;
     }
     for (isize row = 0; row < rows; row++)
-        for (isize at = 0; at < columns; at++)
+        _Pragma("GCC unroll 4") for (isize at = 0; at < columns; at++)
             memcpy(to + row * to_row + at * to_column, from + row * from_row + at * from_column, sizeof(float));
 }
 

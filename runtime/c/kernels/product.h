@@ -23,6 +23,7 @@ typedef struct {
     Activation activation;
     /* Where the products are to be in bfloat16: room for `rounded_words` of each row of a block. */
     float *rounded;
+    bool writes_to_cache; /* so its results need not be fetched */
     bool widens_freely; /* as in `Abilities` */
 } Product;
 
@@ -109,6 +110,7 @@ SHARED void multiply_block(const Product *w, const Rows *rows, isize column, isi
             }
             if ((start += part) == run) start = 0, tap += p.tap_count;
             p.is_last = tap == tap_count, count = p.tap_count * part;
+            p.fetches_out = p.is_last && !w->writes_to_cache;
             p.low = p.is_last ? low_bound(w->activation) : -INFINITY;
             p.high = p.is_last ? high_bound(w->activation) : INFINITY;
             p.next_weights = p.weights = (Lines){panels + (first >> shift) * PANEL, panel_stride, count >> shift};

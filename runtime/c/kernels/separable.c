@@ -63,6 +63,7 @@ static void separable_rows(Worker *worker, const void *record, isize begin, isiz
     Product expansion = pointwise(s->expansion, s->expansion_bias.data, channels, rounded, room);
     Product projection =
         pointwise(s->projection, s->projection_bias.data, s->out.shape[3], rounded, room + expansion_words);
+    expansion.writes_to_cache = true;
     expansion.activation = s->expansion_activation, projection.activation = s->projection_activation;
     for (isize item = begin, filled = 0; item < end; item++) {
         isize image = item / height, row = item % height, top = row * s->stride_down;

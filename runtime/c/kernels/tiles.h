@@ -32,7 +32,7 @@ typedef struct {
     Lines weights, next_weights;
     isize column, last_lanes, tap_count, length;
     isize taps[PASS_TAPS];
-    bool is_first, is_last;
+    bool is_first, is_last, fetches_out;
     float low, high;
 } Pass;
 
@@ -59,10 +59,13 @@ typedef struct {
 INLINE isize row_of(TileSpan t, int r) { return least(t.first + r, t.last); }
 INLINE isize lanes_of(TileSpan t, int vector) { return vector + 1 < t.vectors ? LANES : t.last_lanes; }
 
+#define EACH_SUM(t, r, v) UNROLLED for (int r = 0; r < t.height; r++) UNROLLED for (int v = 0; v < t.vectors; v++)
+
 INLINE void start_sums(const Pass *p, TileSpan t, Sums sums) {
-    UNROLLED for (int r = 0; r < t.height; r++) {
-        const float *from = p->is_first ? p->bias : p->rows->out[row_of(t, r)] + p->column;
-        UNROLLED for (int v = 0; v < t.vectors; v++) sums[r][v] = load_first(from + v * LANES, lanes_of(t, v));
+    if (p->is_first) {
+        EACH_SUM(t, r, v) sums[r][v] = r ? sums[0][v] : load_first(p->bias + v * LANES, lanes_of(t, v));
+    } else {
+        EACH_SUM(t, r, v) sums[r][v] = load_first(p->rows->out[row_of(t, r)] + p->column + v * LANES, lanes_of(t, v));
     }
 }
 
@@ -76,11 +79,18 @@ INLINE void store_sums(const Pass *p, TileSpan t, Sums sums) {
         }
     }
     float low = p->low, high = p->high;
+    if (low != -INFINITY) EACH_SUM(t, r, v) sums[r][v] = at_least(sums[r][v], splat(low));
+    if (high != INFINITY) EACH_SUM(t, r, v) sums[r][v] = at_most(sums[r][v], splat(high));
     UNROLLED for (int r = 0; r < t.height; r++) {
         float *out = rows->out[row_of(t, r)] + column;
-        UNROLLED for (int v = 0; v < t.vectors; v++)
-            store_first(out + v * LANES, clamp(sums[r][v], low, high), lanes_of(t, v));
+        UNROLLED for (int v = 0; v < t.vectors; v++) store_first(out + v * LANES, sums[r][v], lanes_of(t, v));
     }
+}
+
+INLINE void fetch_tile(const float *const *rows, isize column, TileSpan t) {
+    UNROLLED for (int r = 0; r < t.height; r++)
+        UNROLLED for (int at = 0; at < t.vectors * LANES; at += PANEL)
+            __builtin_prefetch(rows[t.first + r] + column + at, 0, 2);
 }
 
 /* For weights that many tiles share. Meanwhile it fetches those of the next pass from `ahead`. */
@@ -93,12 +103,8 @@ INLINE void multiply_tile(const Pass *p, isize row, int height, int vectors, Wor
     start_sums(p, t, sums);
 
     /* The results' and residuals' cache lines arrive while the sums are computed. */
-    for (int r = 0; p->is_last && r < height; r++) {
-        const float *out = rows->out[row + r] + column;
-        const float *residual = rows->has_residual ? rows->residual[row + r] + column : out;
-        UNROLLED for (int at = 0; at < vectors * LANES; at += PANEL)
-            __builtin_prefetch(out + at, 0, 2), __builtin_prefetch(residual + at, 0, 2);
-    }
+    if (p->fetches_out) fetch_tile((const float *const *)rows->out, column, t);
+    if (p->is_last && rows->has_residual) fetch_tile(rows->residual, column, t);
 
     const float *weights = p->weights.first;
     for (isize tap = 0; tap < p->tap_count; tap++) {
