@@ -124,8 +124,7 @@ static void merge_mixtures(Mixture *m, const Mixture *other, isize count, isize 
 /* Weights of zero still pass on a NaN or an infinity among the values. */
 static void weigh_by_zeros(float *out, const Attend *a, const float *value, Span keys) {
     for (isize key = keys.first; key < keys.end; key++)
-        for (isize at = 0; at < a->out.shape[3]; at++)
-            out[at] += 0 * value[key * a->value.strides[2] + at];
+        for (isize at = 0; at < a->out.shape[3]; at++) out[at] += 0 * value[key * a->value.strides[2] + at];
 }
 
 SHARED void write_tile(const Tile *t, const Attend *a, const Mixture *m) {

@@ -101,6 +101,8 @@ static void formula(Worker *worker, const Formula *f) {
     for (int input = 0; input < f->input_count; input++) transposes |= f->inputs[input].strides[f->rank - 1] > 1;
     job.columns = least(job.width, transposes && job.height > 1 ? 2 * LANES : FORMULA_BLOCK);
     job.rows = FORMULA_BLOCK / round_up(job.columns, LANES);
+    /* A plain copy needs no spare memory, and narrow rows, such as an image's channels, leave it much to set up. */
+    if (!f->step_count && f->inputs->strides[f->rank - 1] > 1 && job.columns < LANES) job.rows *= 8;
     job.blocks_down = divide_up(job.height, job.rows), job.blocks_across = divide_up(job.width, job.columns);
     isize blocks = count / job.height / job.width * job.blocks_down * job.blocks_across;
     irc_parallel(worker, evaluate_blocks, &job, blocks, count / LANES * 4 * (f->step_count + f->input_count));

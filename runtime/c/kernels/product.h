@@ -23,8 +23,9 @@ typedef struct {
     Activation activation;
     /* Where the products are to be in bfloat16: room for `rounded_words` of each row of a block. */
     float *rounded;
+    bool comes_rounded;   /* whether the rows are bfloat16 already */
     bool writes_to_cache; /* so its results need not be fetched */
-    bool widens_freely; /* as in `Abilities` */
+    bool widens_freely;   /* as in `Abilities` */
 } Product;
 
 INLINE isize depth_of(const Product *w) { return w->taps_down * w->taps_across * w->run; }
@@ -128,7 +129,7 @@ SHARED void multiply_block(const Product *w, const Rows *rows, isize column, isi
 SHARED Product round_taps(const Product *w, Rows *rows) {
     Product flat = *w;
 #if HAS_BFLOAT16
-    if (!is_rounded(w)) return flat;
+    if (!is_rounded(w) || w->comes_rounded) return flat;
     isize run = w->run, count = rows->count, stride = rounded_words(depth_of(w));
     float *rounded = w->rounded;
     /* The taps go in order, since each overwrites the zeros after the one before. */

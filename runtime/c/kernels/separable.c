@@ -35,6 +35,8 @@ static void fill_ring_row(const Separable *s, const Product *expansion, isize im
                                                 .out = to,
                                                 .out_stride = channels,
                                                 .count = width});
+    } else if (s->x.strides[2] == channels) {
+        memcpy(to, PIXEL(s->x, image, row, 0), sizeof(float) * (size_t)(width * channels));
     } else {
         for (isize column = 0; column < width; column++)
             for (isize at = 0; at < channels; at += LANES)
@@ -65,13 +67,16 @@ static void separable_rows(Worker *worker, const void *record, isize begin, isiz
         pointwise(s->projection, s->projection_bias.data, s->out.shape[3], rounded, room + expansion_words);
     expansion.writes_to_cache = true;
     expansion.activation = s->expansion_activation, projection.activation = s->projection_activation;
+    /* The depthwise layer rounds its results itself, if they need no further step and fill whole vectors. */
+    projection.comes_rounded = is_rounded(&projection) && !needs_pass(s->activation) && channels % LANES == 0;
+    isize middle_stride = projection.comes_rounded ? channels / 2 : channels;
     for (isize item = begin, filled = 0; item < end; item++) {
         isize image = item / height, row = item % height, top = row * s->stride_down;
         for (filled = row ? most(filled, top) : 0; filled < top + s->window_down; filled++)
             fill_ring_row(s, &expansion, image, filled, rows + filled % s->window_down * line + s->left * channels);
         Matrices last = {
             .x = rows + ring,
-            .x_stride = channels,
+            .x_stride = middle_stride,
             .count = width,
             .residual = s->residual.data ? PIXEL(s->residual, image, row, 0) : NULL,
             .residual_stride = s->residual.strides[2],
@@ -95,7 +100,8 @@ static void separable_rows(Worker *worker, const void *record, isize begin, isiz
             .low = low_bound(s->activation),
             .high = high_bound(s->activation),
             .out = rows + ring,
-            .out_stride = channels,
+            .out_stride = middle_stride,
+            .rounds = projection.comes_rounded,
         };
         if (!projection.panels) {
             slide.out = last.out, slide.out_stride = last.out_stride;

@@ -17,6 +17,7 @@ typedef struct {
     isize window_down, window_across, stride, dilation;
     isize width, channels, out_stride, residual_stride;
     float low, high;
+    bool rounds; /* to bfloat16, in whole vectors. `out_stride` still counts words */
 } Slide;
 
 /* One vector of channels for `count` pixels. Where `taps` and `stride` are constants, each input is loaded once. */
@@ -34,7 +35,7 @@ INLINE void slide_group(const Slide *s, isize column, isize channel, isize lanes
             UNROLLED for (int tap = 0; tap < taps; tap++, weight_at += channels)
                 weights[tap] = load_first(s->weights + weight_at, lanes);
             UNROLLED for (int at = 0; at < (count - 1) * stride + taps; at++, x += pixel) {
-                vec value = load_first(x, lanes);
+                vec value = in_register(load_first(x, lanes));
                 UNROLLED for (int tap = 0; tap < taps; tap++)
                     if (at >= tap && (at - tap) % stride == 0 && (at - tap) / stride < count)
                         sums[(at - tap) / stride] = multiply_add(value, weights[tap], sums[(at - tap) / stride]);
@@ -57,6 +58,13 @@ INLINE void slide_group(const Slide *s, isize column, isize channel, isize lanes
     }
     float *out = s->out + column * s->out_stride + channel, low = s->low, high = s->high;
     isize out_stride = s->out_stride;
+#if HAS_BFLOAT16
+    if (IRC_USES_WIDEN && how == WEIGHTED && s->rounds) {
+        uint16_t *to = (uint16_t *)(s->out + column * out_stride) + channel;
+        UNROLLED for (int i = 0; i < count; i++) store_rounded(to + 2 * i * out_stride, clamp(sums[i], low, high));
+        return;
+    }
+#endif
     UNROLLED for (int i = 0; i < count; i++)
         store_first(out + i * out_stride, how == WEIGHTED ? clamp(sums[i], low, high) : sums[i], lanes);
 }

@@ -59,7 +59,8 @@ typedef struct {
 INLINE isize row_of(TileSpan t, int r) { return least(t.first + r, t.last); }
 INLINE isize lanes_of(TileSpan t, int vector) { return vector + 1 < t.vectors ? LANES : t.last_lanes; }
 
-#define EACH_SUM(t, r, v) UNROLLED for (int r = 0; r < t.height; r++) UNROLLED for (int v = 0; v < t.vectors; v++)
+#define EACH_SUM(t, r, v) \
+    UNROLLED for (int r = 0; r < t.height; r++) UNROLLED for (int v = 0; v < t.vectors; v++)
 
 INLINE void start_sums(const Pass *p, TileSpan t, Sums sums) {
     if (p->is_first) {

@@ -48,6 +48,12 @@ INLINE ivec interleave_bfloat16(vec first, vec second) {
     return (ivec)_mm512_permutexvar_epi16((__m512i)order, (__m512i)round_to_bfloat16(first, second));
 }
 
+INLINE void store_rounded(uint16_t *to, vec x) {
+    __m256i rounded;
+    __asm__("vcvtneps2bf16 %1, %0" : "=v"(rounded) : "v"(x));
+    _mm256_storeu_si256((__m256i *)to, rounded);
+}
+
 /* Rounds `count` floats. Zeros follow them up to a multiple of 32. */
 INLINE void store_bfloat16(uint16_t *to, const float *from, isize count) {
     for (; count >= 2 * LANES; count -= 2 * LANES, from += 2 * LANES, to += 2 * LANES)

@@ -22,6 +22,15 @@ INLINE isize round_up(isize a, isize b) { return divide_up(a, b) * b; }
 INLINE vec splat(float x) { return x - (vec){0}; }
 INLINE vec load(const float *from) { return *(const unaligned_vec *)from; }
 INLINE void store(float *to, vec x) { *(unaligned_vec *)to = x; }
+
+/* Keeps gcc from loading a vector anew for each instruction that uses it. */
+INLINE vec in_register(vec x) {
+#if LANES > 4
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
 INLINE vec choose(ivec mask, vec yes, vec no) { return (vec)((mask & (ivec)yes) | (~mask & (ivec)no)); }
 INLINE vec absolute(vec x) { return (vec)((ivec)x & INT32_MAX); }
 INLINE vec from_int32(vec bits) { return __builtin_convertvector((ivec)bits, vec); }
