@@ -93,6 +93,7 @@ static void separable_rows(Worker *worker, const void *record, isize begin, isiz
             .bias = s->bias.data,
             .width = width,
             .channels = channels,
+            .tap_stride = channels,
             .window_down = s->window_down,
             .window_across = s->window_across,
             .stride = s->stride_across,

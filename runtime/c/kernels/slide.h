@@ -15,7 +15,7 @@ typedef struct {
     float *out;
     isize top, down, ring, pixel;
     isize window_down, window_across, stride, dilation;
-    isize width, channels, out_stride, residual_stride;
+    isize width, channels, tap_stride, out_stride, residual_stride;
     float low, high;
     bool rounds; /* to bfloat16, in whole vectors. `out_stride` still counts words */
 } Slide;
@@ -27,12 +27,12 @@ INLINE void slide_group(const Slide *s, isize column, isize channel, isize lanes
                              : s->bias      ? load_first(s->bias + channel, lanes)
                                             : splat(0);
     UNROLLED for (int i = 0; i < count; i++) sums[i] = start;
-    isize pixel = s->pixel, channels = s->channels, weight_at = channel;
+    isize pixel = s->pixel, tap_stride = s->tap_stride, weight_at = channel;
     for (isize row = 0, line = s->top; row < s->window_down; row++) {
         const float *x = s->x + line + column * s->stride * pixel + channel;
         if (taps) {
             vec weights[5];
-            UNROLLED for (int tap = 0; tap < taps; tap++, weight_at += channels)
+            UNROLLED for (int tap = 0; tap < taps; tap++, weight_at += tap_stride)
                 weights[tap] = load_first(s->weights + weight_at, lanes);
             UNROLLED for (int at = 0; at < (count - 1) * stride + taps; at++, x += pixel) {
                 vec value = in_register(load_first(x, lanes));
@@ -41,7 +41,7 @@ INLINE void slide_group(const Slide *s, isize column, isize channel, isize lanes
                         sums[(at - tap) / stride] = multiply_add(value, weights[tap], sums[(at - tap) / stride]);
             }
         }
-        for (isize tap = 0; !taps && tap < s->window_across; tap++, weight_at += channels) {
+        for (isize tap = 0; !taps && tap < s->window_across; tap++, weight_at += tap_stride) {
             vec weight = how == WEIGHTED ? load_first(s->weights + weight_at, lanes) : start;
             UNROLLED for (int i = 0; i < count; i++) {
                 vec value = load_first(x + (tap * s->dilation + i * s->stride) * pixel, lanes);

@@ -85,9 +85,11 @@ def _layers(storage):
     b = StoringMaker(storage, "lstm")
     operands = b.feed(5, 2, 40), b.filters(40, 128), b.filters(32, 128), b.normal(128)
     yield b.done("recur", *b.emit_all(ops.Lstm(), *operands, *(b.feed(2, 32, dynamic=()) for _ in range(2))))
-    b = StoringMaker(storage, "separable")
-    y = b.emit(ops.Relu(), b.conv(b.feed(1, 4, 25, 33), (1, 1), 115))
-    yield b.done("separable", b.conv(b.conv(y, (3, 3), 115, 115), (1, 1), 19))
+    for channels in (115, 128):
+        b = StoringMaker(storage, f"separable-{channels}")
+        y = b.emit(ops.Relu(), b.conv(b.feed(1, 4, 25, 33), (1, 1), channels))
+        y = b.emit(ops.Clip(-1, 2), b.conv(y, (3, 3), channels, channels))
+        yield b.done("separable", b.conv(y, (1, 1), 19))
 
 
 def _winograd(storage):

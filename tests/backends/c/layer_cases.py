@@ -102,6 +102,9 @@ def _convolutions():
         b = Maker(f"depthwise-{side}-{stride}-{width}")
         y = b.conv(b.feed(2, 6, width, 21), (side, side), outputs, 21, strides=(stride, stride))
         yield b.done("depthwise", b.emit(ops.Clip(0, 6), y))
+    b = Maker("depthwise-in-slices-of-channels")
+    x = b.feed(2, 4, 15, 203)
+    yield b.done("depthwise", b.emit(ops.Silu(), b.add(b.conv(x, (3, 3), 203, 203), x)))
     for before, stride, after in [(True, 1, True), (True, 2, True), (False, 1, True), (True, 4, False)]:
         b = Maker(f"separable-{before}-{stride}-{after}")
         y = x = b.feed(2, 9, 29, 10, dynamic=(0, 1, 2))
