@@ -10,7 +10,8 @@ import numpy as np
 from irc.ir import Builder, Module, Node, Op, OptionError, ops
 from irc.ir.errors import CompileWarning
 from irc.runtime.interpreter import evaluate
-from irc.transforms.calibration.calibrator import Calibrator
+from irc.transforms.calibration.calibrator import Calibrated, Calibrator
+from irc.transforms.calibration.fidelity import EXACT_DB
 from irc.transforms.calibration.outcome import POOR_DB, Outcome, Quantization
 from irc.transforms.calibration.request import Request
 from irc.transforms.calibration.samples import read_samples
@@ -34,9 +35,8 @@ def quantize(module: Module, request: Request, has_integer_form: Callable[[Node[
                 reached = f"the model reaches {result.fidelity.db:.1f} dB, not {request.min_fidelity:g}"
                 raise OptionError(f"{reached}, and --integer-io lets no layer stay in float")
             result = reach_fidelity(calibrator, result, request.min_fidelity)
-    if result.fidelity.db < POOR_DB and request.min_fidelity is None:
-        message = f"int8 leaves a fidelity of only {result.fidelity.db:.1f} dB; ask for more with --min-fidelity"
-        warnings.warn(message, CompileWarning, stacklevel=1)
+    if doubt := _doubt(result, request):
+        warnings.warn(doubt, CompileWarning, stacklevel=1)
     module.body, module.defaults = result.module.body, result.module.defaults
     summary = Quantization(
         calibration_samples=len(samples.calibration),
@@ -47,6 +47,15 @@ def quantize(module: Module, request: Request, has_integer_form: Callable[[Node[
         kept_float=result.kept,
     )
     return Outcome(summary, result.float_ops, result.input_grids, result.output_grids, result.losses)
+
+
+def _doubt(result: Calibrated, request: Request) -> str | None:
+    db = result.fidelity.db
+    if db < POOR_DB and request.min_fidelity is None:
+        return f"int8 leaves a fidelity of only {db:.1f} dB; ask for more with --min-fidelity"
+    if db == EXACT_DB and result.losses and any(y.dtype.is_float for y in result.module.body.results):
+        return "the samples held aside show no error at all, as when a detector finds nothing, so they prove little"
+    return None
 
 
 def _prepare(module: Module) -> None:

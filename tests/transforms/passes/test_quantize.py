@@ -91,6 +91,12 @@ def test_an_input_that_never_varies_gets_a_warning():
         quantised(net.giving(net.dense(net.x, 4)), np.zeros((4, 8), np.float32))
 
 
+def test_outputs_that_show_nothing_get_a_warning():
+    net = Net(1, 8)
+    with pytest.warns(irc.CompileWarning, match="no error at all"):
+        quantised(net.giving(net.layer(ops.Dense("relu"), net.x, net.normal(8, 4), [-100] * 4)))
+
+
 def test_shared_weights_are_stored_once():
     net = Net(1, 16)
     weights = net.const(net.normal(16, 16) / 4)
