@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar, cast
 
-from irc.ir import Array, Builder, Error, InferenceError, ModelError, Value, checks, journal
+from irc.ir import Array, Builder, Error, InferenceError, ModelError, Value, checks, listener
 from irc.runtime.folding import known_array
 
 LoweringT = TypeVar("LoweringT", bound=Callable[..., Any])
@@ -44,7 +44,7 @@ def accepts(function: Callable[..., Any], count: int) -> bool:
 def lowering_node(b: Builder, source_op: str, name: str) -> Iterator[None]:
     """Credit new nodes to a source node, and name that node if they do not type-check."""
     try:
-        with b.from_source(journal.lowering(name)):
+        with b.from_source(listener.lowering(name)):
             yield
     except InferenceError as error:
         raise ModelError(f"node {name!r} ({source_op}): {error}") from error

@@ -53,7 +53,7 @@ class Region:
 
     label: str
     key: str
-    """What the frontend calls it in `journal.inside`."""
+    """What the frontend calls it in `listener.inside`."""
     vertices: Sequence[Vertex]
     arguments: Sequence[Endpoint] = ()
     results: Sequence[str] = ()

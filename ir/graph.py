@@ -12,7 +12,7 @@ from irc.ir import dims
 from irc.ir.constant import Constant
 from irc.ir.dims import Dim
 from irc.ir.errors import InferenceError
-from irc.ir.journal import listener
+from irc.ir.listener import current_listener
 from irc.ir.op import Op, OpT
 from irc.ir.text.printer import to_text
 from irc.ir.types import Array, DType, Shape, TensorType, Type
@@ -107,8 +107,8 @@ class Value:
         return node if node and len(self.uses) == 1 and next(iter(self.uses))[0].block is node.block else None
 
     def replace_uses_with(self, other: Value) -> None:
-        if journal := listener.get():
-            journal.replacing(self, other)
+        if listener := current_listener.get():
+            listener.replacing(self, other)
         for node, index in list(self.uses):
             node.set_operand(index, other)
 
@@ -202,8 +202,8 @@ class Node(Generic[OpT_co]):
 
     def erase(self) -> None:
         """Remove the node and its regions. Its results must have no uses left."""
-        if journal := listener.get():
-            journal.erasing(self)
+        if listener := current_listener.get():
+            listener.erasing(self)
         for region in self.regions:
             region.clear()
         self.set_operands(())

@@ -25,7 +25,7 @@ from irc.frontends.tensorflow.graph import nodes as tensorflow_graph
 from irc.frontends.tensorflow.importing.convert import convert
 from irc.frontends.tensorflow.interface.request import Signature, next_name
 from irc.ir import ModelError, Module, OptionError
-from irc.ir.journal import listener
+from irc.ir.listener import current_listener
 
 
 def trace_file(path: Path, options: LoadOptions) -> Module:
@@ -53,10 +53,10 @@ def trace_file(path: Path, options: LoadOptions) -> Module:
     options.check_names({*cut.graph.names(), *states})
     # With --inputs, state that it does not name stays at its initial zeros.
     states = {name: state for name, state in states.items() if options.inputs is None or name in named_inputs(options)}
-    if journal := listener.get():
+    if listener := current_listener.get():
         for name, description in cut.graph.layers.items():
             if (layer := assembler.built.get(id(description))) is not None:
-                _note_scopes(layer, name, journal.scopes)
+                _note_scopes(layer, name, listener.scopes)
     with blaming("TensorFlow cannot trace the model"):
         function = _trace(model, inputs, list(cut.read_inputs), list(states.values()))
         captures = Captures(function.graph)

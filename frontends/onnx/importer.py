@@ -20,7 +20,7 @@ from irc.frontends.onnx.forks import resolve_fork
 from irc.frontends.onnx.graph import SortedGraph, Step, sort_function, sort_graph
 from irc.frontends.onnx.lowering import KEEPS_STORAGE, LOWERINGS, Fork, SourceNode, Subgraph, plain_attribute
 from irc.frontends.onnx.storage import ModelFile, Proto
-from irc.ir import Builder, DType, Gap, InferenceError, ModelError, TensorType, Value, journal
+from irc.ir import Builder, DType, Gap, InferenceError, ModelError, TensorType, Value, listener
 from irc.ir.graph import MAX_NESTING
 
 MAX_FORKS = 256
@@ -68,7 +68,7 @@ class Importer:
         frame.values.update({name: arguments.get(name, self._blocked) for name in graph.inputs})
         for name, tensor in graph.initializers.items():
             try:
-                with self.b.from_source(journal.lowering(name)):
+                with self.b.from_source(listener.lowering(name)):
                     self._bind(frame, [name], [self.file.initializer(self.b, tensor)])
             except UnknownDTypeError as error:
                 self.gaps[Gap("initializer", name, str(error))] = None
@@ -159,7 +159,7 @@ class Importer:
             return self._lower_foreign(step, graph, frame, inputs, attributes)
         if self._blocked in inputs:
             for key, subgraph in step.subgraphs.items():  # to report their gaps too
-                with contextlib.suppress(Blocked), journal.inside(self.b.sources, key):
+                with contextlib.suppress(Blocked), listener.inside(self.b.sources, key):
                     self.lower(subgraph, frame, {})
             raise Blocked
         if has_body:
@@ -213,7 +213,7 @@ class Importer:
     def _lower_subgraph(self, key: str, graph: SortedGraph, frame: Frame, arguments: Sequence[Value]) -> list[Value]:
         if len(arguments) != len(graph.inputs):
             raise InferenceError(f"its subgraph takes {len(graph.inputs)} inputs, but is given {len(arguments)}")
-        with journal.inside(self.b.sources, key):
+        with listener.inside(self.b.sources, key):
             return self.lower(graph, frame, dict(zip(graph.inputs, arguments, strict=True)))
 
     def _lower_foreign(

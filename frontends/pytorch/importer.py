@@ -25,7 +25,7 @@ from irc.frontends.pytorch.lowering import (
     functional_op,
     working_dtype,
 )
-from irc.ir import DType, Gap, InferenceError, ModelError, Value, journal, ops
+from irc.ir import DType, Gap, InferenceError, ModelError, Value, listener, ops
 from irc.ir.sizes import element_count, positions
 from irc.runtime.folding import known_array
 
@@ -89,7 +89,7 @@ class Importer:
     @contextlib.contextmanager
     def _lowering(self, node: Node) -> Iterator[None]:
         try:
-            with self.b.from_source(journal.lowering(node.name)):
+            with self.b.from_source(listener.lowering(node.name)):
                 yield
         except (Blocked, Unsupported, InferenceError) as error:
             # PyTorch has checked the graph, so an op that rejects its operands is a limit of the IR.
@@ -110,7 +110,7 @@ class Importer:
         except Blocked:
             for subgraph in node.items(Graph):  # to report their gaps too
                 dataflow = Dataflow(subgraph)
-                with journal.inside(self.b.sources, subgraph.name):
+                with listener.inside(self.b.sources, subgraph.name):
                     Importer(self.b, dataflow, self.gaps).lower(dataflow.needed(subgraph.outputs)[0])
             raise
         results = [arguments[0][1]] if node.op == BIND else self._apply(node, arguments)
@@ -156,7 +156,7 @@ class Importer:
         for variable, argument in zip(graph.inputs, arguments, strict=True):
             if isinstance(variable, Variable):
                 inner.define(variable, as_value(self.b, argument, working_dtype(variable.dtype)))
-        with journal.inside(self.b.sources, graph.name):
+        with listener.inside(self.b.sources, graph.name):
             inner.lower(dataflow.needed(graph.outputs)[0])
         return inner.results(graph.outputs)
 

@@ -17,7 +17,7 @@ from irc.inspection import training
 from irc.inspection.command import is_spellable
 from irc.inspection.history import ImportHistory
 from irc.ir import Error, Gap, Module, UnsupportedError
-from irc.ir.journal import Place, place_of
+from irc.ir.listener import Place, place_of
 
 _MISSING_SHAPE = re.compile(r"give it.* --input-shape (.+)=|as in --input-shape (.+)=")
 _RANKS = (4, 2, 3, 1, 5)

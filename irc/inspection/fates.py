@@ -12,7 +12,7 @@ from irc.inspection.findings import Findings, needed_vertices
 from irc.inspection.history import Change, Outcome, first_heirs
 from irc.inspection.views import Item, Role, View
 from irc.ir import Node, Op, ops
-from irc.ir.journal import Place, place_of
+from irc.ir.listener import Place, place_of
 
 IMPORT = "import"
 """Stands where a pass's name would."""

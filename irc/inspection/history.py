@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import attrs
 
 from irc.ir import Module, Node, Op, Value, ops
-from irc.ir.journal import Journal, Place, place_of
+from irc.ir.listener import Listener, Place, place_of
 from irc.runtime.folding import known_array
 from irc.transforms import PassRun
 
@@ -89,7 +89,7 @@ class _Rewrite:
     """The nodes of the root's regions."""
 
 
-class ImportHistory(Journal):
+class ImportHistory(Listener):
     """Listens to a frontend."""
 
     def __init__(self) -> None:
@@ -105,7 +105,7 @@ class ImportHistory(Journal):
             self.was_constant[place] = self.was_constant.get(place, True) and is_known and not node.regions
 
 
-class History(Journal):
+class History(Listener):
     """Listens to the edits of one module, and is an observer of the pass manager that makes them."""
 
     def __init__(self, module: Module) -> None:

@@ -14,7 +14,7 @@ from irc.inspection.summary import summary_rows, tally
 from irc.inspection.units import short_type
 from irc.inspection.views import Graph, Item, Role
 from irc.ir import Gap, Node, Op
-from irc.ir.journal import place_of
+from irc.ir.listener import place_of
 
 _MAX_DETAIL = 200
 """An attribute may hold a whole table."""

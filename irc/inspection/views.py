@@ -11,7 +11,7 @@ import attrs
 from irc.frontends.outline import Outline, Region, Vertex, walk
 from irc.ir import Node, Op
 from irc.ir.graph import MAX_NESTING
-from irc.ir.journal import Place
+from irc.ir.listener import Place
 
 _MAX_GROWTH = 8
 _SPARE_ITEMS = 20_000

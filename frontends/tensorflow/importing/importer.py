@@ -17,7 +17,7 @@ from irc.frontends.tensorflow.graph.structure import Body
 from irc.frontends.tensorflow.importing.items import BlockedError, Item, Missing, Variable, missing_among
 from irc.frontends.tensorflow.importing.state import State
 from irc.frontends.tensorflow.lowering import LOWERINGS
-from irc.ir import Builder, Gap, ModelError, Value, journal
+from irc.ir import Builder, Gap, ModelError, Value, listener
 from irc.ir.graph import MAX_NESTING
 from irc.ir.loops import LoopMemory
 
@@ -79,7 +79,7 @@ class Importer:
         is_wrapper = "PartitionedCall" in caller.name.rpartition("/")[2]
         name = self.source_name(caller)
         self._scopes.append(_Scope(function, name[: name.rfind("/") + 1] if is_wrapper else f"{name}/"))
-        with journal.inside(self.b.sources, function, self._scopes[-1].prefix):
+        with listener.inside(self.b.sources, function, self._scopes[-1].prefix):
             results = self.run(body, arguments)
         self._scopes.pop()
         return results

@@ -29,7 +29,7 @@ def place_of(source: str) -> Place:
     return source.place if isinstance(source, PlacedName) else (source,)
 
 
-class Journal:
+class Listener:
     """A listener, for the length of a `with` block. This one notes only what the frontend lowers."""
 
     def __init__(self) -> None:
@@ -40,11 +40,11 @@ class Journal:
         self.prefix = ""
 
     def __enter__(self) -> Self:
-        self._token = listener.set(self)
+        self._token = current_listener.set(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        listener.reset(self._token)
+        current_listener.reset(self._token)
 
     def replacing(self, old: Value, new: Value) -> None:
         """The readers of `old` are about to read `new`."""
@@ -53,16 +53,16 @@ class Journal:
         """The node is about to go. It still has its operands and its block."""
 
 
-listener: ContextVar[Journal | None] = ContextVar("listener", default=None)
+current_listener: ContextVar[Listener | None] = ContextVar("current_listener", default=None)
 
 
 def lowering(name: str) -> str:
     """Note that a frontend lowers this source node. Gives the name to credit its nodes to."""
-    if (journal := listener.get()) is None:
+    if (listener := current_listener.get()) is None:
         return name
     placed = PlacedName(name)
-    placed.place = (*journal.region, name.removeprefix(journal.prefix))
-    return journal.lowered.setdefault(placed.place, placed)
+    placed.place = (*listener.region, name.removeprefix(listener.prefix))
+    return listener.lowered.setdefault(placed.place, placed)
 
 
 @contextlib.contextmanager
@@ -71,12 +71,12 @@ def inside(owner: Sequence[str], key: str, prefix: str = "") -> Iterator[None]:
 
     `key` is that of the region in the model's outline, and `prefix` what the frontend puts before the names there.
     """
-    if (journal := listener.get()) is None or not owner:
+    if (listener := current_listener.get()) is None or not owner:
         yield
         return
-    outer = journal.region, journal.prefix
-    journal.region, journal.prefix = (*place_of(owner[-1]), key), prefix
+    outer = listener.region, listener.prefix
+    listener.region, listener.prefix = (*place_of(owner[-1]), key), prefix
     try:
         yield
     finally:
-        journal.region, journal.prefix = outer
+        listener.region, listener.prefix = outer
