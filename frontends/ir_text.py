@@ -10,7 +10,7 @@ from irc.frontends.candidate import Candidate
 from irc.frontends.migration import migrate
 from irc.frontends.options import LoadOptions, declare_input, reserve_size_names
 from irc.ir import Module, OptionError, TensorType, Value, dims, read, types
-from irc.ir.origins import Seals
+from irc.ir.origins import OriginDigests
 from irc.runtime.folding import FoldingBuilder
 
 
@@ -28,13 +28,13 @@ class IrText(Frontend):
 def load(path: Path, options: LoadOptions) -> Module:
     """Options name the module's inputs and outputs; to cut it elsewhere, edit the text."""
     source = read(path, on_weights=note_read)
-    Seals(source).drop_broken()
+    OriginDigests(source).drop_stale()
     options.check_names([*source.input_names, *source.output_names])
     if options.outputs is not None:
         outputs = source.outputs | {name: value for name, value in source.inputs.items() if name not in source.outputs}
         source.output_names, source.body.results = list(options.outputs), [outputs[name] for name in options.outputs]
     if options.inputs is None and not options.input_shapes and not options.freeze:
-        Seals(source).seal()
+        OriginDigests(source).record()
         return source
     for name in (*(options.inputs or ()), *options.input_shapes, *options.freeze):
         if name not in source.inputs:
@@ -66,5 +66,5 @@ def _specialise(source: Module, options: LoadOptions) -> Module:
     results = b.inline(source.body, [arguments[name] for name in source.input_names])
     for name, result in zip(source.output_names, results, strict=True):
         module.add_output(name, result)
-    Seals(module).seal()
+    OriginDigests(module).record()
     return module

@@ -53,24 +53,24 @@ def drop_origins(module: Module, origins: Iterable[Node[Origin]] | None = None) 
 
 
 @attrs.define
-class Seals:
+class OriginDigests:
     """Writes and checks the digests of one module's origins."""
 
     module: Module
     _checksums: dict[int, tuple[Constant, int]] = attrs.field(factory=dict, init=False)
     """By the constant's id, so that weights are read once. Holding the constant keeps its id from being reused."""
 
-    def seal(self) -> None:
+    def record(self) -> None:
         """Vouch for the lowerings as they now are."""
         for node, digest in self._digests().items():
             node.op = node.op.replace(digest=digest)
 
-    def drop_broken(self) -> bool:
-        """Drop the origins whose lowerings were edited since they were sealed. Tells whether there were any."""
-        broken = [node for node, digest in self._digests().items() if digest != node.op.digest]
-        if drop_origins(self.module, broken):
-            self.seal()  # what the others shared with those is no longer theirs alone
-        return bool(broken)
+    def drop_stale(self) -> bool:
+        """Drop the origins whose lowerings were edited since their digests were recorded. Tells whether there were any."""
+        stale = [node for node, digest in self._digests().items() if digest != node.op.digest]
+        if drop_origins(self.module, stale):
+            self.record()  # what the others shared with those is no longer theirs alone
+        return bool(stale)
 
     def _digests(self) -> dict[Node[Origin], int]:
         origins = find_origins(self.module)

@@ -12,7 +12,7 @@ import attrs
 
 from irc.ir import Error, InferenceError, Module, PassError, VerificationError, verify
 from irc.ir.errors import CompileWarning
-from irc.ir.origins import Seals, find_origins
+from irc.ir.origins import OriginDigests, find_origins
 from irc.transforms.base import PROPERTIES, TARGET_PROPERTIES, Analyses, Numerics, Pass, Property, outside_irc
 from irc.transforms.pipeline import Fixpoint, Step, providers
 
@@ -47,7 +47,7 @@ class PassManager:
     """For each of the target's properties, the pass that last established it."""
     _converged: Fixpoint | None = attrs.field(default=None, init=False)
     """A group that has found nothing to do in the module as it now is."""
-    _seals: Seals | None = attrs.field(default=None, init=False)
+    _digests: OriginDigests | None = attrs.field(default=None, init=False)
     """None if the module has no `origin` nodes."""
 
     def __attrs_post_init__(self) -> None:
@@ -56,16 +56,16 @@ class PassManager:
     def run(self, steps: Sequence[Step]) -> bool:
         """Tell whether the module changed."""
         self._converged = None
-        self._seals = Seals(self.module) if find_origins(self.module) else None
-        changed = self._drop_broken_origins()
+        self._digests = OriginDigests(self.module) if find_origins(self.module) else None
+        changed = self._drop_stale_origins()
         for step in steps:
             changed |= self._run_fixpoint(step) if isinstance(step, Fixpoint) else self._run_with_providers(step)
-        if self._seals:
-            self._seals.seal()
+        if self._digests:
+            self._digests.record()
         return changed
 
-    def _drop_broken_origins(self) -> bool:
-        dropped = bool(self._seals and self._seals.drop_broken())
+    def _drop_stale_origins(self) -> bool:
+        dropped = bool(self._digests and self._digests.drop_stale())
         if dropped:
             self._analyses.keep_only(())
         return dropped
@@ -126,8 +126,8 @@ class PassManager:
     def _run_pass(self, pass_: Pass) -> bool:
         # A plugin's pass may be there to change what a model computes, whatever its `numerics` say.
         may_change_meaning = pass_.numerics == Numerics.LOSSY or outside_irc([type(pass_)])
-        if self._seals and may_change_meaning:
-            self._seals.seal()
+        if self._digests and may_change_meaning:
+            self._digests.record()
         start = time.perf_counter()
         try:
             changed = pass_.run(self.module, self._analyses)
@@ -147,7 +147,7 @@ class PassManager:
         if self.check_each or pass_.plugins():
             self._check(pass_, changed)
         if changed and may_change_meaning:
-            self._drop_broken_origins()
+            self._drop_stale_origins()
         for observer in self.observers:
             observer(PassRun(pass_, self.module, changed, seconds))
         return changed

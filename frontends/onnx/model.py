@@ -31,7 +31,7 @@ from irc.ir import (
     dims,
     ops,
 )
-from irc.ir.origins import Seals
+from irc.ir.origins import OriginDigests
 from irc.runtime.folding import FoldingBuilder
 
 
@@ -72,7 +72,7 @@ class _Loader:
                 self.module.add_output(name, value)
         self._report_gaps()
         self.module.body.erase_dead_nodes()
-        Seals(self.module).seal()
+        OriginDigests(self.module).record()
         self.module.metadata.update(self._info(graph).to_metadata())
         return self.module
 

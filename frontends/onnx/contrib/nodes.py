@@ -10,7 +10,7 @@ from irc.frontends.onnx.contrib.table import CONTRIB
 from irc.frontends.onnx.lowering import SourceNode, plain_attribute
 from irc.ir import Block, Builder, InferenceError, Module, Op, Value, ops
 from irc.ir.builder import Operand
-from irc.ir.origins import Seals
+from irc.ir.origins import OriginDigests
 from irc.runtime.folding import FoldingBuilder
 
 
@@ -39,12 +39,12 @@ def lower_stored_nodes(module: Module) -> Module:
     """
     if not any(isinstance(node.op, ops.Opaque) and node.op.op in CONTRIB for node in module.walk()):
         return module
-    Seals(module).drop_broken()
+    OriginDigests(module).drop_stale()
     lowered = module.clone()
     lowered.body.clear()
     lowered.body.results = _LoweringBuilder(lowered).inline(module.body, lowered.body.arguments)
     lowered.body.erase_dead_nodes()
-    Seals(lowered).seal()
+    OriginDigests(lowered).record()
     return lowered
 
 
