@@ -1,4 +1,4 @@
-"""Imports a Keras model by rebuilding it from the layers of the generation that saved it, and tracing that.
+"""Imports a Keras model by rebuilding it from the layers of the major version that saved it, and tracing that.
 
 The file's description of the model is read here as plain data and never reaches Keras's deserialiser, so it can
 neither run code nor have a module imported.

@@ -12,8 +12,8 @@ import numpy as np
 import tensorflow as tf
 
 from irc.frontends.keras import blaming
-from irc.frontends.keras.generation import Config, Generation
 from irc.frontends.keras.graph import MODELS, Graph, Port, declared_shape, layer_name, map_ports, members, ports_in
+from irc.frontends.keras.major_version import Config, MajorVersion
 from irc.frontends.lowering import Unsupported
 from irc.ir import Gap, UnsupportedError
 
@@ -37,8 +37,8 @@ _NO_EFFECT = re.compile(r".*(initializer|regularizer|constraint)|(batch_)?input_
 
 
 class Assembler:
-    def __init__(self, generation: Generation) -> None:
-        self.generation = generation
+    def __init__(self, version: MajorVersion) -> None:
+        self.version = version
         self.built: dict[int, Any] = {}
         """Each layer, by the identity of its description."""
         self._scopes: dict[str, str] = {}
@@ -51,7 +51,7 @@ class Assembler:
             layer, call = self.built[id(graph.layers[name])], graph.calls[name, number]
             with blaming(f"layer {name!r} does not fit its inputs"):
                 args, kwargs = self._decode(map_ports(tensors.__getitem__, [call.args, call.kwargs]))
-                results = layer(*args, **self.generation.keywords(layer, kwargs))
+                results = layer(*args, **self.version.keywords(layer, kwargs))
             for index, tensor in enumerate(tf.nest.flatten(results)):
                 tensors.setdefault(Port(name, number, index), tensor)
         return tensors
@@ -78,7 +78,7 @@ class Assembler:
         return self.new_input(layer_name(description), shape or declared_shape(config), dtype)
 
     def new_input(self, name: str, shape: Sequence[int | None], dtype: Any) -> Any:
-        return self.generation.keras.Input(batch_shape=tuple(shape), dtype=dtype, name=self._scope(f"{name} input"))
+        return self.version.keras.Input(batch_shape=tuple(shape), dtype=dtype, name=self._scope(f"{name} input"))
 
     def _scope(self, name: str) -> str:
         """A name that TensorFlow accepts, and that stands for no other."""
@@ -97,7 +97,7 @@ class Assembler:
         kind, module, stored = description["class_name"], description.get("module"), description["config"]
         _check_is_built_in(kind, module, stored)
         config = {key: value for key, value in stored.items() if not _NO_EFFECT.fullmatch(key)}
-        cls, config = self.generation.resolve(kind, module, config)
+        cls, config = self.version.resolve(kind, module, config)
         config = self._arguments(cls, config)
         try:
             layer = cls(**config)
@@ -107,7 +107,7 @@ class Assembler:
                 if re.search(rf"\b{re.escape(key)}\b", str(error)):
                     raise Unsupported(f"the installed Keras does not know its setting {key!r}") from None
             raise
-        self.generation.finish(layer)
+        self.version.finish(layer)
         return layer
 
     def _arguments(self, cls: type, config: Config) -> Config:
@@ -118,7 +118,7 @@ class Assembler:
         )
         for key, item in arguments.items():
             if key.endswith("activation") and isinstance(item, str):
-                arguments[key] = self.generation.activation(item)
+                arguments[key] = self.version.activation(item)
         if "data_format" in inspect.signature(cls).parameters:
             arguments.setdefault("data_format", "channels_last")  # else the user's keras.json would decide
         if arguments.get("name"):
@@ -126,7 +126,7 @@ class Assembler:
         return arguments
 
     def _model(self, description: Any) -> Any:
-        keras, name = self.generation.keras, self._scope(layer_name(description))
+        keras, name = self.version.keras, self._scope(layer_name(description))
         described = members(description)
         if description["class_name"] == "Sequential":
             inputs = [self.declared_input(layer) for layer in described if layer["class_name"] == "InputLayer"]
@@ -140,7 +140,7 @@ class Assembler:
         model = keras.Model(_unwrapped(inputs), _unwrapped(outputs), name=name)
         # Keras orders layers by a search of the graph, which takes another path once arguments have become keywords.
         ranks = {id(self.built.get(id(layer))): rank for rank, layer in enumerate(described)}
-        self.generation.tracked_layers(model).sort(key=lambda layer: ranks.get(id(layer), -1))
+        self.version.tracked_layers(model).sort(key=lambda layer: ranks.get(id(layer), -1))
         return model
 
     def _decode(self, item: Any) -> Any:
@@ -171,7 +171,7 @@ class Assembler:
             case "QuantizedDTypePolicy" | "QuantizedFloat8DTypePolicy" | "DTypePolicyMap":
                 raise Unsupported("it is quantised")
             case "function":
-                return self.generation.activation(config, item.get("module"))
+                return self.version.activation(config, item.get("module"))
             case "__lambda__":
                 raise Unsupported(_RUNS_CODE)
         try:

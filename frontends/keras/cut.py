@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from irc.frontends.keras.assembly import Assembler
-from irc.frontends.keras.generation import Generation
 from irc.frontends.keras.graph import Graph, Port, declared_shape, ports_in
+from irc.frontends.keras.major_version import MajorVersion
 from irc.frontends.options import LoadOptions
 from irc.ir import Error, OptionError
 
@@ -20,8 +20,8 @@ def named_inputs(options: LoadOptions) -> list[str]:
 class Cut:
     """The part of a model that lies between the chosen inputs and outputs."""
 
-    def __init__(self, graph: Graph, generation: Generation, options: LoadOptions) -> None:
-        self.graph, self.generation, self.options = graph, generation, options
+    def __init__(self, graph: Graph, version: MajorVersion, options: LoadOptions) -> None:
+        self.graph, self.version, self.options = graph, version, options
         ports = graph.names()
         # The names of recurrent states are checked once the layers exist.
         options.check_names([*ports, *(name for name in named_inputs(options) if STATE_MARK in name)])
@@ -48,7 +48,7 @@ class Cut:
         given = {self.inputs[name]: tensor for name, tensor in inputs.items()}
         tensors = assembler.connect(self.graph, self.calls, given)
         outputs = [tensors[port] for port in self.outputs.values()]
-        return self.generation.keras.Model([inputs[name] for name in self.read_inputs], outputs), inputs
+        return self.version.keras.Model([inputs[name] for name in self.read_inputs], outputs), inputs
 
     def _input(self, assembler: Assembler, name: str, port: Port) -> Any:
         chosen = self.options.input_shapes.get(name)
@@ -65,8 +65,8 @@ class Cut:
     def _uncut(self, name: str) -> Any:
         """The tensor in the whole model, if that much of the model can be built."""
         try:
-            upstream = Cut(self.graph, self.generation, LoadOptions(outputs=[name]))
-            model, _ = upstream.assemble(Assembler(self.generation))
+            upstream = Cut(self.graph, self.version, LoadOptions(outputs=[name]))
+            model, _ = upstream.assemble(Assembler(self.version))
         except Error:
             return None
         return model.outputs[0]

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from irc.frontends.keras.archive import VOCABULARY
-from irc.frontends.keras.generation import Generation
 from irc.frontends.keras.graph import MODELS, inner_layers, layer_name, walk
+from irc.frontends.keras.major_version import MajorVersion
 from irc.ir import ModelError
 
 Group = Mapping[str, Any]
@@ -17,18 +17,18 @@ Group = Mapping[str, Any]
 class FiledWeights:
     """A layer that is used in several places is described in each, but filed only under the first."""
 
-    def __init__(self, generation: Generation, layers: Mapping[int, Any]) -> None:
-        self._generation, self._layers = generation, layers
+    def __init__(self, version: MajorVersion, layers: Mapping[int, Any]) -> None:
+        self._version, self._layers = version, layers
         self._groups: dict[int, Group] = {}
         """By the identity of a description."""
         self._filled: set[int] = set()
         self._earlier_namesakes: dict[int, list[Any]] = {}
         seen: dict[tuple[str, str], list[Any]] = collections.defaultdict(list)
-        for description in walk(generation.archive.description):
+        for description in walk(version.archive.description):
             namesakes = seen[description["class_name"], layer_name(description)]
             self._earlier_namesakes[id(description)] = list(namesakes)
             namesakes.append(description)
-        self._locate(generation.archive.description, generation.archive.weights)
+        self._locate(version.archive.description, version.archive.weights)
 
     def load(self, outermost: Any) -> None:
         for description in walk(outermost):
@@ -57,12 +57,12 @@ class FiledWeights:
         """The layers of a model are filed under their class names, numbered in the model's order."""
         by_class = collections.defaultdict(list)
         for description in descriptions:
-            by_class[self._generation.archive_key(description["class_name"])].append(description)
+            by_class[self._version.archive_key(description["class_name"])].append(description)
         groups: dict[int, Group | None] = {}
         for key, alike in by_class.items():
             names = [_numbered_key(key, number) for number in range(len(alike))]
             absent = sum(name not in container for name in names)
-            if absent and not self._generation.numbers_shared_layers:
+            if absent and not self._version.numbers_shared_layers:
                 alike = self._without_repeats(alike, absent)
             groups |= {id(description): container.get(name) for description, name in zip(alike, names, strict=False)}
         return [(description, groups.get(id(description))) for description in descriptions]
@@ -85,11 +85,11 @@ class FiledWeights:
 
     def _load_attributes(self, owner: Any, group: Group) -> None:
         """Within a layer, each inner layer is filed under the attribute that holds it."""
-        keras = self._generation.keras
+        keras = self._version.keras
         if isinstance(owner, list | tuple):
             seen: collections.Counter[str] = collections.Counter()
             for inner in owner:
-                key = self._generation.archive_key(type(inner).__name__)
+                key = self._version.archive_key(type(inner).__name__)
                 self._load_attributes(inner, group.get(_numbered_key(key, seen[key]), {}))
                 seen[key] += 1
         elif isinstance(owner, keras.layers.Layer) and not isinstance(owner, keras.Model):
@@ -98,7 +98,7 @@ class FiledWeights:
                 self._load_attributes(getattr(owner, key, None) or getattr(owner, f"_{key}", None), group[key])
 
     def _load_own(self, layer: Any, group: Group) -> None:
-        own = set(map(id, self._generation.own_weights(layer)))
+        own = set(map(id, self._version.own_weights(layer)))
         arrays = {key: dataset[()] for key, dataset in group.get("vars", {}).items()} if own - self._filled else {}
         if arrays:
             layer.load_own_variables(arrays)

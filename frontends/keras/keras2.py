@@ -18,7 +18,7 @@ from tf_keras.src.saving.legacy.hdf5_format import preprocess_weights_for_loadin
 from tf_keras.src.utils.generic_utils import to_snake_case
 
 from irc.frontends.keras import keras1, releases, theano
-from irc.frontends.keras.generation import Config, Generation
+from irc.frontends.keras.major_version import Config, MajorVersion
 from irc.frontends.lowering import Unsupported
 from irc.ir import Array, ModelError
 
@@ -57,7 +57,7 @@ class SpectralNormalization(tf_keras.layers.SpectralNormalization):  # type: ign
     input_spec = None
 
 
-class Keras2(Generation):
+class Keras2(MajorVersion):
     keras = tf_keras
     numbers_shared_layers = False
 

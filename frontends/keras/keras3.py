@@ -13,7 +13,7 @@ from keras.src.utils.naming import to_snake_case
 
 from irc.frontends.keras import releases
 from irc.frontends.keras.archive import Archive
-from irc.frontends.keras.generation import Config, Generation
+from irc.frontends.keras.major_version import Config, MajorVersion
 from irc.frontends.lowering import Unsupported
 from irc.ir import OptionError
 
@@ -35,7 +35,7 @@ class TimeDistributed(keras.layers.TimeDistributed):  # type: ignore[misc]
         return tf.reshape(y, [*keras.ops.shape(inputs)[:2], *keras.ops.shape(y)[1:]])
 
 
-class Keras3(Generation):
+class Keras3(MajorVersion):
     keras = keras
     numbers_shared_layers = True
 

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from irc.frontends.keras import keras1
 from irc.frontends.keras.archive import weight_names
-from irc.frontends.keras.generation import Generation
 from irc.frontends.keras.graph import MODELS, layer_name, members, walk
+from irc.frontends.keras.major_version import MajorVersion
 from irc.ir import ModelError
 
 _PART = re.compile(r"(?:^|/)(query|key|value|gate|attention_output|forward|backward)(?=[/_])")
@@ -35,9 +35,9 @@ class _Name(NamedTuple):
         return cls(layer, parts[-1] if parts else "", path.rpartition("/")[2].partition(":")[0])
 
 
-def load_listed_weights(generation: Generation, description: Any, layers: Mapping[int, Any]) -> None:
+def load_listed_weights(version: MajorVersion, description: Any, layers: Mapping[int, Any]) -> None:
     """`layers` are by the identity of their descriptions."""
-    archive, layer, name = generation.archive, layers[id(description)], layer_name(description)
+    archive, layer, name = version.archive, layers[id(description)], layer_name(description)
     group = archive.weights.get(name)
     arrays = {} if group is None else {key: group[key][()] for key in weight_names(group)}
     if archive.release < (2,):
@@ -52,7 +52,7 @@ def load_listed_weights(generation: Generation, description: Any, layers: Mappin
     names = _pair(listed, list(arrays), _owners(description, layers))
     stored = {id(weight): arrays[name] for weight, name in zip(listed, names, strict=True)}
     values = [stored[first_uses.get(id(weight), id(weight))] for weight in weights]
-    for weight, value in zip(weights, generation.convert_weights(layer, weights, values), strict=True):
+    for weight, value in zip(weights, version.convert_weights(layer, weights, values), strict=True):
         weight.assign(value)
 
 

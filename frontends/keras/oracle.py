@@ -53,7 +53,7 @@ def _load(path: Path) -> tuple[Any, Any]:
         raise UnavailableError("to load this model, Keras would run the code that its Lambda layers store")
     if reason := departure(archive):
         raise UnavailableError(f"no Keras of today computes what this model did: {reason}")
-    # The other generation would load many such files too, and compute something else.
+    # The other major version would load many such files too, and compute something else.
     package = "tf_keras" if archive.release < (3,) else "keras"
     if package == "tf_keras" and importlib.util.find_spec(package) is None:
         remedy = 'run `pip install ".[tensorflow]"` in a checkout of irc'

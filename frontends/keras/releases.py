@@ -1,4 +1,4 @@
-"""Where an old release computed something else than today's classes of its generation do."""
+"""Where an old release computed something else than today's classes of its major version do."""
 
 from __future__ import annotations
 

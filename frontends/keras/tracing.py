@@ -17,8 +17,8 @@ from irc.frontends.keras.archive import open_archive
 from irc.frontends.keras.assembly import Assembler
 from irc.frontends.keras.captures import Captures
 from irc.frontends.keras.cut import STATE_MARK, Cut, named_inputs
-from irc.frontends.keras.generation import Generation, generation_of
 from irc.frontends.keras.graph import MODELS, Graph, members
+from irc.frontends.keras.major_version import MajorVersion, major_version_of
 from irc.frontends.keras.weights import load_weights
 from irc.frontends.options import LoadOptions
 from irc.frontends.tensorflow.graph import nodes as tensorflow_graph
@@ -41,15 +41,15 @@ def trace_file(path: Path, options: LoadOptions) -> Module:
                     f"the model is a {archive.description['class_name']}, a class whose code the file does not hold; "
                     "export it from Keras as a SavedModel"
                 )
-            generation = generation_of(archive)
-            cut, assembler = Cut(Graph(archive.description), generation, options), Assembler(generation)
+            version = major_version_of(archive)
+            cut, assembler = Cut(Graph(archive.description), version, options), Assembler(version)
             model, inputs = cut.assemble(assembler)
             if not all(layer.built for layer in model._flatten_layers()):
                 # Keras 3 builds some inner layers, such as activations, only when they first run.
                 with blaming("TensorFlow cannot trace the model"):
                     _trace(model, inputs, list(cut.read_inputs), [])
-            load_weights(generation, assembler.built)
-    states = _states(generation, model)
+            load_weights(version, assembler.built)
+    states = _states(version, model)
     options.check_names({*cut.graph.names(), *states})
     # With --inputs, state that it does not name stays at its initial zeros.
     states = {name: state for name, state in states.items() if options.inputs is None or name in named_inputs(options)}
@@ -81,16 +81,16 @@ def _note_scopes(layer: Any, name: str, scopes: dict[str, str]) -> None:
     layer.call = noting
 
 
-def _states(generation: Generation, model: Any) -> dict[str, Any]:
+def _states(version: MajorVersion, model: Any) -> dict[str, Any]:
     """The variables in which stateful recurrent layers carry over from one call to the next."""
     states = {}
     for layer in model._flatten_layers():
-        if isinstance(layer, generation.keras.layers.RNN) and layer.stateful:
+        if isinstance(layer, version.keras.layers.RNN) and layer.stateful:
             for index, state in enumerate(tf.nest.flatten(layer.states)):
                 name = f"{layer.name}{STATE_MARK}{index}"
                 if name in states:
                     raise ModelError(f"several nested models have a stateful layer {layer.name!r}; rename them")
-                states[name] = generation.tf_variable(state)
+                states[name] = version.tf_variable(state)
     return states
 
 

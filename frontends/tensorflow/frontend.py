@@ -77,7 +77,7 @@ class Checkpoint(_Container):
         path = candidate.path
         if path.is_dir():
             return any(path.glob("*.meta"))
-        # A first-generation checkpoint is a file with the very name of its prefix.
+        # A V1 checkpoint is a file with the very name of its prefix.
         prefix = path.with_name(_CHECKPOINT_PART.sub("", path.name) or path.name)
         if os.path.isfile(f"{prefix}.meta"):
             return True

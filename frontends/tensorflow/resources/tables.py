@@ -30,7 +30,7 @@ class Startup:
     @classmethod
     def of(cls, meta_graph: Any, folder: Path) -> Startup:
         collections = meta_graph.collection_def
-        # Where each generation of TensorFlow names it, the latest first.
+        # Where each version of TensorFlow names it, the latest first.
         candidates = [
             [info.name for info in meta_graph.signature_def["__saved_model_init_op"].outputs.values()],
             *(collections[key].node_list.value for key in ("saved_model_main_op", "legacy_init_op")),

@@ -25,7 +25,7 @@ class Case(NamedTuple):
     body: Callable
     """From the framework and the symbolic inputs to the outputs."""
     arrays: tuple
-    generations: tuple = (tf_keras, keras)
+    versions: tuple = (tf_keras, keras)
     suffixes: tuple = SUFFIXES
 
     def model(self, k):
@@ -144,7 +144,7 @@ DENSE = [
     plain("UnitNormalization", VECTOR * np.float32(1e-7)),
     Case("SpectralNormalization", spectrally_normalised, (VECTOR,)),
     *(joined(kind) for kind in ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate")),
-    joined("Concatenate", axis=1)._replace(generations=KERAS_3),
+    joined("Concatenate", axis=1)._replace(versions=KERAS_3),
     joined("Dot", 2, normalize=True),
     masked("Flatten"),
     plain("Flatten", IMAGE, data_format="channels_first"),
@@ -267,4 +267,4 @@ PREPROCESSING = [
 
 def cases_for(k):
     cases = (*DENSE, *SPATIAL, *SEQUENTIAL, *PREPROCESSING)
-    return [case for case in cases if k in case.generations and case.kind in built_in(k)]
+    return [case for case in cases if k in case.versions and case.kind in built_in(k)]

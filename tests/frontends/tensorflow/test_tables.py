@@ -115,7 +115,7 @@ def test_keras_integer_lookup(tmp_path):
     check(tmp_path, targets=("onnx", "tflite"))
 
 
-def test_a_graph_with_its_initialiser_and_a_first_generation_saved_model(tmp_path):
+def test_a_graph_with_its_initialiser_and_a_v1_saved_model(tmp_path):
     (tmp_path / "ids.txt").write_text("9\n3\n")
     with building() as graph, session(graph) as oracle:
         ids = v1.placeholder(tf.int64, [None, None], "ids")

@@ -14,7 +14,7 @@ from irc.ir import Array
 Config = dict[str, Any]
 
 
-class Generation(abc.ABC):
+class MajorVersion(abc.ABC):
     keras: ClassVar[Any]
     """The framework's package."""
     numbers_shared_layers: ClassVar[bool]
@@ -68,8 +68,8 @@ class Generation(abc.ABC):
         raise Unsupported(f"its activation {name!r} is not one of Keras's own")
 
 
-def generation_of(archive: Archive) -> Generation:
-    """Imports that generation alone, so a Keras 3 file needs no tf-keras."""
+def major_version_of(archive: Archive) -> MajorVersion:
+    """Imports that major version alone, so a Keras 3 file needs no tf-keras."""
     name = "keras2:Keras2" if archive.release < (3,) else "keras3:Keras3"
-    generation: Generation = pkgutil.resolve_name(f"irc.frontends.keras.{name}")(archive)
-    return generation
+    version: MajorVersion = pkgutil.resolve_name(f"irc.frontends.keras.{name}")(archive)
+    return version
