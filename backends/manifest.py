@@ -46,7 +46,7 @@ class Manifest:
     def write(self, folder: Path) -> None:
         (folder / MANIFEST).write_text(json.dumps(attrs.asdict(self), indent=1) + "\n", newline="\n")
 
-    def strangers(self, folder: Path, prefix: str = "") -> Iterator[str]:
+    def unlisted_files(self, folder: Path, prefix: str = "") -> Iterator[str]:
         """What the folder holds, at any depth, that irc did not write and that is not disposable."""
         for path in sorted(folder.iterdir()):
             name = prefix + path.name
@@ -55,7 +55,7 @@ class Manifest:
             if name not in self.checksums or path.is_symlink():
                 yield name
             elif path.is_dir():
-                yield from self.strangers(path, f"{name}/")
+                yield from self.unlisted_files(path, f"{name}/")
 
     def edited(self, folder: Path) -> Iterator[str]:
         """The text files that are no longer as irc wrote them."""

@@ -45,7 +45,7 @@ def check_destination(out: Path, is_folder: bool, sources: Sequence[Path] = ()) 
                 )
         if is_folder:
             manifest = Manifest.read(out)
-            for name in manifest.strangers(out):
+            for name in manifest.unlisted_files(out):
                 raise OptionError(f"{out} holds {name!r}, which irc did not write; move it or choose another --out")
             for name in manifest.edited(out):
                 raise OptionError(f"{out / name} has changed since irc wrote it; move it or choose another --out")

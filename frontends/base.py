@@ -94,10 +94,10 @@ def find_frontend(name: str) -> Frontend:
 def frontends(suffix: str = "") -> Iterator[Frontend]:
     """All of them, each imported as it is reached: those of plugins, then those whose files have this ending."""
 
-    def unlikeliness(name: str) -> int:
+    def search_order(name: str) -> int:
         return 0 if name not in _BUILT_IN else 1 if suffix.lower() in _BUILT_IN[name][1].split() else 2
 
-    return map(find_frontend, sorted(format_names(), key=unlikeliness))
+    return map(find_frontend, sorted(format_names(), key=search_order))
 
 
 def own_flags() -> dict[str, str]:

@@ -225,7 +225,10 @@ class Builder:
         if state_types is not None:
             carried = list(map(types.join, carried, state_types))
         path = self._loop_path = (*self._loop_path[:-1], self._loop_path[-1] + 1)
-        with contextlib.ExitStack() as undo, self._loop_memory.recall(path, *map(types.outline, carried)) as converged:
+        with (
+            contextlib.ExitStack() as undo,
+            self._loop_memory.recall(path, *map(types.without_symbols, carried)) as converged,
+        ):
             carried = list(map(types.widen_like, carried, converged or carried))
             while True:
                 with _Override(self, "_loop_path", (*path, 0)):

@@ -185,7 +185,7 @@ def join(a: Type, b: Type) -> Type:
     raise InferenceError(f"{a} and {b} have no common type: kind, dtype and rank must agree")
 
 
-def outline(type_: Type) -> Type:
+def without_symbols(type_: Type) -> Type:
     """The type with its static sizes alone."""
     return map_sizes(type_, lambda size: size if isinstance(size, int) else None)
 

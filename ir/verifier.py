@@ -25,7 +25,9 @@ def verify_state(module: Module) -> None:
         if name not in inputs or output not in outputs or feeds[output] > 1:
             raise VerificationError(f"{output!r} and {name!r} must be an output and an input that form no other pair")
         taken, given = inputs[name].type, outputs[output].type
-        if not isinstance(taken, TensorType) or not types.compatible(types.outline(taken), types.outline(given)):
+        if not isinstance(taken, TensorType) or not types.compatible(
+            types.without_symbols(taken), types.without_symbols(given)
+        ):
             raise VerificationError(f"a state is a tensor of one type, but {output!r} is {given}, {name!r} {taken}")
 
 

@@ -35,7 +35,7 @@ def merge_sources(nodes: Iterable[Node[Op]]) -> tuple[str, ...]:
     return names if len(names) <= _MAX_SOURCES else names[:1] + names[1 - _MAX_SOURCES :]
 
 
-def sharpest(known: Type, inferred: Type) -> Type:
+def refined_type(known: Type, inferred: Type) -> Type:
     """Of two true types of one value, the more telling size on each axis. A tie goes to `inferred`."""
     if known == inferred or known.shape is None or inferred.shape is None:
         return inferred

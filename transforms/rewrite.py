@@ -11,7 +11,7 @@ import attrs
 
 from irc.ir import Builder, Error, InferenceError, Module, Node, Op, PassError, Value, ops, types
 from irc.transforms.base import Analyses, Pass, define_analysis, outside_irc
-from irc.transforms.edit import erase_dead, merge_sources, sharpest
+from irc.transforms.edit import erase_dead, merge_sources, refined_type
 
 Replacement: TypeAlias = Value | Sequence[Value] | None
 RuleFunction: TypeAlias = Callable[[Node[Any], Builder], Replacement]
@@ -156,7 +156,7 @@ class _Driver:
         for old, new in zip(node.results, values, strict=True):
             if new.node in fresh:
                 new.name = old.name or new.name
-                new.type = sharpest(new.type, old.type) if new.type.shape is not None else new.type
+                new.type = refined_type(new.type, old.type) if new.type.shape is not None else new.type
             readers += old.users
             old.replace_uses_with(new)
         operands = list(node.operands)

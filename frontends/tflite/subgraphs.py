@@ -134,7 +134,7 @@ class Program:
             self._depth -= 1
         return [self.read(tensor, scope) for tensor in subgraph.outputs]
 
-    def _call_aside(
+    def _call_speculatively(
         self, subgraph: Subgraph, arguments: Sequence[Item], state: dict[Variable, Value]
     ) -> tuple[list[Item], dict[Variable, Value]]:
         """The results and the state after code that may not run. The program's own state stays."""
@@ -158,7 +158,7 @@ class Program:
         before, changed = self.state, set[Variable]()
 
         def branch(subgraph: Subgraph) -> list[Value]:
-            results, after = self._call_aside(subgraph, arguments, before)
+            results, after = self._call_speculatively(subgraph, arguments, before)
             changed.update(variable for variable in before if after[variable] is not before[variable])
             _check_count(operator, results)
             return [*map(_value, results), *after.values()]
@@ -177,7 +177,7 @@ class Program:
         def enter(subgraph: Subgraph, carried: Sequence[Value]) -> tuple[list[Item], list[Value], list[Variable]]:
             values = iter(carried)
             items, state = with_handles(values), dict(zip(before, values, strict=True))
-            results, after = self._call_aside(subgraph, items, state)
+            results, after = self._call_speculatively(subgraph, items, state)
             return results, list(after.values()), [key for key in state if after[key] is not state[key]]
 
         def test(*carried: Value) -> Value:

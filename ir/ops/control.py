@@ -50,7 +50,7 @@ class While(Op):
         for first, tested, current, following in zip(state, test.arguments, body.arguments, body.results, strict=True):
             for argument in (tested, current):
                 # A symbol is bound anew in each iteration, so the next state may differ from it.
-                holds = types.outline(argument.type)
+                holds = types.without_symbols(argument.type)
                 for value, room in ((first, argument.type), (following, holds)):
                     require(types.compatible(value.type, room), f"state of type {room} cannot hold {value.type}")
             results.append(types.join(first.type, current.type))

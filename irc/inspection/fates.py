@@ -112,10 +112,14 @@ class Lineage:
         elif fate.kind == "kept" and min(len(principal), len(fate.into)) > len(self.source.by_place[item.place]):
             fate = attrs.evolve(fate, kind="lowered", text="Lowered to several ops", by=[IMPORT])
         self.fates[item] = attrs.evolve(fate, imported=[self.imported.by_node[node] for node in computing or nodes])
-        heirs = [self.optimised.by_node[heir] for node in computing or nodes for heir in self._outcomes[node].heirs]
-        for heir in heirs:
-            if heir.role == Role.CONSTANT or (computing and item.role != Role.CONSTANT):
-                self.ancestors[heir][item] = None
+        successors = [
+            self.optimised.by_node[successor]
+            for node in computing or nodes
+            for successor in self._outcomes[node].successors
+        ]
+        for successor in successors:
+            if successor.role == Role.CONSTANT or (computing and item.role != Role.CONSTANT):
+                self.ancestors[successor][item] = None
 
     def _after_passes(self, nodes: Sequence[Node[Op]]) -> Fate:
         """Of several nodes, those that fared best decide."""
@@ -133,7 +137,7 @@ class Lineage:
     def _name_lone_rewrite(self, item: Item) -> None:
         """Where the pieces of one source op were put together again, nothing else absorbed it."""
         fate = self.fates[item]
-        is_alone = item.role == Role.OP and all(len(self.ancestors[heir]) == 1 for heir in fate.into)
+        is_alone = item.role == Role.OP and all(len(self.ancestors[successor]) == 1 for successor in fate.into)
         if fate.kind == "absorbed" and is_alone:
             kind, text = _VERDICTS[Change.REWRITTEN]
             self.fates[item] = attrs.evolve(fate, kind=kind, text=text)

@@ -10,7 +10,7 @@ from irc.runtime.numpy.blocks import spans
 from irc.runtime.numpy.convolution import record_pointwise
 from irc.runtime.numpy.epilogue import Epilogue, finish, staging
 from irc.runtime.numpy.order import feature_major, is_feature_major
-from irc.runtime.numpy.packing import lasting_copy, packed
+from irc.runtime.numpy.packing import packed, persistent_copy
 from irc.runtime.numpy.products import PANEL, STRIP, expect_products, is_tiled
 from irc.runtime.numpy.tape import Tape, recorded
 from irc.runtime.reference.common import Array
@@ -28,7 +28,7 @@ def pack_strips(weights: Array, bias: Array | None) -> list[Array]:
         matrix[:-1, :outer] = weights[depth]
         if bias is not None and not stacks:
             matrix[-1, :outer] = bias
-        stacks.append(lasting_copy(matrix.reshape(-1, strips, STRIP).swapaxes(0, 1)))
+        stacks.append(persistent_copy(matrix.reshape(-1, strips, STRIP).swapaxes(0, 1)))
     return stacks
 
 

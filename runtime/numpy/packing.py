@@ -34,7 +34,7 @@ def packed(arena: Arena, pack: Callable[..., Packed], weights: Array, *others: A
     return PACKED.get(key)
 
 
-def lasting_copy(source: Array) -> Array:
+def persistent_copy(source: Array) -> Array:
     """For a `pack` function: a contiguous copy, aligned to a cache line, of an array whose rows are contiguous."""
     needed = source.nbytes + -source.nbytes % 64
     if PACKING.spare.size < needed:

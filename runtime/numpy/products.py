@@ -10,7 +10,7 @@ import numpy as np
 
 from irc.runtime.numpy.blas import blas_threads, has_small_products
 from irc.runtime.numpy.blocks import BLOCK, spans
-from irc.runtime.numpy.packing import lasting_copy, packed
+from irc.runtime.numpy.packing import packed, persistent_copy
 from irc.runtime.numpy.tape import Tape
 from irc.runtime.reference.common import Array
 
@@ -43,7 +43,7 @@ def rows_per_product(tape: Tape, inner: int, outer: int) -> int:
 def pack_columns(weights: Array) -> Array:
     """The whole panels of `[..., in, out]` weights, as `[..., panels, in, PANEL]`."""
     columns = np.ascontiguousarray(weights)[..., : weights.shape[-1] // PANEL * PANEL]
-    return lasting_copy(columns.reshape(*weights.shape[:-1], -1, PANEL).swapaxes(-2, -3))
+    return persistent_copy(columns.reshape(*weights.shape[:-1], -1, PANEL).swapaxes(-2, -3))
 
 
 def multiply(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from irc.ir import InferenceError, Module, Node, Op, TensorType, ops, types
 from irc.transforms.base import Analyses, Pass, define_pass
-from irc.transforms.edit import sharpest
+from irc.transforms.edit import refined_type
 
 
 def _is_up_to_date(node: Node[Op]) -> bool:
@@ -38,7 +38,7 @@ class InferTypes(Pass):
                 raise InferenceError(f"{node}: {error}") from None
             for result, type_ in zip(node.results, inferred, strict=True):
                 if isinstance(type_, TensorType) and type_ != result.type and types.compatible(result.type, type_):
-                    refined = sharpest(result.type, type_)
+                    refined = refined_type(result.type, type_)
                     changed |= refined != result.type
                     result.type = refined
             node.update_contents(inferred)

@@ -54,7 +54,9 @@ def _run_region(
     offered: dict[Slot, Item] = {}
 
     def build(*arguments: Value) -> list[Value]:
-        results, assigned = importer.state.run_aside(lambda: [importer.snapshot(item) for item in run(*arguments)])
+        results, assigned = importer.state.run_speculatively(
+            lambda: [importer.snapshot(item) for item in run(*arguments)]
+        )
         offered.update([*enumerate(results), *assigned.items()])
         return []
 
@@ -145,15 +147,17 @@ def emit_while(
             loop.carry(slot, item)
             if isinstance(item, ArrayHandle):  # its flow changes, so the body writes it
                 loop.carry(item, importer.read(item))
-    with importer.loop_memory.recall(id(node), *(types.outline(value.type) for value in loop.visible)) as lessons:
-        loop.apply(lessons)
+    with importer.loop_memory.recall(
+        id(node), *(types.without_symbols(value.type) for value in loop.visible)
+    ) as revisions:
+        loop.apply(revisions)
         while not (step := loop.try_body(body)):
             pass
-        lessons[:] = loop.lessons()
+        revisions[:] = loop.revisions()
     return _finish(importer, loop.emit(test, step))
 
 
-Lesson: TypeAlias = tuple[Slot, Carried, Type]
+Revision: TypeAlias = tuple[Slot, Carried, Type]
 """What a slot came to start from, and its type in the loop."""
 
 
@@ -180,21 +184,21 @@ class _Loop:
         elif slot in self.carried:
             del self.carried[slot], self.slot_types[slot]
 
-    def _lasting_slots(self) -> dict[Slot, Slot]:
+    def _stable_slots(self) -> dict[Slot, Slot]:
         """Each carried slot by a name that the next lowering shares. An array, made anew, goes by its flow's."""
         flows = {slot: item for slot, item in self.first.items() if isinstance(item, ArrayHandle)}
         return {slot: slot for slot in self.carried if not isinstance(slot, ArrayHandle)} | flows
 
-    def lessons(self) -> list[Lesson]:
-        slots = self._lasting_slots().items()
+    def revisions(self) -> list[Revision]:
+        slots = self._stable_slots().items()
         return [(name, self.carried[slot], self.slot_types[slot]) for name, slot in slots if slot in self.carried]
 
-    def apply(self, lessons: Sequence[Lesson]) -> None:
+    def apply(self, revisions: Sequence[Revision]) -> None:
         """Make at once the revisions that an earlier lowering of this loop found out one by one."""
         b = self.importer.b
-        self._add_variables({slot: item for slot, item, _ in lessons})
-        slots = self._lasting_slots()
-        for name, example, type_ in lessons:
+        self._add_variables({slot: item for slot, item, _ in revisions})
+        slots = self._stable_slots()
+        for name, example, type_ in revisions:
             if (slot := slots.get(name)) is None or (first := self.carried.get(slot)) is None:
                 continue
             if isinstance(first, TensorList) and isinstance(example, TensorList):

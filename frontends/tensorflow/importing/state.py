@@ -32,7 +32,7 @@ class State:
             self.initial[variable] = self.load(variable)
         return self.initial[variable]
 
-    def run_aside(self, run: Callable[[], list[Item]]) -> tuple[list[Item], dict[Variable, Item]]:
+    def run_speculatively(self, run: Callable[[], list[Item]]) -> tuple[list[Item], dict[Variable, Item]]:
         """The results of code that may not run, and the assignments that it makes, which are undone."""
         before, self.assigned = self.assigned, dict(self.assigned)
         outer_count = len(self._arrays)

@@ -187,10 +187,10 @@ function showFate(node) {
   list(
     "",
     into,
-    (section, heir) => {
+    (section, successor) => {
       // An optimised node has the name of its result, which may be that of the very node that it absorbed.
-      const host = kind !== "kept" && heir.sources.find((source) => source !== node && source.fate.kind === "kept");
-      entry(section, heir, host ? `the optimised ${host.name}` : "optimised", `${kindOf(heir)} ${heir.name}`);
+      const host = kind !== "kept" && successor.sources.find((source) => source !== node && source.fate.kind === "kept");
+      entry(section, successor, host ? `the optimised ${host.name}` : "optimised", `${kindOf(successor)} ${successor.name}`);
     },
     note,
   );
