@@ -1,7 +1,7 @@
 """Keeps `origin` nodes true: a source op may be written back only while its lowering computes what it did.
 
-An origin's `digest` covers the nodes of its lowering. Whoever edits those without changing their meaning seals the
-module again. Any other edit, by a plugin, a lossy pass or by hand, shows as a mismatch, and that origin is dropped.
+An origin's `digest` covers the nodes of its lowering. Whoever edits those without changing their meaning records it
+again. Any other edit, by a plugin, a lossy pass or by hand, shows as a mismatch, and that origin is dropped.
 """
 
 from __future__ import annotations
@@ -66,7 +66,7 @@ class OriginDigests:
             node.op = node.op.replace(digest=digest)
 
     def drop_stale(self) -> bool:
-        """Drop the origins whose lowerings were edited since their digests were recorded. Tells whether there were any."""
+        """Drop the origins whose lowerings no longer match their digests. Tells whether there were any."""
         stale = [node for node, digest in self._digests().items() if digest != node.op.digest]
         if drop_origins(self.module, stale):
             self.record()  # what the others shared with those is no longer theirs alone

@@ -9,7 +9,7 @@ import attrs
 
 from irc.frontends.module_outline import outline_of
 from irc.inspection.findings import Findings, needed_vertices
-from irc.inspection.history import Change, Outcome, first_heirs
+from irc.inspection.history import Change, Outcome, first_successors
 from irc.inspection.views import Item, Role, View
 from irc.ir import Node, Op, ops
 from irc.ir.listener import Place, place_of
@@ -112,11 +112,8 @@ class Lineage:
         elif fate.kind == "kept" and min(len(principal), len(fate.into)) > len(self.source.by_place[item.place]):
             fate = attrs.evolve(fate, kind="lowered", text="Lowered to several ops", by=[IMPORT])
         self.fates[item] = attrs.evolve(fate, imported=[self.imported.by_node[node] for node in computing or nodes])
-        successors = [
-            self.optimised.by_node[successor]
-            for node in computing or nodes
-            for successor in self._outcomes[node].successors
-        ]
+        outcomes = [self._outcomes[node] for node in computing or nodes]
+        successors = [self.optimised.by_node[node] for outcome in outcomes for node in outcome.successors]
         for successor in successors:
             if successor.role == Role.CONSTANT or (computing and item.role != Role.CONSTANT):
                 self.ancestors[successor][item] = None
@@ -130,7 +127,7 @@ class Lineage:
         return Fate(
             *_VERDICTS[change],
             by=list(dict.fromkeys(outcome.by for outcome in best if outcome.by)),
-            into=[self.optimised.by_node[node] for node in first_heirs([*best, *living])],
+            into=[self.optimised.by_node[node] for node in first_successors([*best, *living])],
             steps=_steps(outcomes),
         )
 

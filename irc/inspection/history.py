@@ -185,9 +185,8 @@ class History(Listener):
                 strays[tuple(map(id, node.sources))].append(record)
         for record in self._erased.values():
             record.by = pass_name
-            successors = (
-                strays.get(tuple(map(id, record.sources))) if record.sources and not record.is_constant else None
-            )
+            is_traceable = record.sources and not record.is_constant
+            successors = strays.get(tuple(map(id, record.sources))) if is_traceable else None
             if successors and not record.rewrite:
                 record.change, record.successors = Change.REWRITTEN, successors[:_MAX_SUCCESSORS]
         del self._counts[ops.Constant.name]
@@ -205,9 +204,8 @@ class History(Listener):
                 entered.add(record)
                 stack += [successor for successor in record.successors if successor not in entered]
             elif stack.pop() not in known:
-                known[record] = _outcome(
-                    record, [known[successor] for successor in record.successors if successor in known]
-                )
+                inherited = [known[successor] for successor in record.successors if successor in known]
+                known[record] = _outcome(record, inherited)
         return [known[record] for record in self._first]
 
 
@@ -240,9 +238,7 @@ def _classify_fusion(rewrite: _Rewrite, computing: Sequence[_Record]) -> None:
     unclaimed = collections.defaultdict(list)
     for record in reversed(computing):
         unclaimed[record.op].append(record)
-    hosts = [record for record in computing if record.op != ops.Transpose.name][:_MAX_SUCCESSORS] or computing[
-        :_MAX_SUCCESSORS
-    ]
+    hosts = ([record for record in computing if record.op != ops.Transpose.name] or computing)[:_MAX_SUCCESSORS]
     # Sizes and noise that a rule has found needless went into nothing.
     needless: set[_Record | None] = set()
     for record in reversed(rewrite.erased):
@@ -257,10 +253,8 @@ def _classify_fusion(rewrite: _Rewrite, computing: Sequence[_Record]) -> None:
         if unclaimed[record.op] and not (is_recognised and record.is_arithmetic):
             record.change, record.successors = Change.KEPT, [unclaimed[record.op].pop()]
         else:
-            record.change, record.successors = (
-                Change.REWRITTEN if is_alone and record is rewrite.root else Change.ABSORBED,
-                hosts,
-            )
+            record.change = Change.REWRITTEN if is_alone and record is rewrite.root else Change.ABSORBED
+            record.successors = hosts
 
 
 def _classify_enclosed(rewrite: _Rewrite) -> None:
@@ -285,7 +279,7 @@ def _outcome(record: _Record, inherited: Sequence[Outcome]) -> Outcome:
     if not inherited:
         return own
     best = min(inherited, key=lambda outcome: outcome.change)
-    successors = first_heirs(outcome for outcome in inherited if outcome.change < Change.FOLDED or outcome is best)
+    successors = first_successors(outcome for outcome in inherited if outcome.change < Change.FOLDED or outcome is best)
     if record.change == Change.FOLDED:  # what then happens to the constant is its own story
         return attrs.evolve(own, successors=successors if best.change == Change.KEPT else ())
     for outcome in inherited:
@@ -296,5 +290,5 @@ def _outcome(record: _Record, inherited: Sequence[Outcome]) -> Outcome:
     return Outcome(last.change, last.by, successors, steps)
 
 
-def first_heirs(outcomes: Iterable[Outcome]) -> list[Node[Op]]:
+def first_successors(outcomes: Iterable[Outcome]) -> list[Node[Op]]:
     return list(dict.fromkeys(node for outcome in outcomes for node in outcome.successors))[:_MAX_SUCCESSORS]

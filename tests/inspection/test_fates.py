@@ -36,7 +36,7 @@ class Page:
 
     def fate(self, *arguments, **keywords):
         fate = self.find(*arguments, **keywords)["fate"]
-        return fate["kind"], *fate["by"], *(self.nodes[heir]["op"] for heir in fate["into"])
+        return fate["kind"], *fate["by"], *(self.nodes[successor]["op"] for successor in fate["into"])
 
     def operands(self, item):
         return [self.nodes[writer] for writer, _ in item["operands"]]

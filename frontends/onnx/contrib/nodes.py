@@ -15,7 +15,7 @@ from irc.runtime.folding import FoldingBuilder
 
 
 def lower_contrib(b: Builder, op: str, payload: bytes, operands: Sequence[Value]) -> list[Value]:
-    """One result for each named output of the node. The module must be sealed once it is whole."""
+    """One result for each named output of the node. Digests must be recorded once the module is whole."""
     proto, given = SCHEMA["NodeProto"].FromString(payload), iter(operands)
     try:
         inputs = [next(given) if name else None for name in proto.input]

@@ -189,8 +189,10 @@ function showFate(node) {
     into,
     (section, successor) => {
       // An optimised node has the name of its result, which may be that of the very node that it absorbed.
-      const host = kind !== "kept" && successor.sources.find((source) => source !== node && source.fate.kind === "kept");
-      entry(section, successor, host ? `the optimised ${host.name}` : "optimised", `${kindOf(successor)} ${successor.name}`);
+      const host =
+        kind !== "kept" && successor.sources.find((source) => source !== node && source.fate.kind === "kept");
+      const title = host ? `the optimised ${host.name}` : "optimised";
+      entry(section, successor, title, `${kindOf(successor)} ${successor.name}`);
     },
     note,
   );
