@@ -9,6 +9,7 @@ import numpy as np
 from irc.ir import Array, Dim, Value, dims, ops
 from irc.ir.constant import compact
 
+# Below this, the bytes saved are not worth another op at run time.
 _MOST_REPEATED_BYTES = 2**16
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from irc.ir import Array, DType, Node, Op, Value, ops
 
+# Exporters put only a few such views before a layer's weights. The bound keeps the search linear.
 _MAX_VIEWS = 8
 
 

@@ -15,9 +15,12 @@ from irc.runtime.interpreter import evaluate
 from irc.transforms.exactness import has_few_bits, is_rounding_visible
 
 _UNPACKING = (ops.Unpack, ops.Cast, ops.Dequantize, ops.Transpose, ops.Reshaping)
+# Enough for the chains that compression and frontends build. The bound keeps the search linear.
 _MOST_UNPACKING_STEPS = 8
 # With inputs whose squares are finite, the transforms of smaller weights cannot overflow.
 _LARGEST_WEIGHT = 2.0**32
+# Transformed weights are up to four times larger, so each must serve enough tiles to pay for being read.
+MIN_TILES = 36
 
 
 def may_use_winograd(node: Node[ops.Conv]) -> bool:

@@ -10,8 +10,10 @@ from irc.frontends.slicing import frames
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.sizes import positions, size_of
 
+# Far beyond real use. They bound the tables that a damaged attribute could make the importer build.
 _MAX_WINDOW = 2**24
 _MAX_BANDS = 2**12
+# TensorFlow's, which keeps the logarithm of silence finite.
 _ENERGY_FLOOR = 1e-12
 
 

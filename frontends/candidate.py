@@ -10,6 +10,7 @@ from pathlib import Path
 
 from irc.formats import wire
 
+# Enough to see past the comments that may open a text format, without reading a large file for each frontend.
 _HEAD_BYTES = 2**16
 
 

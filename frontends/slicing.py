@@ -117,7 +117,7 @@ def split(b: Builder, x: Value, axis: int, sizes: Sequence[int | Value]) -> list
 
 
 def split_evenly(b: Builder, x: Value, axis: int, count: int) -> list[Value]:
-    checks.require(0 < count <= 2**20, f"cannot split into {count} parts")
+    checks.require(0 < count <= checks.MAX_COUNT, f"cannot split into {count} parts")
     size = b.size(x, axis)
     return split(b, x, axis, [size // count if isinstance(size, int) else b.emit(ops.FloorDiv(), size, count)] * count)
 
@@ -132,7 +132,7 @@ def split_by_sizes(b: Builder, x: Value, along: int, sizes: Value) -> list[Value
 
 def unstack(b: Builder, x: Value, axis: int, count: int) -> list[Value]:
     checks.same_size(x.shape[axis], count, "num and the size of the axis")
-    checks.require(count <= 2**20, f"cannot unpack {count} parts")
+    checks.require(count <= checks.MAX_COUNT, f"cannot unpack {count} parts")
     return [b.squeeze(part, [axis]) for part in split(b, x, axis, [1] * count)] if count else []
 
 

@@ -22,6 +22,8 @@ NUMBER = REAL + COMPLEX
 ANY = "*"
 
 _KIND_NAMES = {"b": "bool", "i": "signed integer", "u": "unsigned integer", "f": "float", "c": "complex"}
+# The most parts or sizes that one node may list. Each is a Python object, so a damaged count could exhaust memory.
+MAX_COUNT = 2**20
 
 
 def require(condition: object, rule: str) -> None:
@@ -111,7 +113,7 @@ def sizes_in(vector: Value, what: str, length: int | None = None) -> PartialShap
     require(length in (None, count), f"{what} must have {length} elements, got {count}")
     if (contents := vector.contents if vector.const is None else vector.const) is not None:
         return tuple(contents.tolist())
-    require(count <= 2**20, f"{what} has too many elements: {count}")
+    require(count <= MAX_COUNT, f"{what} has too many elements: {count}")
     return (None,) * count
 
 

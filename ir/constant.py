@@ -13,7 +13,12 @@ from irc.ir.errors import InferenceError
 from irc.ir.op import Op, define_op
 from irc.ir.types import Array, DType, TensorType
 
+# Larger constants are hashed by a sample, so that CSE does not read every weight. Equality still compares all.
 _MAX_HASHED_BYTES = 2**18
+# Enough to tell different weights apart, while few pages of a mapped file are touched.
+_HASHED_SAMPLES = 256
+# In elements. A dense copy of a broadcast up to this size takes a few megabytes at most.
+_MAX_DENSE_COPY = 2**20
 
 
 def _read_only(value: npt.ArrayLike) -> Array:
@@ -31,7 +36,7 @@ def compact(array: Array) -> Array:
 
 def is_huge_broadcast(array: Array) -> bool:
     """Whether a dense copy would take real memory that the array itself does not."""
-    return array.size > max(compact(array).size, 2**20)
+    return array.size > max(compact(array).size, _MAX_DENSE_COPY)
 
 
 @attrs.frozen(eq=False)
@@ -42,7 +47,7 @@ class _Bits:
 
     def __hash__(self) -> int:
         stored = compact(self.array)
-        sample = stored if stored.nbytes <= _MAX_HASHED_BYTES else stored.flat[:: stored.size // 256 + 1]
+        sample = stored if stored.nbytes <= _MAX_HASHED_BYTES else stored.flat[:: stored.size // _HASHED_SAMPLES + 1]
         return zlib.crc32(sample.tobytes())
 
     def __eq__(self, other: object) -> bool:

@@ -19,6 +19,8 @@ Monomial: TypeAlias = "tuple[Atom, ...]"
 
 # A model has few distinct sizes, and inference combines them again for every node.
 _remembered = functools.lru_cache(maxsize=4096, typed=True)
+# In characters. A longer limit would follow sizes through more layers, but every op on a size takes time in its length.
+_MAX_FORMULA_LENGTH = 400
 
 
 @attrs.frozen(order=True)
@@ -95,7 +97,7 @@ def spelled(dim: Dim | None) -> int | str | None:
 
 def is_unknown(dim: Dim | None) -> bool:
     """Whether a size is missing, or so long a formula that tracking it would cost more than linear time."""
-    return dim is None or (isinstance(dim, Expr) and len(dim.text) > 400 and not symbol_name(dim))
+    return dim is None or (isinstance(dim, Expr) and len(dim.text) > _MAX_FORMULA_LENGTH and not symbol_name(dim))
 
 
 def symbols(dim: Dim | None) -> set[str]:

@@ -19,7 +19,10 @@ from irc.ir.types import Array, DType, Shape, TensorType, Type
 
 OpT_co = TypeVar("OpT_co", bound=Op, covariant=True)
 
+# The most elements whose symbolic values are tracked. Shapes and pads fit, and real data, which is costly to track,
+# does not.
 MAX_CONTENTS = 64
+# Code recurses over regions, several frames a level, and must stay within Python's default recursion limit.
 MAX_NESTING = 64
 _CONTENT_DTYPES = (DType.INT32, DType.INT64, DType.BOOL)
 

@@ -114,6 +114,7 @@ class Op:
 
 OpT = TypeVar("OpT", bound=Op)
 
+# Stands for "no limit" at the end of an `operand_range`.
 _MANY = 2**31
 _OPS: dict[str, type[Op]] = {}
 

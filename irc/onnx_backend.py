@@ -25,6 +25,7 @@ from irc.ir.errors import look_up
 
 __all__ = ["IrcBackend", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
+# Axes, shapes and pads fit in this. A longer input is data, and freezing it would compile anew for each value.
 _MAX_ATTRIBUTE_SIZE = 64
 # How the frontend says that it lacks a value, or a shape.
 _CURABLE = ("known when compiling", "--input-shape")

@@ -14,6 +14,7 @@ from irc.runtime.registry import find_kernel
 DEFAULT_BUDGET = 2**16
 """The bytes by which folding one node may exceed the operands that it replaces."""
 
+# The transpose of a larger weight stays a node. Storing a smaller one twice costs little.
 _TIED_BYTES = 2**22
 _VIEWS = (ops.Transpose, ops.Squeeze, ops.Unsqueeze, ops.Identity)
 

@@ -20,6 +20,9 @@ Polynomial: TypeAlias = dict[Term, float]
 ARITHMETIC = (ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Neg, ops.Reciprocal, ops.Pow)
 # The formulas that we look for are small, and these limits keep the work per node constant.
 _MAX_DEPTH, _MAX_TERMS, _MAX_DEGREE = 6, 6, 4
+# A coefficient may be the product of several rounded constants. In 16 bits that many roundings would confuse different
+# formulas, so the tolerance has a cap.
+_ROUNDINGS, _MAX_TOLERANCE = 32, 2e-3
 
 
 def term(*factors: Value | Factor) -> Term:
@@ -34,7 +37,7 @@ def variables(polynomial: Polynomial) -> set[Value]:
 
 def is_close(a: float, b: float, dtype: DType) -> bool:
     """Whether two coefficients differ by no more than a constant written to the precision of `dtype` may."""
-    return math.isclose(a, b, rel_tol=min(32 * float(np.finfo(dtype.numpy).eps), 2e-3))
+    return math.isclose(a, b, rel_tol=min(_ROUNDINGS * float(np.finfo(dtype.numpy).eps), _MAX_TOLERANCE))
 
 
 def ratio(polynomial: Polynomial, form: Polynomial, dtype: DType) -> float | None:

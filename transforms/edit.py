@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from irc.ir import Node, Op, TensorType, Type, Value, dims
 
+# Enough to name a layer with all that was folded into it. Without a bound, merging a chain would be quadratic.
 _MAX_SOURCES = 8
 
 

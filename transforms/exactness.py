@@ -11,6 +11,7 @@ from irc.ir import Array, Op, Trait, Value, ops
 _FEW_BITS = 12
 # A test of a sum stands close behind it. A longer search would only find the threshold at the end of a network.
 _MOST_STEPS = 6
+# The search's width at each step, which keeps it linear where a value has many readers.
 _MOST_VALUES = 64
 
 _DISCONTINUOUS = (

@@ -6,6 +6,7 @@ import math
 
 from irc.ir import Dim, dims
 
+# The size is evaluated at every point of one period, so this bounds the time.
 _MAX_PERIOD = 2048
 
 

@@ -19,8 +19,11 @@ NodeIndex: TypeAlias = dict[str, list[tuple[int, Node[Op]]]]
 NodeFilter: TypeAlias = Callable[[Node[Op]], bool]
 RuleFunctionT = TypeVar("RuleFunctionT", bound=RuleFunction)
 
+# Far more than rules that converge need, so that only a cycle of rules reaches the limit.
 _REWRITES_PER_NODE = 50
 _INCIDENTAL = (ops.Constant, ops.Transpose)
+# In a small graph, one node may still decompose into thousands.
+_SPARE_REWRITES = 5000
 
 
 @define_analysis("nodes-by-op")
@@ -99,7 +102,7 @@ class _Driver:
         wanted = [group for group in nodes.values() if self.rules_for(group[0][1].op)]
         self.worklist = deque(node for _, node in heapq.merge(*wanted))
         self.queued = set(self.worklist)
-        self.limit = _REWRITES_PER_NODE * len(self.worklist) + 5000
+        self.limit = _REWRITES_PER_NODE * len(self.worklist) + _SPARE_REWRITES
         self.fired: Counter[str] = Counter()
 
     def rules_for(self, op: Op) -> list[Rule]:

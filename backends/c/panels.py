@@ -23,6 +23,7 @@ from irc.runtime.reference import cast, quantization, shape
 
 # Fewer would save less room than the code that widens them takes.
 _FEWEST_NARROW = 1024
+# Elements that are tested at once: enough to hide Python's overhead, and few enough to stay in cache.
 _CHUNK = 2**16
 _REARRANGING = (shape.transpose, *RESHAPING, packing.phase_filters)
 _CODE_FORMATS = {

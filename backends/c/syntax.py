@@ -9,6 +9,7 @@ import numpy as np
 
 from irc.ir import DType
 
+# Of generated lines, as of irc's own.
 WIDTH = 120
 INDENT = "    "
 

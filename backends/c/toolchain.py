@@ -24,6 +24,7 @@ from irc.ir.errors import NoCompilerError
 
 # Sizes wrap before they are checked, buffers share memory over time, and each operation of a model rounds.
 NEEDED_FLAGS = ("-std=c11", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno")
+# A compiler's first errors name the cause, and the rest mostly follow from them.
 _MOST_ERROR_LINES = 10
 _WHEEL_PROCESSORS = {"arm": "armv7l", "powerpc64le": "ppc64le"}  # where pip and compilers name them differently
 

@@ -11,6 +11,7 @@ import numpy as np
 from irc.backends.program.views import Buffer
 from irc.backends.program.weights import ALIGNMENT, aligned_chunks, array_of
 
+# Weights are turned into text a block at a time, which bounds the memory that this takes.
 _BLOCK_BYTES = 2**20
 _BYTES_PER_LINE = 1024  # compilers read long string literals far faster than lists of numbers
 

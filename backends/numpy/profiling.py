@@ -13,6 +13,7 @@ from typing import Any
 
 from irc.backends.runtime import Timed
 
+# Several runs steady the figures, and the budget spares a slow model most of them.
 _RUNS, _BUDGET_SECONDS = 5, 2.0
 
 

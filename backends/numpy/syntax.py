@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+# Of generated lines, as of irc's own.
 WIDTH = 120
 INDENT = "    "
 

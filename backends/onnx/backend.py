@@ -23,6 +23,7 @@ from irc.transforms import Pass, Rule
 from irc.transforms.decompositions.reduction import last_running_total
 from irc.transforms.pipeline import Step
 
+# The first with LayerNormalization and DFT. A later one would shut out older runtimes, for ops that few models have.
 DEFAULT_OPSET = 17
 
 

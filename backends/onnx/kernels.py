@@ -9,6 +9,7 @@ from irc.backends.emitters import dtypes
 from irc.backends.queries import broadcast_shape
 from irc.ir import DType, Node, Op, SequenceType, ops
 
+# Here the axes of Squeeze, Unsqueeze and ReduceSum became inputs, and Softmax got its present meaning.
 OLDEST_OPSET = 13
 
 BOOL = dtypes("bool")

@@ -16,8 +16,10 @@ from irc.ir import Array, Type, ops
 
 LARGEST_FILE = 2**31 - 1
 """Protobuf reads no more."""
+# In bytes, as in onnx's own `save`. Smaller tensors stay in the graph, where shape inference can read them.
 _SMALLEST_STREAMED = 1024
 _ALIGNMENT = 4096  # so that a runtime can map a tensor
+# Strided weights are copied out in pieces, which bounds the memory that writing takes.
 _CHUNK_ELEMENTS = 2**20
 
 

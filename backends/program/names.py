@@ -7,6 +7,10 @@ import re
 
 from irc.ir import Value
 
+# How much of a hint is read, how much of it is kept in whole words, and where a single word is cut. Longer names would
+# tell more, but a call with several must fit on a line.
+_READ_LENGTH, _WORDS_LENGTH, _MAX_LENGTH = 200, 32, 40
+
 
 class Namer:
     """Makes distinct identifiers of lower-case letters, digits and underscores."""
@@ -16,10 +20,10 @@ class Namer:
 
     def fresh(self, hint: str, fallback: str = "v") -> str:
         # The last parts of a scoped name tell the most.
-        words = re.findall(r"[a-z0-9]+", hint[-200:].lower(), re.ASCII)
-        while len(words) > 1 and sum(map(len, words)) + len(words) > 32:
+        words = re.findall(r"[a-z0-9]+", hint[-_READ_LENGTH:].lower(), re.ASCII)
+        while len(words) > 1 and sum(map(len, words)) + len(words) > _WORDS_LENGTH:
             del words[0]
-        stem = "_".join(words)[:40] or fallback
+        stem = "_".join(words)[:_MAX_LENGTH] or fallback
         if stem[0].isdigit() or keyword.iskeyword(stem):
             stem = f"{fallback}_{stem}"
         name = stem

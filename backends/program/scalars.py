@@ -13,7 +13,6 @@ from irc.ir.types import Shape
 
 MAX_SIZE = 2**31 - 1
 """The limit on a size that is known only at run time. The product of two fits in 64 bits."""
-MAX_ELEMENTS = 2**40
 
 
 @attrs.frozen

@@ -17,6 +17,7 @@ BufferKind: TypeAlias = Literal["input", "state", "weight", "temp", "result"]
 A `result` is whatever memory a kernel returns.
 """
 
+# Stands for a dynamic size where costs are compared: larger than a typical batch, and smaller than an image's side.
 _NOMINAL_SIZE = 64
 
 

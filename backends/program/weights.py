@@ -11,12 +11,17 @@ from irc.backends.program.views import Buffer, Recipe, View
 from irc.ir import Array, Value, ops
 from irc.ir.constant import compact, is_huge_broadcast
 
+# A cache line, and the widest vector.
 ALIGNMENT = 64
 UNPACKING = (ops.Unpack, ops.Cast, ops.Dequantize, ops.Transpose, ops.Reshape, ops.Squeeze, ops.Unsqueeze)
 """The ops that stand between a weight and the smaller form in which a model stores it."""
 
+# Enough for the chains that compression and frontends build. The bound keeps the search linear.
 _MAX_UNPACKING_DEPTH = 6
+# Strided weights are copied out in pieces, which bounds the memory that writing takes.
 _CHUNK_BYTES = 2**24
+# Up to this size a weight is stored with its repeats, since kernels are faster on dense arrays.
+_MAX_DENSE_ELEMENTS = 2**12
 
 
 def is_weight(value: Value, depth: int = _MAX_UNPACKING_DEPTH) -> bool:
@@ -65,7 +70,7 @@ def flush_subnormals(array: Array) -> Array:
 
 def stored_form(array: Array) -> Array:
     """The array without its repeats, where those are many."""
-    return compact(array) if array.size > 2**12 else array
+    return compact(array) if array.size > _MAX_DENSE_ELEMENTS else array
 
 
 def aligned_chunks(arrays: Iterable[Array]) -> Iterator[memoryview]:

@@ -39,6 +39,7 @@ _MOVED_INPUTS = {
     "SELECT_V2": slice(1, 3),
 }
 """The operators that only move or pick elements, and the inputs that those come from. All share one encoding."""
+# Shapes and axes recur as new arrays, and fit in this. Reading every weight to find its duplicates would be slow.
 _COMPARED_BYTES = 256
 
 

@@ -13,6 +13,8 @@ from irc.ir import ModelError
 
 MODELS = ("Functional", "Model", "Sequential")
 _FUNCTION_LAYERS = ("TFOpLambda", "SlicingOpLambda")
+# Each result of a layer gets a name, so a damaged index could otherwise exhaust memory.
+_MAX_RESULTS = 1024
 
 
 @attrs.frozen
@@ -144,7 +146,9 @@ class Graph:
         """A layer's results go by its name, then `name:1` and so on. The model's outputs come first."""
         counts: dict[tuple[str, int], int] = dict.fromkeys(self.calls, 1)
         for port in ports_in([self.inputs, self.outputs, *(call.ports for call in self.calls.values())]):
-            counts[port.layer, port.call] = max(counts.get((port.layer, port.call), 1), min(port.index + 1, 1024))
+            counts[port.layer, port.call] = max(
+                counts.get((port.layer, port.call), 1), min(port.index + 1, _MAX_RESULTS)
+            )
         ports = [Port(layer, call, index) for (layer, call), count in counts.items() for index in range(count)]
         numbers: collections.Counter[str] = collections.Counter()
         names = {}

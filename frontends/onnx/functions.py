@@ -15,6 +15,7 @@ from irc.ir import InferenceError, ModelError, Value
 
 FunctionKey: TypeAlias = tuple[str, str, str]
 
+# Calls are inlined, so functions that each call the next twice could make a small file grow exponentially.
 MAX_INLINED_NODES = 10**6
 OLDEST_OPSET = 7
 _SCHEMA_DOMAINS = ("", "ai.onnx.preview")

@@ -23,6 +23,7 @@ from irc.frontends.onnx.storage import ModelFile, Proto
 from irc.ir import Builder, DType, Gap, InferenceError, ModelError, TensorType, Value, listener
 from irc.ir.graph import MAX_NESTING
 
+# Each fork lowers the rest of the graph once per branch, so a row of them takes exponential time.
 MAX_FORKS = 256
 # Standard ops that runtimes have faster kernels for than for their lowerings.
 _FUSED = {"Attention", "RMSNormalization", "RotaryEmbedding", "TensorScatter"}

@@ -22,8 +22,10 @@ from irc.ir.types import MAX_RANK
 Proto: TypeAlias = Any
 """A message of `irc.formats.onnx.SCHEMA`."""
 
+# A sparse tensor is made dense, so a small file could otherwise claim any amount of memory.
 MAX_SPARSE_BYTES = 2**31
 _MAX_DEPTH = 100  # protobuf parses no deeper
+# Protobuf copies a message below this size faster than Python could walk its fields to leave the data mapped.
 _SMALL_BYTES = 2**12
 _MAPPED = "irc.mapped"
 _RAW_DATA = 9

@@ -19,10 +19,12 @@ from irc.frontends.pytorch.ops.scalars import python_operation
 from irc.ir import DType, InferenceError, Value
 from irc.ir.sizes import as_size
 
+# A guard is parsed by Python's own parser, whose time and stack a longer text could exhaust.
 MAX_TEXT = 2**14
 _SYMBOL = re.compile(r"Symbol\('(\w+)'[\w, =]*\)", re.ASCII)
 # Tracing assumes that no dynamic size is 0 or 1, and says so in ranges and guards. Such sizes run all the same.
 _LEAST_TRACED = 2
+# No real size reaches this, so a bound from here on stands for infinity.
 _UNBOUNDED = 2**62
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",

@@ -11,6 +11,7 @@ import numpy as np
 
 from irc.ir import Builder, DType, Module, Op, Type, Value, ops
 
+# Exporters put only a few reshapes and transposes before a layer's weights. The bound keeps the search linear.
 _MAX_VIEWS = 8
 
 

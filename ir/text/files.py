@@ -16,6 +16,7 @@ from irc.ir.text.parser import parse
 from irc.ir.text.printer import quote, to_text
 from irc.ir.types import Array
 
+# A cache line, so that mapped weights are aligned for any vector load.
 _ALIGNMENT = 64
 
 

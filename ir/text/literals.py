@@ -18,6 +18,7 @@ from irc.ir.types import MAX_RANK, Array, DType, SequenceType, TensorType, Type
 
 _DTYPES = {str(dtype): dtype for dtype in DType}
 _WORDS = {"true": True, "false": False, "none": None, "inf": math.inf, "nan": math.nan}
+# The parser recurses into brackets, and must stay within Python's recursion limit.
 _MAX_DEPTH = 48
 
 

@@ -12,7 +12,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import click
 
 _CLEAR_LINE = "\r\x1b[K"
-_PATIENCE_SECONDS = 10
+# Between lines of progress in a log: often enough to show life, and seldom enough not to flood it.
+_LOG_INTERVAL_SECONDS = 10
+# Of wrapped text. Narrower or wider lines are hard to read, whatever the terminal.
+_MIN_WIDTH, _MAX_WIDTH = 40, 120
 
 
 def printable(text: str) -> str:
@@ -41,7 +44,7 @@ def print_labelled(rows: Iterable[tuple[str, str]], wrapped: Sequence[str] = ())
     for label, text in rows:
         lines = printable(text).split("\n")
         if label in wrapped:
-            width = max(min(shutil.get_terminal_size().columns, 120) - indent, 40)
+            width = max(min(shutil.get_terminal_size().columns, _MAX_WIDTH) - indent, _MIN_WIDTH)
             lines = [part for line in lines for part in textwrap.wrap(line, width, break_on_hyphens=False)]
         click.echo(click.style(label.ljust(indent), bold=True) + f"\n{' ' * indent}".join(lines))
 
@@ -64,7 +67,7 @@ def progress(enabled: bool = True, *, logged: bool = False) -> Iterator[Callable
         if shown:
             line = printable(activity and f"{activity}...").replace("\n", " ")
             click.echo(_CLEAR_LINE + line[: shutil.get_terminal_size().columns - 1], nl=False, err=True)
-        elif logged and activity and time.monotonic() - last_line > _PATIENCE_SECONDS:
+        elif logged and activity and time.monotonic() - last_line > _LOG_INTERVAL_SECONDS:
             print_message("progress", activity)
             last_line = time.monotonic()
 

@@ -10,6 +10,7 @@ import click
 from irc.backends.runtime import Timed
 from irc.cli.terminal import print_table
 
+# The rows that are shown: about one screen.
 _SLOWEST = 25
 
 

@@ -23,6 +23,7 @@ from irc.ir import ModelError, Module, OptionError
 from irc.ir.errors import CompileWarning, NoCompilerError
 from irc.ir.state import AUTO, conventional_pairs
 
+# A few paragraphs, so that a model that never gives a stop token still ends soon.
 DEFAULT_MAX_TOKENS = 256
 _UNFINISHED = "\ufffd"  # what the first bytes of a character decode to
 

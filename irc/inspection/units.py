@@ -6,6 +6,7 @@ import re
 
 _MAX_FORMULA = 20
 """Room for `past + length` or `(height - 1) // 2`, and little more."""
+# More would no longer fit in a node's label.
 _MAX_SYMBOLS = 3
 
 

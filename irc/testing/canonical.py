@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from irc.ir import Block, Module, Node, Op, Value, dims, ops, types
 from irc.ir.text.printer import op_attributes
 
+# Enough for the constants of a test, while real weights do not make megabytes of text.
 _SHOWN_ELEMENTS = 4096
 
 

@@ -18,6 +18,7 @@ _QUIET = {"ORT_DISABLE_TELEMETRY": "1", "TF_CPP_MIN_LOG_LEVEL": "3", "TF_ENABLE_
 _QUIET |= {"CUDA_VISIBLE_DEVICES": "", "KERAS_BACKEND": "tensorflow"}  # a GPU may compute in less than float32
 # Otherwise glibc keeps the heap that a parsed model has left, beside the copy that the runtime then makes.
 _FRUGAL = {"MALLOC_MMAP_THRESHOLD_": str(2**20)}
+# A runtime's error may hold a whole graph or stack trace. Its start names the cause.
 _MAX_MESSAGE = 600
 
 

@@ -10,7 +10,9 @@ import numpy as np
 
 from irc.ir import Array
 
+# About a thousand float32 roundings: room for sums in another order through a deep model, but not for a wrong formula.
 _DEFAULT_RTOL = 1e-4
+# About ten float16 roundings.
 _HALF_RTOL = 1e-2
 # A few nudged runs only sample the source's rounding, so an error may be this many times what they show.
 _NOISE_MARGIN = 4
@@ -18,6 +20,8 @@ _NOISE_MARGIN = 4
 _MAX_NOISE = 1e-2
 _MAX_NOISE_STEPS = 8  # likewise for a quantised output, of whose range this is 3%
 _FEW = 16  # the spread of fewer numbers is a matter of chance
+# A magnitude over this many times the median is an outlier, and does not widen the tolerance.
+_OUTLIER_RATIO = 10
 
 
 @attrs.frozen
@@ -135,7 +139,9 @@ def _largest(magnitudes: Array) -> float:
 def _scale(magnitudes: Array) -> float:
     """The largest magnitude, unless a few huge ones, such as a mask's, would excuse any error in the rest."""
     nonzero = magnitudes[magnitudes > 0]
-    return float(min(nonzero.max(), max(1, 10 * np.median(nonzero, overwrite_input=True)))) if nonzero.size else 0.0
+    if not nonzero.size:
+        return 0.0
+    return float(min(nonzero.max(), max(1, _OUTLIER_RATIO * np.median(nonzero, overwrite_input=True))))
 
 
 def _relative_error(errors: Array, expected: Array) -> float:

@@ -17,12 +17,15 @@ from irc.verification.roles import is_plain_number, marker, table_rows
 
 # The sizes to try for dynamic first axes and for other ones. Many graphs hide a batch of 1, or a least size.
 _SIZES = ((2, 32), (1, 32), (1, 256), (1, 16384))
+# Larger sizes are not tried if the inputs would pass this, which is 256 MB of float32.
 _MAX_ELEMENTS = 2**26
 _MAX_MADE_UP = 2**30  # numbers are drawn in 8 bytes each
 # What integers stay below, in the order tried. Where no table shows, one may still have only two rows, or one.
 _CEILINGS = (None, 2, 1)
 # By item size: past what float32 holds exactly, and past int32. Sums of a hundred still fit the type.
 _LARGE = {4: 2**24, 8: 2**33}
+# Speech models branch on their rate, and nearly all take this one.
+_SAMPLE_RATE = 16000
 
 
 @attrs.frozen
@@ -79,7 +82,7 @@ class Recipe:
         if switches and not shape:
             data = switches[0] == "1"
         elif dtype.kind == "i" and not shape and re.search("^sr$|rate|sample", name, re.IGNORECASE):
-            data = min(16000, value.dtype.limits[1])
+            data = min(_SAMPLE_RATE, value.dtype.limits[1])
         elif dtype.kind not in "fc" and _is_mask(name):
             data = np.ones(shape)
         elif dtype.kind == "b":

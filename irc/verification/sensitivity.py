@@ -13,6 +13,7 @@ from irc.ir import ExecutionError, Module, TensorType, Value
 from irc.verification.roles import marker
 from irc.verification.trial import Trial
 
+# More would sample the source's rounding better, but each is a whole run of the source.
 _RUNS = 3
 # In units of the last place. It is about what one layer's sum loses, and enough to change each rounding after it.
 _NUDGE = 8

@@ -13,6 +13,7 @@ from irc.frontends.oracle import Feeds
 from irc.ir import Builder, ExecutionError, Module, Value, ops
 from irc.transforms.quantized import CODE_DTYPES, dequantized, quantized
 
+# More would sample the rounding better, but each is a whole run of the interpreter.
 _RUNS = 4
 # In steps. Fixed-point multipliers, and the direction of ties, tip a few percent of a layer's codes.
 _MAX_OFFSET = 0.05

@@ -37,6 +37,7 @@ typedef struct {
     float alpha, beta;
 } Activation;
 
+/* Each input and step has a block on the stack. A larger expression is printed as a plain loop. */
 enum { FORMULA_RANK = 5, FORMULA_INPUTS = 8, FORMULA_STEPS = 20 };
 
 /* Registers are numbered: first the inputs of the formula, and then the results of its steps. */

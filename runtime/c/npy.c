@@ -8,6 +8,7 @@
 
 static const char MAGIC[] = "\x93NUMPY", NOT_NPY[] = "it is not a .npy file of numbers";
 
+/* The header of an array of numbers takes a few hundred bytes at most. */
 enum { MAGIC_BYTES = sizeof MAGIC - 1, MAX_HEADER = 4096 };
 
 /* What follows a key of the header, which is a Python dictionary. */

@@ -12,10 +12,13 @@ import numpy as np
 
 from irc.runtime.reference.common import Array
 
+# The sets of input sizes whose views and tapes are kept. More would serve more lengths, but hold more memory.
 CACHED_SIZES = 64
 SMALL_ARRAY = 2**17
 """Copying this many elements costs less than recording a kernel."""
 TRANSIENT = object()
+# So that the small layers at the start of a model do not each make a scratch buffer grow.
+MIN_SCRATCH_BYTES = 2**20
 
 
 def aligned_bytes(count: int) -> Array:
@@ -81,7 +84,7 @@ class Arena:
             if key in self.scratches:
                 self.stable.discard(id(self.scratches[key].base))
             # Tapes keep the buffers that they were made with, so growth must be rare. Untouched pages cost nothing.
-            self.scratches[key] = aligned_bytes(max(2 * needed, 2**20))
+            self.scratches[key] = aligned_bytes(max(2 * needed, MIN_SCRATCH_BYTES))
             self.stable.add(id(self.scratches[key].base))
         return np.ndarray(sizes, np.float32, self.scratches[key])
 

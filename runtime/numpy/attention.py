@@ -13,6 +13,9 @@ from irc.runtime.numpy.tape import Tape, recorded
 from irc.runtime.reference.attention import attention, clear_nan_rows
 from irc.runtime.reference.common import Array
 
+# Each block of queries reads all keys and values, so it stays this tall even if its scores outgrow the cache.
+MIN_BLOCK_QUERIES = 128
+
 
 @recorded
 def attend_heads(
@@ -35,7 +38,8 @@ def attend_heads(
     most = 3 * BLOCK // (queries * max(keys, depth))
     items = spans(batch, most // heads, tape.threads)
     groups = spans(heads, most, 1 if len(items) >= tape.threads else tape.threads)
-    for index in tape.spread(list(itertools.product(items, groups, spans(queries, max(3 * BLOCK // keys, 128))))):
+    bands = spans(queries, max(3 * BLOCK // keys, MIN_BLOCK_QUERIES))
+    for index in tape.spread(list(itertools.product(items, groups, bands))):
         asked, target = query[index].swapaxes(2, 3), out[index]
         scaled = tape.scratch("columns", asked.shape)
         tape.add(np.multiply, asked, np.array(scale, np.float32), scaled)

@@ -15,8 +15,12 @@ from irc.runtime.numpy.products import PANEL, STRIP, expect_products, is_tiled
 from irc.runtime.numpy.tape import Tape, recorded
 from irc.runtime.reference.common import Array
 
+# The rows lie along the vectors here. Fewer leave much of a panel empty, and more outgrow the cache.
 FEWEST_ROWS, MOST_ROWS = 48, 1024
+# The inputs per product. Deeper ones leave fewer partial sums to add, but a tile must stay a small product.
 STRIP_DEPTH = 1024
+# Changing the order costs a slow pass over the input, and later one over the result. Only a wide layer repays that.
+MIN_WEIGHTS_PER_FEATURE = 256
 
 
 def pack_strips(weights: Array, bias: Array | None) -> list[Array]:
@@ -39,8 +43,7 @@ def wide_dense(
 ) -> Array:  # fmt: skip
     """`pointwise`, in any order."""
     (inner, outer), rows = weights.shape, math.prod(x.shape[:-1])
-    # Changing the order costs a slow pass over the input, and later one over the result.
-    pays = is_feature_major(x) or inner * outer >= 256 * (inner + outer)
+    pays = is_feature_major(x) or inner * outer >= MIN_WEIGHTS_PER_FEATURE * (inner + outer)
     is_supported = pays and is_tiled(tape) and FEWEST_ROWS <= rows <= MOST_ROWS and x.shape[-1] == inner
     if out is None or not is_supported or (stacks := packed(tape.arena, pack_strips, weights, bias)) is None:
         return record_pointwise(tape, x, weights, Epilogue(bias, residual, activation), out)

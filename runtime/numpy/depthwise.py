@@ -14,6 +14,11 @@ from irc.runtime.reference.common import Array
 from irc.runtime.reference.spatial import weigh_windows
 from irc.runtime.reference.summation import LONGEST_WINDOW
 
+# From this many channels on, one pixel makes a long enough loop. With a stride, joining pixels also costs a copy.
+WIDE_CHANNELS, WIDE_STRIDED_CHANNELS = 1024, 96
+# In elements. A shorter loop is mostly overhead, and a longer one's weights leave the first-level cache.
+SHORTEST_LOOP, LONGEST_LOOP = 256, 2048
+
 
 @recorded
 def conv_depthwise(
@@ -50,10 +55,10 @@ def conv_depthwise(
 @functools.lru_cache(1024)
 def pixels_per_loop(width: int, channels: int, stride: int) -> int:
     """einsum pays for each inner loop, so one loop covers several pixels: as many as keep its weights in cache."""
-    if channels >= (1024 if stride == 1 else 96) or not width:
+    if channels >= (WIDE_CHANNELS if stride == 1 else WIDE_STRIDED_CHANNELS) or not width:
         return 1
-    group = max(count for count in range(1, min(width, 2048 // channels) + 1) if width % count == 0)
-    return group if group * channels >= 256 else width
+    group = max(count for count in range(1, min(width, LONGEST_LOOP // channels) + 1) if width % count == 0)
+    return group if group * channels >= SHORTEST_LOOP else width
 
 
 def gather_columns(tape: Tape, taps: Array, stride: int, dilation: int) -> Array:

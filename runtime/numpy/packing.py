@@ -13,6 +13,7 @@ from irc.runtime.numpy.arena import Arena, aligned_bytes
 from irc.runtime.numpy.blocks import as_runs
 from irc.runtime.reference.common import Array
 
+# Packed weights are a private copy beside the mapped ones, so this bounds the memory that is traded for speed.
 MOST_PACKED_BYTES = 2**29
 # NumPy asks for huge pages for an allocation this large, and they are far cheaper to touch for the first time.
 PACKING_CHUNK = 2**25

@@ -21,14 +21,17 @@ from irc.runtime.reference.common import Array, activate
 WIDEST_RATIO = 2.0**10
 # The quick test compares mean squares, where one large pixel weighs little, so it must be stricter.
 WIDEST_SQUARED_RATIO = 2.0**12
+# The root of float32's range. With larger inputs, Winograd's transforms and products might overflow.
 LARGEST_TRANSFORMED = 2.0**64
+# Each product reads all the weights, so it takes this many pixels even if their windows outgrow the cache.
+MIN_REPAIRED_PIXELS = 64
 
 
 def recompute(windows: Array, weights: Array, epilogue: Epilogue, wrong: Array, out: Array) -> None:
     """Compute the pixels of `out` that `wrong` marks. `weights` is `[groups, window * in / groups, out / groups]`."""
     groups, inner, _ = weights.shape
     pixels = np.nonzero(wrong)
-    for span in spans(len(pixels[0]), max(8 * BLOCK // (groups * inner), 64)):
+    for span in spans(len(pixels[0]), max(8 * BLOCK // (groups * inner), MIN_REPAIRED_PIXELS)):
         index = tuple(positions[span] for positions in pixels)
         patches = windows[index]
         by_group = np.moveaxis(patches.reshape(*patches.shape[:3], groups, -1), 3, 0)

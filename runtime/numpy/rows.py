@@ -11,6 +11,9 @@ from irc.runtime.numpy.tape import Tape, recorded
 from irc.runtime.reference.common import Array
 from irc.runtime.reference.summation import accurate_sum
 
+# One vector of float32. Along such a row, NumPy's loops are mostly overhead.
+SHORT_ROW = 16
+
 
 def row_blocks(tape: Tape, x: Array, out: Array) -> list[tuple[Array, Array]]:
     x = x if is_feature_major(out) else tape.contiguous(x, "operand")
@@ -70,8 +73,8 @@ def softmax_rows(tape: Tape, x: Array, *, out: Array | None = None) -> Array:
     out = tape.result(out, x.shape)
     for source, target in tape.spread(row_blocks(tape, x, out)):
         column, rows, weights = tape.scratch("column", (len(source), 1)), source, target
-        if x.shape[-1] <= 16 < len(source):
-            # NumPy's loops follow the memory, and would be too short along these rows.
+        if x.shape[-1] <= SHORT_ROW < len(source):
+            # NumPy's loops follow the memory, so these rows are transposed.
             rows = weights = tape.copy(source, tape.scratch("block", source.T.shape).T)
         tape.add(np.maximum.reduce, rows, 1, out=column, keepdims=True)
         tape.add(np.subtract, rows, column, weights)

@@ -17,7 +17,9 @@ from irc.runtime.numpy.blocks import spans
 from irc.runtime.numpy.threads import run_together
 from irc.runtime.reference.common import Array
 
+# One per kernel call and set of sizes. The bound keeps a process that sees ever new sizes from growing.
 CACHED_TAPES = 2**13
+# In elements. To replay a tape without `out`, its result must be copied. For a larger one, recording anew is cheaper.
 LARGEST_COPIED_RESULT = 2**22
 # Waking a thread pays from about this many elementwise operations.
 WORK_PER_THREAD = 2**18

@@ -33,6 +33,9 @@ WINOGRAD_FILTER = {
     4: np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2,
     6: np.array([[15, 0, 0], [5, 5, 5], [-5, 5, -5], [-16, -8, -4], [1, -2, 4], [0, 0, 15]]) / 15,
 }
+# Each block reads all the transformed weights, so it takes this many tiles even if they outgrow the cache. It is half
+# of the 14 by 14 that common image sizes give.
+MIN_BLOCK_TILES = 98
 
 
 def winograd_weights(weights: Array, side: int) -> Array:
@@ -58,7 +61,7 @@ def conv_winograd(
     out = tape.result(out, (batch, height, width, outputs))
     down, across = -(-height // step), -(-width // step)
     expect_products(tape, batch * down * across * weights.size)
-    tiles = max(4 * BLOCK // (side * side * max(inputs, outputs)), 98)
+    tiles = max(4 * BLOCK // (side * side * max(inputs, outputs)), MIN_BLOCK_TILES)
     bands = spans(down, tiles // across, tape.threads if down * across > tiles else 1)
     blocks = [(images, band) for images in spans(batch, tiles // (down * across)) for band in bands]
     epilogue = Epilogue(bias, residual, activation)

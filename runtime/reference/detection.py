@@ -14,6 +14,7 @@ from irc.runtime.reference.sampling import filter_taps, nearest_indices, span_po
 from irc.runtime.reference.spatial import from_channels_last, to_channels_last
 from irc.runtime.registry import kernel
 
+# A larger block takes fewer NumPy calls, but its overlaps grow with the square, and may go unused.
 BOX_BLOCK = 96
 
 

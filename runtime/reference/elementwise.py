@@ -20,6 +20,7 @@ ERF_POLYNOMIAL = (
     0.102769056,
     1.12837927,
 )
+# From here on, erf rounds to 1 in float32.
 ERF_SATURATES = 4.2
 # For x >= 0 and t = 2 / (2 + x), erfc(x) = t * exp(P(2t - 1) - x*x). These P interpolate at Chebyshev points, highest
 # power first, and leave a relative error of 1e-7 and 2e-13.

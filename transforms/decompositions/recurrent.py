@@ -11,6 +11,7 @@ from irc.ir.compositions import pick
 from irc.ir.ops.recurrent import GateFunction
 from irc.transforms.decompositions.registry import decomposition
 
+# Unrolling serves targets without loops, but copies the cell's nodes for each step.
 MAX_UNROLLED_STEPS = 64
 
 Cell: TypeAlias = Callable[..., list[Value]]

@@ -19,6 +19,7 @@ from irc.transforms.quantized_weights import QuantizedWeights
 
 # A transpose that moves only axes of size 1 copies nothing, but is still a node.
 _COPY_COST, _VIEW_COST = 100, 1
+# Each order that is tried costs a walk around the island, so only the commonest at its border are.
 _MAX_CANDIDATES = 4
 
 

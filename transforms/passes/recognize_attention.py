@@ -14,7 +14,10 @@ from irc.transforms.match import broadcasts_into, uniform_value, with_constant
 from irc.transforms.permute import matrix_transpose, transposed
 from irc.transforms.rewrite import RewritePass
 
+# Exporters scale an operand once or twice. The bound keeps a long chain of products from being walked.
 _MAX_SCALINGS = 3
+# Far above the scores of any trained model, while the lowest float32, which masks use, still swamps it.
+_MAX_SCORE = 1e15
 
 
 @define_pass("recognize-attention")
@@ -66,7 +69,7 @@ def _product(scores: Value) -> _Product | None:
 def _swamps_scores(fill: Value) -> bool:
     """Whether adding any plausible score to this constant gives the constant back."""
     number = uniform_value(fill)
-    return number is not None and number <= -1e15 / float(np.finfo(fill.dtype.numpy).eps)
+    return number is not None and number <= -_MAX_SCORE / float(np.finfo(fill.dtype.numpy).eps)
 
 
 def _may_fit(mask: Value, scores: Value) -> bool:

@@ -38,6 +38,7 @@ from irc.runtime.c.packing import PANEL_WIDTH
 # Row by row, a product needs enough pixels to fill its tiles, and weights that stay in the second-level cache.
 _NARROWEST_FUSED_ROW = 24
 _MOST_FUSED_WEIGHTS = 2**16
+# Each phase of a transposed convolution is a convolution of its own, so larger strides would bloat the program.
 _MOST_PHASES = 64
 # Spectra that each run makes anew must stay in the last-level cache.
 _MOST_PASSING_SPECTRA = 2**20

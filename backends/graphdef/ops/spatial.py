@@ -16,6 +16,7 @@ from irc.ir.ops.spatial import resolve_same_padding
 from irc.transforms.decompositions.long_sums import has_long_window
 
 _FLOAT32 = dtypes("float32")
+# Each image and class takes nodes of its own, so this bounds the size of the graph.
 _MOST_SELECTIONS = 1024
 
 

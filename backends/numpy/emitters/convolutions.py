@@ -12,7 +12,7 @@ from irc.backends.program.fusion import Layer
 from irc.backends.program.names import name_hint
 from irc.backends.program.views import View
 from irc.backends.program.weights import is_filled_weight
-from irc.backends.winograd import may_use_winograd
+from irc.backends.winograd import MIN_TILES, may_use_winograd
 from irc.ir import Node, Op, ops
 from irc.runtime.numpy import convolution, dense, depthwise, images, winograd
 from irc.runtime.registry import Kernel
@@ -20,6 +20,10 @@ from irc.runtime.registry import Kernel
 # Up to this many weights, a layer costs less than the Python around a blocked kernel.
 _SMALL_DENSE = 2**14
 _VECTOR = 16  # float32 lanes: a product with fewer columns takes just as long
+# Winograd's transforms cost in proportion to the channels, and its saving to their square.
+_MIN_WINOGRAD_CHANNELS = 32
+# The fast pool makes NumPy calls tap by tap, so a larger window goes to the general kernel.
+_MAX_POOL_TAPS = 256
 
 
 def _weight_count(node: Node[Op]) -> float:
@@ -95,9 +99,10 @@ def conv(p: NumpyBuilder, layer: Layer) -> View:
     operands = image.padded(), arrange(name, convolution.im2col_weights, filters, *bias)
     keywords = {"window": window} | geometry | epilogue
     stride, dilation = node.op.strides[-1], node.op.dilations[-1]
-    if p.reassociate and outputs <= 8 and dilation == 1 and extents[-1] > stride and node.result.shape[-2] != 1:
+    is_narrow = outputs <= _VECTOR // 2
+    if p.reassociate and is_narrow and dilation == 1 and extents[-1] > stride and node.result.shape[-2] != 1:
         # Enough pixels to fill one vector of the product, or two where the window is long.
-        pixels = (32 if extents[-1] >= 16 * stride else 16) // outputs
+        pixels = (2 * _VECTOR if extents[-1] >= _VECTOR * stride else _VECTOR) // outputs
         arguments = operands[1], (1, *extents)[-2:], stride, pixels
         keywords["merged"] = arrange(f"{name}_merged", convolution.merged_weights, *arguments)
     return image.compute(layer.result, convolution.conv_im2col, *operands, keywords=keywords)
@@ -110,15 +115,12 @@ def _groups_to_merge(groups: int, outputs: int) -> int:
 
 
 def _winograd_tiling(node: Node[ops.Conv], inputs: int, outputs: int) -> tuple[int, tuple[int, int]] | None:
-    """The side of an input tile and the outputs in excess, where the saving outweighs the transforms.
-
-    Transformed weights are up to four times larger, so each must serve enough tiles to pay for being read.
-    """
+    """The side of an input tile and the outputs in excess, where the saving outweighs the transforms."""
     height, width = node.result.shape[1:3]
-    if not (isinstance(height, int) and isinstance(width, int)) or min(inputs, outputs) < 32:
+    if not (isinstance(height, int) and isinstance(width, int)) or min(inputs, outputs) < _MIN_WINOGRAD_CHANNELS:
         return None
     for step in (4, 2):
-        if (height // step) * (width // step) >= 36:
+        if (height // step) * (width // step) >= MIN_TILES:
             return step + 2, (-height % step, -width % step)
     return None
 
@@ -127,7 +129,7 @@ def _winograd_tiling(node: Node[ops.Conv], inputs: int, outputs: int) -> tuple[i
 def max_pool(p: NumpyBuilder, node: Node[ops.MaxPool]) -> View | None:
     op, (x,) = node.op, node.operands
     image = Image(p, node)
-    if max(op.dilations) > 1 or math.prod(op.window) > 256:
+    if max(op.dilations) > 1 or math.prod(op.window) > _MAX_POOL_TAPS:
         return None
     overhang = [0, 0]
     for axis, pair in enumerate(image.pair(op.pads)[: len(op.window)] if op.ceil_mode else ()):

@@ -14,6 +14,7 @@ from irc.formats.onnx import DTYPE_CODES
 from irc.ir import DType, Node, Value, ops
 from irc.transforms.quantized import dequantized, match_group, quantized
 
+# The first with `output_dtype`; see `_would_be_propagated`.
 _MISTYPING_OPSET = 21
 _PROPAGATING = (ops.MaxPool, ops.Reshaping, ops.Transpose, ops.Slice, ops.Attention)  # attention transposes its keys
 

@@ -18,6 +18,7 @@ _INT8 = np.iinfo(np.int8)
 _MAX_MULTIPLIER = 256  # from there on XNNPACK fails to load the file
 # Below this, no sum reaches half a step of the result. XNNPACK has no such multipliers.
 _MIN_MULTIPLIER = 2.0**-32
+# Such a channel gets zero weights, so any multiplier that every kernel takes will do.
 _IDLE_MULTIPLIER = 2.0**-8
 
 

@@ -21,6 +21,7 @@ MAX_SUM = 2**31 - 1
 
 _CLAMPS = {"RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 _FUSING = {"ADD", "AVERAGE_POOL_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "MUL", "SUB", "TRANSPOSE_CONV"}
+# Half a step of a scale twice as coarse is one step of the result's.
 _MAX_REFINEMENT = 2
 
 Emitter: TypeAlias = Callable[["Call"], Value]

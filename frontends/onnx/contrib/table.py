@@ -13,6 +13,7 @@ from irc.ir import Builder, Value
 CONTRIB: Lowerings[Lowering] = Lowerings()
 """Apart from `LOWERINGS`, since their results get an `origin`, and a node that they refuse still passes through."""
 
+# The standard ops that these lowerings build on are read in this opset, whatever the model's own.
 _OPSET = 23
 
 

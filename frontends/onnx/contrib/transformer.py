@@ -13,6 +13,7 @@ from irc.ir.compositions import filled, pick, stack
 from irc.ir.heads import attend, visible_keys
 from irc.ir.sizes import positions, size_of
 
+# ONNX Runtime's default for these ops.
 _EPSILON = 1e-12
 
 

@@ -18,6 +18,8 @@ from irc.ir.ops.sampling import Coordinates, Interpolation, Rounding
 from irc.ir.sizes import positions
 
 _OLD_MODES = {"bilinear": "linear", "bicubic": "cubic"}
+# With 8 bits of scale, the float32 product is exact for sizes up to 2**16.
+_MAX_EXACT_NUMERATOR = 256
 
 
 def _choice(node: SourceNode, name: str, default: str, allowed: Sequence[str]) -> Any:
@@ -37,7 +39,7 @@ def _scaled_size(b: Builder, size: int | Value, scale: np.float32) -> int | Valu
     if isinstance(size, int):
         return math.floor(np.float32(size) * scale)
     numerator, denominator = float(scale).as_integer_ratio()
-    if numerator > 256:
+    if numerator > _MAX_EXACT_NUMERATOR:
         return b.cast(b.mul(b.cast(size, DType.FLOAT32), scale), DType.INT64)
     grown = size if numerator == 1 else b.mul(size, numerator)
     return grown if denominator == 1 else b.emit(ops.FloorDiv(), grown, denominator)

@@ -12,6 +12,9 @@ from irc.ir.checks import require
 from irc.ir.compositions import fit_axis, stack
 from irc.ir.sizes import as_size, positions, size_of
 
+# The matrix is built while compiling, from two numbers that may be damaged.
+_MAX_MEL_ELEMENTS = 2**28
+
 
 def _join_parts(b: Builder, x: Value) -> Value:
     """The numbers whose one or two parts lie on the last axis."""
@@ -84,7 +87,7 @@ def mel_weight_matrix(b: Builder, node: SourceNode) -> Value:
     names = ("num_mel_bins", "dft_length", "sample_rate", "lower_edge_hertz", "upper_edge_hertz")
     bands, length, rate, low, high = (static_array(node.input(i), name).item() for i, name in enumerate(names))
     require(min(bands, length, rate) > 0 and 0 <= low <= high, "sizes must be positive, and the edges in order")
-    require(bands * length <= 2**28, f"a matrix for {bands} bands and a length of {length} is too large")
+    require(bands * length <= _MAX_MEL_ELEMENTS, f"a matrix for {bands} bands and a length of {length} is too large")
     # Even steps in mels are even steps in this logarithm. The corners fall on whole bins.
     mels = np.linspace(np.log1p(low / 700), np.log1p(high / 700), bands + 2, endpoint=False)
     corners = (length + 1) * 700 * np.expm1(mels) // rate

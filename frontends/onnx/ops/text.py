@@ -12,6 +12,7 @@ from irc.ir import Array, Builder, DType, Value, ops
 from irc.ir.compositions import filled
 from irc.ir.sizes import size_of
 
+# Each count of skips takes nodes of its own, so a huge one would make the graph huge.
 _MAX_SKIP = 256
 
 

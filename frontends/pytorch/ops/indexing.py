@@ -21,6 +21,7 @@ from irc.ir.ops.indexing import Reduction
 from irc.ir.sizes import as_size, positions, sizes_of
 
 Indices = Sequence[Value | None]
+# They are listed while compiling, and stored as a constant.
 _MAX_COMBINATIONS = 2**20
 
 

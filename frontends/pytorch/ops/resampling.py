@@ -19,12 +19,14 @@ _FILTERED = ("upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d",
 _ANTIALIASED = ("_upsample_bilinear2d_aa", "_upsample_bicubic2d_aa")
 _GRID_MODES: tuple[Any, ...] = ("linear", "nearest", "cubic")
 _GRID_PADDINGS: tuple[Any, ...] = ("zeros", "border", "reflection")
+# Factors such as 0.5 and 1.25 are short binary fractions. One such as 0.3 is not, and its numerator could overflow.
+_MAX_DENOMINATOR = 2**10
 
 
 def _scaled_size(b: FormulaBuilder, size: Size, factor: float) -> Value:
     """A power of two in the denominator keeps the size a formula that later shapes can follow."""
     numerator, denominator = float(factor).as_integer_ratio()
-    if denominator <= 2**10:
+    if denominator <= _MAX_DENOMINATOR:
         return b.floor_div(b.mul(size, numerator), denominator)
     return as_size(b, b.mul(b.cast(as_size(b, size), DType.FLOAT64), factor))
 

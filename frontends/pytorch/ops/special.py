@@ -15,6 +15,7 @@ from irc.ir.sizes import positions
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # those of even index, from 2
 _SHIFT = 10  # from here on, the asymptotic series of the gamma family are accurate to 1e-16
 _ERFC_UNDERFLOW = 25  # a little further, erfc is too small for a float64
+# Each step about doubles the correct digits, and adds its nodes to the graph.
 _NEWTON_STEPS = 6
 _BESSEL_SERIES = 20, 40  # up to which argument the power series serves, and with how many terms
 

@@ -99,7 +99,7 @@ def list_diff(b: Builder, node: SourceNode, x: Value, y: Value) -> list[Value]:
 @lowering("DynamicPartition")
 def dynamic_partition(b: Builder, node: SourceNode, x: Value, partitions: Value) -> list[Value]:
     count = node.integer("num_partitions")
-    checks.require(0 < count <= 2**20, f"cannot make {count} partitions")
+    checks.require(0 < count <= checks.MAX_COUNT, f"cannot make {count} partitions")
     members = (b.emit(ops.NonZero(), b.emit(ops.Equal(), partitions, number)) for number in range(count))
     return [b.emit(ops.GatherND(), x, places) for places in members]
 
