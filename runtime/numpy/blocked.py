@@ -1,4 +1,8 @@
-"""Fast float32 activations. Each makes several passes, so it works on blocks that stay in cache."""
+"""Fast float32 activations. Each makes several passes, so it works on blocks that stay in cache.
+
+Separate ops are not chained block by block. On a Xeon with AVX-512 that was slower on tensors up to 4 MB, and only a
+fifth faster at 16 MB.
+"""
 
 from __future__ import annotations
 

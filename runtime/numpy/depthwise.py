@@ -1,4 +1,8 @@
-"""Depthwise convolution of padded float32 channels-last images."""
+"""Depthwise convolution of padded float32 channels-last images.
+
+Winograd's method is left out: it is up to a quarter faster with AVX-512, but slower with AVX2. So is running a whole
+MobileNet block strip by strip, which gains a tenth on the largest blocks and nothing on the rest.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Runs shares of a kernel's steps on several threads."""
+"""Runs shares of a kernel's steps on several threads.
+
+Idle workers sleep, since spinning ones made models 1 to 5% slower.
+"""
 
 from __future__ import annotations
 
