@@ -20,7 +20,7 @@ STRIP = 6  # the rows, that its kernel keeps in registers
 DEPTH = 513  # a power of two, and a bias
 # On wide layers with hundreds of rows, packing pays for itself, and tiles lose to the BLAS's whole product.
 VAST_ROWS, VAST_WEIGHTS = 192, 2**19
-# A BLAS does about this many multiplications in the time of one elementwise operation.
+# A BLAS keeps its operands in registers, so this many multiplications count as one elementwise operation.
 PRODUCTS_PER_OPERATION = 8
 # The fewest rows that pay for one pass over the weights. That pass is cheapest for tiles of weights that stay in cache,
 # dearer for those that do not, and dearest where the BLAS packs them anew.

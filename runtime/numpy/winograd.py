@@ -33,8 +33,7 @@ WINOGRAD_FILTER = {
     4: np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2,
     6: np.array([[15, 0, 0], [5, 5, 5], [-5, 5, -5], [-16, -8, -4], [1, -2, 4], [0, 0, 15]]) / 15,
 }
-# Each block reads all the transformed weights, so it takes this many tiles even if they outgrow the cache. It is half
-# of the 14 by 14 that common image sizes give.
+# Each block reads all the transformed weights, so it takes this many tiles even if they outgrow the cache.
 MIN_BLOCK_TILES = 98
 
 
