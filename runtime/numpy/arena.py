@@ -58,6 +58,8 @@ class Arena:
 
     def forget_sizes(self) -> None:
         self.views: dict[tuple[int, ...], SimpleNamespace] = {}
+        self.arrays: dict[Hashable, Array] = {}
+        """The views by slot, dtype and shape. Sets of sizes share them, so a decoder's steps share most tapes."""
         self.tapes: dict[Hashable, Any] = {}
         self.stable = {*self.weights, *(id(buffer.base) for buffer in self.scratches.values())}
         """The `id` of each array whose address holds from run to run."""
@@ -72,7 +74,10 @@ class Arena:
                 self.views.clear()
         if not 0 < len(self.views) < CACHED_SIZES:
             self.forget_sizes()
-        views = {name: np.ndarray(sizes, dtype, self.slots[slot]) for name, slot, dtype, sizes in buffers}
+        views = {
+            name: self.arrays.setdefault((slot, dtype, *sizes), np.ndarray(sizes, dtype, self.slots[slot]))
+            for name, slot, dtype, sizes in buffers
+        }
         self.stable.update(id(array) for view in views.values() for array in (view, view.base))
         self.views[key] = SimpleNamespace(**views)
         return self.views[key]

@@ -72,6 +72,13 @@ def _swamps_scores(fill: Value) -> bool:
     return number is not None and number <= -_MAX_SCORE / float(np.finfo(fill.dtype.numpy).eps)
 
 
+def _fits(mask: Value, scores: Value, value: Value) -> bool:
+    """Whether the mask cannot widen the scores. Along the keys it cannot if there are as many values as keys."""
+    pairs = zip(mask.shape[-2::-1], scores.shape[-2::-1], strict=False)
+    rows_fit = mask.rank <= scores.rank and all(own in (1, size) for own, size in pairs)
+    return broadcasts_into(mask, scores) or (rows_fit and scores.shape[-1] == value.shape[-2])
+
+
 def _may_fit(mask: Value, scores: Value) -> bool:
     """Whether the mask could widen the scores only where a dynamic size of theirs turns out to be 1."""
     pairs = zip(mask.shape, scores.shape, strict=False)
@@ -84,14 +91,14 @@ def _widened(b: Builder, query: Value, key: Value, mask: Value) -> tuple[Value, 
     return b.expand(query, [*rows, 1]), b.expand(key, [keys, 1])
 
 
-def _without_mask(b: Builder, logits: Value, value: Value, is_guarded: bool) -> tuple[Value, list[Value]]:
+def _without_mask(b: Builder, logits: Value, value: Value) -> tuple[Value, list[Value]]:
     """The scores, and what was added to them.
 
-    PyTorch's exporter works a mask's sizes out apart from those of the scores, so their equality may not show.
+    Exporters work a mask's sizes out apart from those of the scores, so their equality may not show.
     """
     if addition := logits.private_producer(ops.Add):
         for scores, mask in (addition.operands, addition.operands[::-1]):
-            if _product(scores) and (broadcasts_into(mask, scores) or (is_guarded and _may_fit(mask, scores))):
+            if _product(scores) and (_fits(mask, scores, value) or _may_fit(mask, scores)):
                 return scores, [mask]
     if choice := logits.private_producer(ops.Where):
         condition, *options = choice.operands
@@ -127,13 +134,13 @@ def attention(node: Node[ops.MatMul], b: Builder) -> Value | None:
     softmax = guarded or weights.private_producer(ops.Softmax)
     if not softmax or softmax.op.axis != weights.rank - 1:
         return None
-    scores, mask = _without_mask(b, softmax.operands[0], value, guarded is not None)
+    scores, mask = _without_mask(b, softmax.operands[0], value)
     if not (found := _product(scores)):
         return None
     (left, left_scale), (right, right_scale) = map(_unscaled, found.node.operands)
     right = transposed(b, right, matrix_transpose(right.rank))
     query, key = (right, left) if found.keys_first else (left, right)
-    if guarded and mask and not broadcasts_into(mask[0], scores):
+    if mask and not _fits(mask[0], scores, value):
         query, key = _widened(b, query, key, mask[0])
     op = ops.Attention(found.scale * left_scale * right_scale, zero_nan_rows=guarded is not None, softcap=found.softcap)
     return b.emit(op, query, key, value, *mask)

@@ -64,7 +64,6 @@ def test_every_cache_is_extended_in_place(source):
 
 
 @PACKAGES
-@pytest.mark.parametrize("source", ["fused"], indirect=True)
 def test_a_step_copies_no_cache(models, kind):
     model, ids = models[kind](), np.ones((8, 200), np.int64)
     model.run(feeds_for(model, ids, 200))

@@ -70,13 +70,15 @@ def test_near_misses_stay(text):
 
 
 @pytest.mark.parametrize(("queries", "keys"), [(3, 5), (1, 5), (3, 1)])
-def test_a_guarded_mask_whose_sizes_are_in_doubt(queries, keys):
-    module = parse("""graph(%q: float32[2, n, 4], %t: float32[2, 4, m], %v: float32[2, j, 3], %mask: float32[1, i, j]) {
+@pytest.mark.parametrize("weights", ["%g", "%p"], ids=["guarded", "plain"])
+def test_a_mask_whose_sizes_are_in_doubt(queries, keys, weights):
+    text = """graph(%q: float32[2, n, 4], %t: float32[2, 4, m], %v: float32[2, j, 3], %mask: float32[1, i, j]) {
         %zero = constant float32[] 0.0
         %s = matmul(%q, %t)  %l = add(%s, %mask)  %p = softmax(%l, axis=2)
         %n = is_nan(%p)  %g = where(%n, %zero, %p)  %y = matmul(%g, %v)
         return %y
-    }""")
+    }"""
+    module = parse(text.replace("matmul(%g", f"matmul({weights}"))
     feeds = {"q": normal(2, queries, 4), "t": normal(2, 4, keys), "v": normal(2, 5, 3), "mask": normal(1, 3, 5)}
     result = irc.optimize(module)
     assert "attention" in [node.op.name for node in result.walk()]
