@@ -3,6 +3,7 @@
 import pytest
 
 from tests.backends.c.batches import ON_X86, OTHERS, WIDEST, Batch
+from tests.backends.c.format_cases import narrow_cases
 from tests.backends.c.layer_cases import LAYERS
 from tests.backends.conformance import refused_names
 from tests.backends.op_cases import CASES
@@ -21,8 +22,9 @@ CHOSEN = {
 
 @pytest.mark.parametrize("name", CHOSEN)
 def test_layers(name):
-    batch = Batch({case.name: case.module for case in LAYERS}, OTHERS[name], level=2)
-    for case in LAYERS:
+    cases = [*LAYERS, *(case for case in narrow_cases() if case.name.endswith(("dense-34", "lstm", "winograd-13")))]
+    batch = Batch({case.name: case.module for case in cases}, OTHERS[name], level=2)
+    for case in cases:
         try:
             case.check(batch.run(case.name, case.feeds, threads=2))
         except AssertionError as error:
