@@ -10,12 +10,14 @@ from irc.backends.c.kernels import CONVOLVE, FILL_BORDER
 from irc.backends.c.panels import panels_of
 from irc.backends.program.fusion import Layer
 from irc.backends.program.scalars import Element
-from irc.backends.program.steps import KernelSpec, Parameter
+from irc.backends.program.steps import Call, KernelSpec, Parameter, buffers_read
 from irc.backends.program.views import View, nominal
 from irc.ir import Dim, Node, dims, ops
 
 # With fewer products for each run of inputs, rounding those to bfloat16 takes longer than it saves.
 _LEAST_ROUNDED_WORK = 1024
+# A layer that overwrites its residual must add that after its first pass, and any further passes round more coarsely.
+_DEEPEST_IN_PLACE = 512
 
 T = TypeVar("T")
 Margins: TypeAlias = Sequence[tuple[Dim, Dim]]
@@ -81,6 +83,11 @@ def convolve(p: CBuilder, image: View, filters: View, groups: int, out: View, fi
     in_bfloat16 = p.in_bfloat16 and nominal(work) >= _LEAST_ROUNDED_WORK
     panels = panels_of(p, filters, groups, in_bfloat16=in_bfloat16)
     p.call(CONVOLVE, image, panels.words, out=out, **panels.fields, **fields, in_bfloat16=in_bfloat16 or None)
+    call, residual = p.steps[-1], fields.get("residual")
+    assert isinstance(call, Call)
+    is_shallow = dims.at_most(dims.product(filters.shape[:-1]), _DEEPEST_IN_PLACE)
+    if is_shallow and residual and residual.is_whole and buffers_read(call).count(residual.buffer) == 1:
+        call.may_overwrite = (residual.buffer,)
 
 
 def bias_of(p: CBuilder, layer: Layer, channels: Dim) -> View | None:

@@ -25,7 +25,7 @@ INLINE void expand_blocks(const Blocks *w, float *panels, isize column, isize fi
     }
 }
 
-/* Each part of the depth takes the sums so far as its residual. That needs the product to make a single pass. */
+/* Each part of the depth takes the sums so far as its residual. */
 static void expanded_tiles(Worker *worker, const void *record, isize begin, isize end) {
     const BlocksJob *job = record;
     const Blocks *w = &job->weights;

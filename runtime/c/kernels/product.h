@@ -40,16 +40,16 @@ INLINE bool uses_bfloat16(const Worker *worker, bool may) {
 INLINE isize rounded_words(isize depth) { return ((divide_up(depth, 2 * PANEL) + 1) | 1) * PANEL; }
 
 /* How the tiles get at the weights. */
-typedef enum { IN_PLACE, STREAMED, WIDENED } Access;
+typedef enum { DIRECT, STREAMED, WIDENED } Access;
 
-INLINE bool is_read_in_place(const Product *w) {
+INLINE bool is_read_directly(const Product *w) {
     return is_rounded(w) ? w->encoding.format == FORMAT_BFLOAT16 : !is_narrow(w->encoding.format);
 }
 
 INLINE Access access_of(const Product *w, isize rows, isize columns) {
     Format format = w->encoding.format;
     bool is_one_run = w->taps_down * w->taps_across == 1 && columns == TILE_COLUMNS;
-    if (is_read_in_place(w)) return is_one_run && rows <= MOST_STREAMED_ROWS ? STREAMED : IN_PLACE;
+    if (is_read_directly(w)) return is_one_run && rows <= MOST_STREAMED_ROWS ? STREAMED : DIRECT;
     bool widens_in_registers = line_shift(format) == 1 && !w->encoding.remainders && w->run % 2 == 0 && !is_rounded(w);
     return is_one_run && widens_in_registers && (w->widens_freely || rows <= FEW_NARROW_ROWS) ? STREAMED : WIDENED;
 }
@@ -57,7 +57,7 @@ INLINE Access access_of(const Product *w, isize rows, isize columns) {
 INLINE isize pass_depth(const Product *w, Access access, isize rows) {
     if (access == WIDENED) return WIDENED_LINES << is_rounded(w);
     /* Where several tiles wait for memory, the next pass that they fetch must fit in the first-level cache. */
-    bool waits = access == STREAMED && rows > TILE_ROWS && rows <= FEW_ROWS && is_read_in_place(w);
+    bool waits = access == STREAMED && rows > TILE_ROWS && rows <= FEW_ROWS && is_read_directly(w);
     return (waits ? 2 * STREAM_LEAD : PASS_DEPTH) << line_shift(w->encoding.format);
 }
 
@@ -89,6 +89,8 @@ SHARED void multiply_block(const Product *w, const Rows *rows, isize column, isi
     Format format = w->encoding.format;
     isize tap_count = w->taps_down * w->taps_across, run = w->run, panel_stride = panel_words(format, depth_of(w));
     int shift = line_shift(format), x_shift = is_rounded(w);
+    /* The first pass would overwrite a residual that shares its memory with the result. */
+    bool is_in_place = rows->count && rows->has_residual && rows->residual[0] == rows->out[0];
     Pass p;
     p.rows = rows;
     for (end = least(end, w->columns); column < end; column += TILE_COLUMNS) {
@@ -111,7 +113,8 @@ SHARED void multiply_block(const Product *w, const Rows *rows, isize column, isi
             }
             if ((start += part) == run) start = 0, tap += p.tap_count;
             p.is_last = tap == tap_count, count = p.tap_count * part;
-            p.fetches_out = p.is_last && !w->writes_to_cache;
+            p.adds_residual = rows->has_residual && (is_in_place ? p.is_first : p.is_last);
+            p.fetches_out = p.is_last && !w->writes_to_cache && !is_in_place;
             p.low = p.is_last ? low_bound(w->activation) : -INFINITY;
             p.high = p.is_last ? high_bound(w->activation) : INFINITY;
             p.next_weights = p.weights = (Lines){panels + (first >> shift) * PANEL, panel_stride, count >> shift};

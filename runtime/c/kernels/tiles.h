@@ -32,7 +32,7 @@ typedef struct {
     Lines weights, next_weights;
     isize column, last_lanes, tap_count, length;
     isize taps[PASS_TAPS];
-    bool is_first, is_last, fetches_out;
+    bool is_first, is_last, fetches_out, adds_residual;
     float low, high;
 } Pass;
 
@@ -73,7 +73,7 @@ INLINE void start_sums(const Pass *p, TileSpan t, Sums sums) {
 INLINE void store_sums(const Pass *p, TileSpan t, Sums sums) {
     const Rows *rows = p->rows;
     isize column = p->column;
-    if (p->is_last && rows->has_residual) {
+    if (p->adds_residual) {
         UNROLLED for (int r = 0; r < t.height; r++) {
             const float *residual = rows->residual[row_of(t, r)] + column;
             UNROLLED for (int v = 0; v < t.vectors; v++) sums[r][v] += load_first(residual + v * LANES, lanes_of(t, v));
@@ -105,7 +105,7 @@ INLINE void multiply_tile(const Pass *p, isize row, int height, int vectors, Wor
 
     /* The results' and residuals' cache lines arrive while the sums are computed. */
     if (p->fetches_out) fetch_tile((const float *const *)rows->out, column, t);
-    if (p->is_last && rows->has_residual) fetch_tile(rows->residual, column, t);
+    if (p->adds_residual) fetch_tile(rows->residual, column, t);
 
     const float *weights = p->weights.first;
     for (isize tap = 0; tap < p->tap_count; tap++) {

@@ -79,6 +79,10 @@ def _layers(storage):
     for image, window, outputs, attributes in convolutions:
         b = StoringMaker(storage, f"conv-{image}")
         yield b.done("convolve", b.conv(b.feed(*image), window, outputs, **attributes))
+    for width in (7, 30):
+        b = StoringMaker(storage, f"over-its-residual-{width}")
+        residual = b.emit(ops.Softmax(3), b.feed(1, 1, width, 70))
+        yield b.done("convolve", b.emit(ops.Relu(), b.add(b.conv(b.feed(1, 1, width, 300), (1, 1), 70), residual)))
     b = StoringMaker(storage, "transposed")
     op = ops.ConvTranspose(strides=(2, 2), pads=((1, 1), (0, 1)))
     yield b.done("convolve", b.emit(op, b.feed(1, 5, 6, 32), b.filters(4, 4, 32, 32, outputs_last=False), b.normal(32)))

@@ -1,6 +1,7 @@
 """Weights that stay narrow, and products in bfloat16."""
 
 import os
+import re
 import shutil
 
 import numpy as np
@@ -49,6 +50,10 @@ def test_layer(batch, case):
     assert f"CALL({case.kernel}" in code or "_bits" in code
     assert ("FORMAT_" in code) == (case in NARROW and bool(case.kernel))
     case.check(batch.run(case.name, case.feeds, threads=2))
+
+
+def test_a_layer_writes_over_its_residual(batch):
+    assert len(set(re.findall(r"irc_reserve\(c, (\d+)", batch.code_of("float32-over-its-residual-7")))) == 1
 
 
 @pytest.mark.parametrize("index", [70, -71, 2**31 - 1])
