@@ -1,6 +1,6 @@
 """Equalisation across layers: a tensor has one grid, so its small channels are amplified until they use it.
 
-The layer that writes a channel gets larger weights, and those that read it smaller ones. No tensor's range grows.
+The layer that writes a channel gets larger weights, and those that read it smaller ones.
 """
 
 from __future__ import annotations
@@ -18,10 +18,12 @@ from irc.transforms.calibration.rescalers import add_rescalers, remove_idle
 from irc.transforms.calibration.runner import Runner
 from irc.transforms.calibration.samples import Feeds
 from irc.transforms.calibration.selection import Selection
+from irc.transforms.quantized import clamp_bounds
 
 # How far a channel may yet pass what the samples showed, as a share of the mean channel's reach: the first figure, or
 # the second over the root of how many values it showed if that is more, as after a dense layer.
 _MARGIN, _SCARCE_MARGIN = 1 / 8, 6.0
+_SHORT_SIDE_SHARES = (0, 1 / 4, 1 / 2, 1)  # of the long side of a range
 # The power of its headroom that a channel gains. A layer that mixes channels pays for a gain with coarser weights.
 _MIXED_POWER = 0.7
 _DEPTHWISE_POWER = 1.0
@@ -56,14 +58,21 @@ class _Extent:
     count: int = 0
     """The values that each has shown."""
 
-    def headroom(self) -> Array:
-        """By what factor each channel could grow."""
+    def headroom(self, bounds: tuple[float, float]) -> Array:
+        """By what factor each channel could grow, in a tensor that a clamp keeps within `bounds`."""
         limits = self.reach.max(1, keepdims=True)
-        if not self.count or not np.isfinite(limits).all():
+        if not self.count or not np.isfinite(limits).all() or not limits.any():
             return np.ones(self.reach.shape[1])
         margin = max(_MARGIN, _SCARCE_MARGIN / math.sqrt(self.count))
         expected = self.reach + margin * self.reach.mean(1, keepdims=True)
-        return np.asarray(np.divide(limits, expected, out=np.full_like(expected, np.inf), where=limits > 0).min(0))
+
+        def within(ends: Array) -> Array:
+            return np.asarray(np.divide(ends, expected, out=np.full_like(expected, np.inf), where=limits > 0).min(0))
+
+        # An outlier on one side leaves the other short, and every channel would stop there. So that side may grow.
+        options = [np.maximum(limits, share * limits.max()) for share in _SHORT_SIDE_SHARES]
+        options = [np.minimum(ends, np.abs(bounds)[:, None]) for ends in options]
+        return within(max(options, key=lambda ends: np.log(np.maximum(within(ends), 1)).mean() - np.log(ends.sum())))
 
 
 def _extents(
@@ -87,7 +96,8 @@ def _gains(channels: ChannelMap, extents: Mapping[Value, _Extent]) -> Array:
     """For each channel's number."""
     headroom, powers = np.full(channels.count, np.inf), np.full(channels.count, _DEPTHWISE_POWER)
     for value, extent in extents.items():
-        np.minimum.at(headroom, channels.tensors[value].numbers, extent.headroom())
+        bounds = clamp_bounds(value.node.op) if value.node else (-math.inf, math.inf)
+        np.minimum.at(headroom, channels.tensors[value].numbers, extent.headroom(bounds))
     for value, tensor in channels.tensors.items():
         if any(is_adjustable(user) and not _is_depthwise(user) for user in value.users):
             powers[tensor.numbers] = _MIXED_POWER

@@ -14,6 +14,7 @@ from irc.transforms.calibration.grids import picks_codes
 from irc.transforms.calibration.runner import Progress, Runner, compute, counted
 from irc.transforms.calibration.samples import Subset
 from irc.transforms.calibration.scheme import Scheme
+from irc.transforms.calibration.selection import data_operands
 
 EXACT_DB = 150.0
 """What stands for no error at all. float32 itself resolves no more."""
@@ -71,7 +72,7 @@ def layer_fidelities(runner: Runner, scheme: Scheme, samples: Subset, progress: 
 
     Of more than `_MAX_PROBED_LAYERS` nodes, those without weights and then the later ones are taken to cost nothing.
     """
-    nodes = [node for node in scheme.selection.integer if not picks_codes(node.op)]
+    nodes = [node for node in scheme.selection.integer if _rounds(node)]
     probed = sorted(nodes, key=lambda node: node not in scheme.weights)[:_MAX_PROBED_LAYERS]
     fidelities = {node: Fidelity() for node in nodes}
     steps = runner.steps(runner.module.body)
@@ -89,6 +90,11 @@ def layer_fidelities(runner: Runner, scheme: Scheme, samples: Subset, progress: 
                 fidelities[node].add([changed[value] for value in runner.module.body.results], expected)
             runner.run_steps([step], data)
     return dict(sorted(((node, fidelity.db) for node, fidelity in fidelities.items()), key=lambda item: item[1]))
+
+
+def _rounds(node: Node[Op]) -> bool:
+    """An op that picks codes adds error only through a constant, such as a table of embeddings."""
+    return not picks_codes(node.op) or any(node.operands[index].const is not None for index in data_operands(node))
 
 
 def _outermost(node: Node[Op]) -> Node[Op]:

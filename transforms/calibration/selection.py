@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from irc.ir import DType, Module, Node, Op, TensorType, Trait, Value, ops
-from irc.transforms.calibration.grids import fixed_grid, shares_grid
+from irc.transforms.calibration.grids import fixed_grid, picks_codes, shares_grid
 from irc.transforms.calibration.hazards import hazards, is_product
 from irc.transforms.quantized import clamp_bounds, is_layer
 
@@ -63,15 +63,19 @@ def select(module: Module, has_integer_form: Callable[[Node[Op]], bool], barred:
     """`barred` gives the nodes that must stay in float, with the reasons."""
     nodes = [node for node in module.walk() if _computes_with_floats(node)]
     barred = {**hazards(nodes), **barred}
+    # The inner values of a decomposed op, such as a norm, are often far harder to hold than its ends.
+    partly_float = {node.sources for node in nodes if not _is_clamp(node) and not has_integer_form(node)} - {()}
     integer: dict[Node[Op], Value | None] = {}
     floats: dict[Node[Op], str] = {}
     for node in nodes:
-        source = node.operands[0].private_producer(Op) if isinstance(node.op, ops.Relu | ops.Clip) else None
+        source = node.operands[0].private_producer(Op) if _is_clamp(node) else None
         reason = barred.get(node)
         if not reason and source and source in integer and _can_fuse(source, node, has_integer_form):
             integer[source] = node.result
         elif reason := reason or _obstacle(node) or (None if has_integer_form(node) else NO_INTEGER_FORM):
             floats[node] = reason
+        elif node.sources in partly_float and not is_product(node) and not picks_codes(node.op):
+            floats[node] = "it is part of an op that needs floats"
         elif not is_product(node) and (makers := _makers(node)) and all(maker in floats for maker in makers):
             floats[node] = _AMONG_FLOATS
         else:
@@ -89,6 +93,10 @@ def _computes_with_floats(node: Node[Op]) -> bool:
     return any(value.dtype.is_float for value in (*node.operands, *node.results))
 
 
+def _is_clamp(node: Node[Op]) -> bool:
+    return isinstance(node.op, ops.Relu | ops.Clip)
+
+
 def _makers(node: Node[Op]) -> list[Node[Op] | None]:
     """The nodes that its data come from. None stands for an input of the model."""
     operands = (node.operands[index] for index in data_operands(node))
@@ -99,12 +107,12 @@ def _makers(node: Node[Op]) -> list[Node[Op] | None]:
 def _only_adds_conversions(
     node: Node[Op], integer: Mapping[Node[Op], Value | None], floats: Mapping[Node[Op], str]
 ) -> bool:
-    """Whether only float ops read it, while some of its data would be quantised for its sake."""
+    """Whether only float ops read it, while it would round a result or some of its data for little gain."""
     clamped = integer[node]
     readers = [reader for result in ([clamped] if clamped else node.results) for reader in result.users]
     if is_product(node) or not all(reader in floats or isinstance(reader.op, ops.Shape) for reader in readers):
         return False
-    return any(maker is None or maker in floats for maker in _makers(node))
+    return Trait.ELEMENTWISE in node.op.traits or any(maker is None or maker in floats for maker in _makers(node))
 
 
 def _can_fuse(source: Node[Op], clamp: Node[Op], has_integer_form: Callable[[Node[Op]], bool]) -> bool:

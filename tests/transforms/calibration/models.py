@@ -67,7 +67,7 @@ def fidelity(result, module, samples=None):
     """Of the output y, on new samples, by the interpreter."""
     samples = feeds(module, 16, seed=2) if samples is None else samples
     got, wanted = (np.concatenate([runtime.run(m, each)["y"].ravel() for each in samples]) for m in (result, module))
-    return 10 * np.log10(np.square(wanted).sum() / (np.square(got - wanted).sum() + 1e-30))
+    return 10 * np.log10(np.square(wanted).sum() / (np.square(got - wanted).sum(dtype=float) + 1e-30))
 
 
 def nodes(module, *op_types):

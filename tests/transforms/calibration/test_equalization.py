@@ -79,6 +79,18 @@ def test_a_relu6_still_clips_what_it_clipped():
     assert str(untouched) == str(module)
 
 
+@pytest.mark.parametrize(("clamp", "grows"), [(ops.Identity(), True), (ops.Clip(-1, 300), False)])
+def test_the_short_side_of_a_range_grows_unless_it_is_clamped(clamp, grows):
+    net = Net(1, 8, 8, 3)
+    x = net.layer(ops.Dense(), net.x, net.normal(3, 16), [200] + [0] * 15)
+    module = net.giving(net.conv(net.emit(clamp, x), 16, groups=16))
+    after, samples = module.clone(), feeds(module, 32)
+    equalize(after, select(after, is_usual, {}), samples)
+    assert fidelity(after, module, samples) > 100
+    old, new = (nodes(each, ops.Dense)[0].operands[1].const[0] for each in (module, after))
+    assert (np.median(new / old) > 8) == grows
+
+
 @pytest.mark.parametrize("between", [ops.Relu(), ops.Sin()])
 def test_small_channels_gain_precision(monkeypatch, between):
     net = Net(1, 8, 8, 3)

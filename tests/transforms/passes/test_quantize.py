@@ -112,6 +112,7 @@ def test_a_table_keeps_rows_that_no_sample_reads():
     module = net.giving(net.emit(ops.Gather(), table, net.input("ids", None, dtype=DType.INT64)))
     samples = [{"x": table[:1], "ids": np.arange(count)} for count in (2, 5, 9)]
     assert fidelity(quantised(module, samples)[0], module, [{"x": table[:1], "ids": np.array([9])}]) > 40
+    assert quantised(module, samples, min_fidelity=90)[1].summary.kept_float == ("gather",)
 
 
 @pytest.mark.parametrize("huge", [-1e4, np.finfo(np.float32).min])
@@ -139,6 +140,15 @@ def test_positions_stay_in_float():
     module = net.giving(net.dense(net.x, 4), net.emit(ops.Floor(), net.add(net.mul(net.x, 500.0), 0.5)))
     _, outcome = quantised(module)
     assert outcome.summary.output_fidelity_db["z"] == 150
+
+
+def test_a_decomposed_op_that_needs_floats_keeps_all_its_arithmetic_in_them():
+    net = Net(1, 8)
+    x = net.dense(net.x, 8)
+    with net.from_source("wave"):
+        y = net.emit(ops.Sin(), net.mul(x, x))
+    _, outcome = quantised(net.giving(y))
+    assert [(op.source, op.op) for op in outcome.float_ops] == [("wave", "mul"), ("wave", "sin")]
 
 
 def test_layers_in_a_loop_and_in_the_branch_that_is_taken():
