@@ -66,6 +66,8 @@ class Regression:
         """Near the mean of the patches. Sums are taken from here, so that float32 keeps their variances."""
         self._sums: list[Array] = [np.zeros(())] * 4
         """Of the patches, of the result's errors, and of the patches' products with themselves and with those."""
+        self._own_errors: Array = np.zeros(())
+        """The sum of what the input's grid alone would take from the patches."""
 
     def add(self, exact: Array, rounded: Array) -> None:
         windows = self._products.windows(exact), self._products.windows(rounded)
@@ -83,6 +85,7 @@ class Regression:
         exact, rounded = (self._products.patches(np.concatenate(rows)) for rows in zip(*self._pending, strict=True))
         self._pending = []
         errors = (exact - rounded).swapaxes(-1, -2) @ self._matrices
+        self._own_errors = self._own_errors + (exact - self._x.rounded(exact)).sum(-1, np.float64, keepdims=True)
         if self._origin is None:
             self._origin = rounded.mean(-1, keepdims=True)
         rounded = rounded - self._origin
@@ -116,8 +119,9 @@ class Regression:
             return np.asarray((matrices * mean_patch).sum((1, 2)).ravel())
 
         rounding = codes * steps - ideal
-        own_bias = bias - mean_result(rounding)
-        full_bias = own_bias + mean_error.sum(1).ravel() - mean_result(correction)
+        own_error = (self._matrices * self._own_errors / self._count).sum((1, 2)).ravel()
+        own_bias = bias + own_error - mean_result(rounding)
+        full_bias = bias + mean_error.sum(1).ravel() - mean_result(rounding + correction)
         alone = self._products.weights((self._matrices + rounding).astype(np.float32)), own_bias.astype(np.float32)
         stored, sum_scale = self._products.weights(codes.astype(np.int8)), scale * np.float32(self._x.scale)
         return Weights(stored, scale, scale_axis(self._node), sum_scale, full_bias, alone)
