@@ -55,6 +55,8 @@ class Backend:
     """Which of the 4-bit blocks of the `compress` pass it can store."""
     holds_defaults: ClassVar[bool] = True
     """Whether a caller can leave out an input that has a default. If not, `write` ends with `save_defaults`."""
+    states_port_scales: ClassVar[bool] = False
+    """Whether its files give the scales of integer inputs and outputs, as `--integer-io` needs without `--quantize`."""
     keeps_state: ClassVar[bool] = False
     """Whether its results hold `Module.state` between runs. If not, those pairs stay plain inputs and outputs."""
     max_bytes: ClassVar[int | None] = None

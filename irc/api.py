@@ -212,7 +212,7 @@ def calibration_pass(
     if quantize is None:
         if calibrate is not None or keep_float or min_fidelity is not None:
             raise OptionError("--calibrate, --keep-float and --min-fidelity need --quantize int8")
-        if integer_io and type(backend).float_nodes is Backend.float_nodes:
+        if integer_io and not backend.states_port_scales:
             raise OptionError(f"with the {backend.name} target, --integer-io needs --quantize int8")
         return None
     look_up("quantisation", quantize, {"int8": None})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 import irc.backends.mnn.ops  # noqa: F401  (registers the emitters)
 from irc.backends.base import Backend, Written, define_backend
 from irc.backends.defaults import save_defaults
+from irc.backends.float_nodes import float_nodes
 from irc.backends.mnn import doubles
 from irc.backends.mnn.integer_layers import has_integer_form
 from irc.backends.mnn.narrowing import NarrowIntegers
@@ -64,6 +65,9 @@ class Mnn(Backend):
 
     def has_integer_form(self, node: Node[Op]) -> bool:
         return isinstance(node.op, MOVES) or has_integer_form(node)
+
+    def float_nodes(self, module: Module) -> Mapping[Node[Op], str]:
+        return float_nodes(module, self.has_integer_form)
 
     def preparation(self) -> list[Pass]:
         return [*super().preparation(), SinkTransposes()]

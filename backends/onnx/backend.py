@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import irc.backends.onnx.ops  # noqa: F401  (registers the emitters)
 from irc.backends.base import Backend, define_backend, feeds_text, option
+from irc.backends.float_nodes import float_nodes
 from irc.backends.onnx.blocks import WriteBlocks
 from irc.backends.onnx.graph import EMITTERS
 from irc.backends.onnx.kernels import OLDEST_OPSET, needed_opset, storage_opset
@@ -72,6 +73,9 @@ class Onnx(Backend):
 
     def has_integer_form(self, node: Node[Op]) -> bool:
         return has_integer_form(node)
+
+    def float_nodes(self, module: Module) -> Mapping[Node[Op], str]:
+        return float_nodes(module, self.has_integer_form)
 
     def finishing(self) -> list[Step]:
         spelling = [SpellQdq(WEIGHT_DTYPES[self.qdq])] if self.qdq in WEIGHT_DTYPES else []

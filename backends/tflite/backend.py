@@ -35,6 +35,7 @@ class TfLite(Backend):
 
     suffix = ".tflite"
     mark = b"\x03\0\0\0irc\0"  # the description
+    states_port_scales = True
     layout = "channels_last"
     runtime = Runtime(
         "LiteRT",

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
+from irc.backends.float_nodes import NO_INTEGER_FORM, NOT_QUANTIZED, computes_with_floats
 from irc.backends.tflite import blocks
 from irc.backends.tflite.encoding import converted_codes, is_encodable
 from irc.backends.tflite.integer.table import KERNELS, Call, Kernel
 from irc.backends.tflite.model import Model, Subgraph
-from irc.backends.weights import Weights
 from irc.ir import DType, Module, Node, Op, Value, ops
 from irc.transforms.match import uniform_value
 from irc.transforms.passes.complete_groups import moved_operands
@@ -86,7 +86,8 @@ def float_nodes(module: Module) -> dict[Node[Op], str]:
     if all(_is_stored(tensor.codes) for tensor in filter(None, map(converted_codes, module.walk()))):
         return {}
     covered = {node for choice in choose_kernels(module) for node in choice.group.nodes}
-    return {node: _obstacle(node) for node in module.walk() if node not in covered and _computes_with_floats(node)}
+    others = (node for node in module.walk() if node not in covered and not blocks.is_absorbed(node))
+    return {node: _obstacle(node) for node in others if computes_with_floats(node)}
 
 
 def _is_stored(codes: Value) -> bool:
@@ -95,18 +96,12 @@ def _is_stored(codes: Value) -> bool:
     return (lookup.operands[0] if lookup else codes).const is not None
 
 
-def _computes_with_floats(node: Node[Op]) -> bool:
-    if isinstance(node.op, ops.Quantization | ops.Shape) or Weights.made_by(node) or blocks.is_absorbed(node):
-        return False
-    return any(value.dtype.is_float for value in (*node.operands, *node.results))
-
-
 def _obstacle(node: Node[Op]) -> str:
     if not has_integer_form(node):
-        return "the target has no integer form for it"
+        return NO_INTEGER_FORM
     if match_group(node):
         return "TFLite's integer kernel cannot take its scales and zero points"
-    return "its operands and result are not all quantised to 8 bits"
+    return NOT_QUANTIZED
 
 
 def model_for(module: Module) -> Model:

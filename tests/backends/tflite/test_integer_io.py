@@ -55,3 +55,11 @@ def test_integer_io_takes_the_sources_own_codes(tmp_path):
 def test_integer_io_needs_a_quantised_model(tmp_path):
     with pytest.raises(OptionError, match="not quantised"):
         irc.compile(ir.parse(graph("%x: float32[2]", "%y = relu(%x)")), "tflite", tmp_path / "m", integer_io=True)
+
+
+@pytest.mark.parametrize("target", ["onnx", "mnn"])
+def test_other_targets_name_their_float_ops_too(target, tmp_path):
+    body = """%a = dequantize(%x, f'0.5', s'3')  %w = dequantize(s'[[1, 2], [3, 4]]', f'0.5')  %layer = dense(%a, %w)
+        %b = quantize(%layer, f'2', s'0', dtype=int8)  %c = dequantize(%b, f'2', s'0')  %y = sin(%c)"""
+    report = irc.compile(ir.parse(graph("%x: int8[3, 2]", body)), target, tmp_path / "model")
+    assert {"sin", "dense", "conv"} & {found.op for found in report.float_ops} == {"sin"}
