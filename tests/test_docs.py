@@ -16,21 +16,11 @@ from irc.cli.main import COMMANDS, main
 from irc.ir import parse
 from irc.tf_graph_tool.settings import TRANSFORMS
 from irc.transforms.base import PASSES
-from tests.cli.conftest import irc_command  # noqa: F401
-from tests.cli.models import write_onnx
+from tests.support.manual import PAGES, ROOT, blocks, text
+from tests.support.small_models import write_onnx
 
-ROOT = Path(__file__).parents[1]
-PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 TARGETS = [f"target-{target}.md" for target in ("c", "onnx", "graphdef", "tflite", "mnn", "mace")]
 BATCH = np.arange(12, dtype=np.float32).reshape(1, 3, 2, 2)
-
-
-def text(name):
-    return PAGES[name].read_text("utf-8")
-
-
-def blocks(name, language):
-    return re.findall(rf"```{language}\n(.*?)```", text(name), re.DOTALL)
 
 
 def commands(name):
@@ -47,7 +37,7 @@ def parameters(command):
 
 
 @pytest.fixture
-def irc(irc_command):  # noqa: F811
+def irc(irc_command):
     """The program, in a folder with the files that the examples name."""
     shutil.copytree(ROOT / "examples" / "digits", "examples/digits")
     write_onnx("g (float[n, 3, h, w] x) => (float[n, 3, 1, 1] y) { y = GlobalAveragePool(x) }", "model.onnx")

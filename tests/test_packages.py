@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 import irc
 from irc.cli.main import main
-from tests.frontends.onnx.models import parse
+from tests.support.onnx.models import parse
 
 FILES = ["__init__.py", "graph.py", "buffers.py", "kernels.py", "weights.py", "weights.json", "weights.bin"]
 FEEDS = {"x": [[1.0] * 64]}

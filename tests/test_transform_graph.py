@@ -15,8 +15,8 @@ from irc.formats.tensorflow import GraphDef
 from irc.ir import OptionError
 from irc.tf_graph_tool.defaults import add_default_attributes
 from irc.tf_graph_tool.syntax import Transform, parse_transforms
-from tests.backends.case_builder import weights
-from tests.backends.graphdef.runtime import tf
+from tests.support.cases.case_builder import weights
+from tests.support.runtimes.graphdef import tf
 
 v1 = tf.compat.v1
 IMAGE = weights(2, 9, 9, 8)

@@ -4,7 +4,7 @@ import pytest
 import irc
 from irc.cli.compile import summary
 from irc.ir import OptionError, parse
-from tests.backends.mnn.runtime import load
+from tests.support.runtimes.mnn import load
 
 MODEL = """graph(%x: float32[2], %g as "gain,0": float32[2] = float32[2] [2, 3]) {
   %y = mul(%x, %g)  return %y }"""

@@ -8,12 +8,10 @@ import pytest
 import tensorflow as tf
 
 import irc
-from tests.backends.case_builder import fed, op
-from tests.backends.conformance import check_case
-from tests.backends.edge_cases import EDGE_CASES
-from tests.backends.graphdef import runtime as graphdef
-from tests.backends.onnx import runtime as onnx
-from tests.backends.tflite import runtime as tflite
+from tests.support.cases.case_builder import fed, op
+from tests.support.cases.edge_cases import EDGE_CASES
+from tests.support.conformance import check_case
+from tests.support.runtimes import graphdef, onnx, tflite
 
 RUNTIMES = {
     "onnx": ("onnx", onnx.load),

@@ -1,5 +1,5 @@
 from irc.ir import registered_ops
-from tests.backends.op_cases import CASES
+from tests.support.cases.op_cases import CASES
 
 
 def test_every_op_has_a_case():

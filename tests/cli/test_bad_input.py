@@ -15,8 +15,8 @@ from click.testing import CliRunner
 
 import irc
 from irc.cli.main import main
-from tests.cli import models
-from tests.frontends.onnx.models import floats, parse
+from tests.support import small_models as models
+from tests.support.onnx.models import floats, parse
 
 
 def zipped(*names):

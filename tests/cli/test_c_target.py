@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.backends.c.batches import WIDEST, need
+from tests.support.c.batches import WIDEST, need
 
 
 @pytest.mark.slow

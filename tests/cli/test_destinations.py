@@ -10,7 +10,7 @@ import pytest
 
 import irc
 from irc.backends import Backend, base, define_backend
-from tests.cli import models
+from tests.support import small_models as models
 
 WRITERS = {
     "compile": ["compile", "m.onnx", "--target", "onnx", "-o"],

@@ -10,7 +10,7 @@ import onnx
 import pytest
 
 import irc
-from tests.frontends.onnx.models import onnx_runtime, parse
+from tests.support.onnx.models import onnx_runtime, parse
 
 SIDE, LAYERS = 8192, 12
 

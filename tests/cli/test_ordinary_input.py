@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import irc
-from tests.cli import models
-from tests.frontends.onnx.models import floats, onnx_runtime, parse
+from tests.support import small_models as models
+from tests.support.onnx.models import floats, onnx_runtime, parse
 
 X = floats(2, 4)
 

@@ -6,7 +6,7 @@ import pytest
 from examples.digits.handwriting import sample
 from irc.backends.onnx.session import OnnxSession
 from irc.verification.trial import Trial
-from tests.cli.models import write_onnx
+from tests.support.small_models import write_onnx
 
 QUANTIZE = ("--quantize", "int8", "--calibrate", "samples.npy")
 SMALL = """g (float[1, 2, 4, 4] x) => (float[1, 2, 4, 4] y) <float[2, 2, 1, 1] w = {1, 2, -3, 0.5}> {

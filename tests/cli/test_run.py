@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cli import models
-from tests.frontends.onnx.models import floats, onnx_runtime
+from tests.support import small_models as models
+from tests.support.onnx.models import floats, onnx_runtime
 
 X = floats(2, 4)
 PAIR = "g (float[2, 4] x, int64[1] file) => (float[2, 4] y) { c = Cast<to = 1>(file) y = Sub(x, c) }"

@@ -14,11 +14,10 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 import irc
 from irc.generation import Sampler
 from irc.generation.stream import _decode
-from tests.backends.c.batches import SANITIZED, STRICT
-from tests.backends.c.test_folder import call, make
-from tests.backends.state.decoders import CONTEXT, VOCABULARY, OnnxRuntimeDecoder, generate, write_decoder
-from tests.cli.conftest import irc_command  # noqa: F401
-from tests.cli.models import write_onnx
+from tests.support.c.batches import SANITIZED, STRICT
+from tests.support.c.folders import call, make
+from tests.support.onnx.decoders import CONTEXT, VOCABULARY, OnnxRuntimeDecoder, generate, write_decoder
+from tests.support.small_models import write_onnx
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "generate"
 PROMPT = [3, 14, 15, 9, 26]
@@ -51,7 +50,7 @@ def expected(source):
 
 
 @pytest.mark.parametrize("model", ["source", "package"])
-def test_greedy_text_is_onnx_runtimes(irc_command, request, model, expected):  # noqa: F811
+def test_greedy_text_is_onnx_runtimes(irc_command, request, model, expected):
     done = irc_command("generate", request.getfixturevalue(model), "--prompt", words(PROMPT), "--max-tokens", "20")
     assert done.stdout == f" {words(expected)}\n"
     assert "prompt: 5 tokens" in done.stderr
@@ -131,11 +130,11 @@ def test_a_character_of_several_tokens_comes_whole():
         (["--prompt", "w1", "--compress", "int8"], "compiled already"),
     ],
 )
-def test_bad_flags_are_explained(irc_command, package, arguments, message):  # noqa: F811
+def test_bad_flags_are_explained(irc_command, package, arguments, message):
     assert message in irc_command("generate", package, *arguments, status=1).stderr
 
 
-def test_other_models_are_refused(irc_command, source):  # noqa: F811
+def test_other_models_are_refused(irc_command, source):
     def refusal(model):
         return irc_command("generate", model, "--prompt", "w1", status=1).stderr
 

@@ -11,10 +11,10 @@ import pytest
 import irc
 from irc.inspection.units import short_type
 from irc.ir import Builder, DType, Module, TensorType, ops
-from tests.cli import models
-from tests.cli.models import node, placeholder
-from tests.frontends.onnx.models import floats
-from tests.inspection.networks import BRANCHES, LOOP, write_resnet50
+from tests.support import small_models as models
+from tests.support.inspection.networks import BRANCHES, LOOP, write_resnet50
+from tests.support.onnx.models import floats
+from tests.support.small_models import node, placeholder
 
 
 class Page:

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from irc import load_package
-from tests.cli import models
-from tests.cli.models import node, placeholder
-from tests.frontends.caffe import nets
-from tests.frontends.onnx.models import floats, parse
-from tests.inspection.training_graphs import write_training_graph
+from tests.support import small_models as models
+from tests.support.caffe import nets
+from tests.support.inspection.training_graphs import write_training_graph
+from tests.support.onnx.models import floats, parse
+from tests.support.small_models import node, placeholder
 
 
 @pytest.fixture

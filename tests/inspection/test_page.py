@@ -5,8 +5,8 @@ from click.testing import CliRunner
 from selenium.webdriver.common.keys import Keys
 
 from irc.cli.main import main
-from tests.frontends.onnx.models import parse
-from tests.inspection import browsers, networks
+from tests.support.inspection import browsers, networks
+from tests.support.onnx.models import parse
 
 # Boxes that overlap, edges that lead nowhere, and edges that take the long way round.
 LAYOUT_FAULTS = """

@@ -13,8 +13,8 @@ from irc.runtime import run
 from irc.transforms import Numerics, PassManager, default_pipeline, parse_passes
 from irc.transforms.base import PASSES
 from irc.transforms.passes.prune import is_pruned
-from tests.properties.graphs import graphs
-from tests.properties.settings import examples
+from tests.support.properties.graphs import graphs
+from tests.support.properties.settings import examples
 
 BUILT_IN = [
     name

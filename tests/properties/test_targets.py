@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import irc
-from tests.properties.graphs import graphs
-from tests.properties.settings import examples
+from tests.support.properties.graphs import graphs
+from tests.support.properties.settings import examples
 
 LEVELS = st.sampled_from([2, 0])
 

@@ -6,8 +6,8 @@ from hypothesis import given
 import irc
 from irc.ir import read, write
 from irc.runtime import run
-from tests.properties.graphs import graphs
-from tests.properties.settings import examples
+from tests.support.properties.graphs import graphs
+from tests.support.properties.settings import examples
 
 
 @examples(20)

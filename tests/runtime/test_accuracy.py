@@ -9,7 +9,7 @@ from irc.ir import ops
 from irc.runtime.interpreter import evaluate
 from irc.runtime.numpy.depthwise import conv_depthwise
 from irc.runtime.numpy.rows import norm_rows
-from tests.runtime.families import normal
+from tests.support.kernels import normal
 
 ULP = float(np.finfo(np.float32).eps)
 

@@ -6,7 +6,7 @@ import pytest
 from irc.ir import InferenceError, ops
 from irc.runtime.numpy.attention import attend_heads
 from irc.runtime.numpy.decoder import attend_cache
-from tests.runtime.families import assert_close, compute, normal
+from tests.support.kernels import assert_close, compute, normal
 
 
 @pytest.mark.parametrize("mask_shape", [None, (6,), (5, 6), (2, 1, 1, 6)])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from irc.ir import DType, InferenceError, ops
-from tests.runtime.families import compute
+from tests.support.kernels import compute
 
 
 def test_bitcast_reads_the_ieee_encoding():

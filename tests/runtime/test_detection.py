@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from irc.ir import ExecutionError, ops
-from tests.runtime.families import assert_close, compute, normal
+from tests.support.kernels import assert_close, compute, normal
 
 single = np.float32
 

@@ -5,7 +5,7 @@ import pytest
 
 from irc.ir import ops
 from irc.runtime.interpreter import evaluate
-from tests.runtime.families import normal
+from tests.support.kernels import normal
 
 
 @pytest.mark.parametrize("indices", [7, [[3, -1], [0, 3]]])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from irc.ir import DType, InferenceError, ops
-from tests.runtime.families import assert_close, compute, normal
+from tests.support.kernels import assert_close, compute, normal
 
 NOT_CODES = (DType.BFLOAT16, DType.FLOAT8E8M0)
 

@@ -7,7 +7,7 @@ import pytest
 import tensorflow as tf
 
 from irc.ir import ExecutionError, InferenceError, ops
-from tests.runtime.families import assert_close, compute, normal
+from tests.support.kernels import assert_close, compute, normal
 
 
 def lstm_operands(steps, batch, inputs, hidden):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from irc.ir import InferenceError, ops
-from tests.runtime.families import assert_close, compute, normal
+from tests.support.kernels import assert_close, compute, normal
 
 
 @pytest.mark.parametrize("length", [1, 6, 7])

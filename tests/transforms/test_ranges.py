@@ -6,7 +6,7 @@ import pytest
 from irc.ir import DType, parse
 from irc.runtime import run
 from irc.transforms.ranges import Interval, Ranges
-from tests.backends.op_cases import CASES
+from tests.support.cases.op_cases import CASES
 
 MOST = 2**20
 

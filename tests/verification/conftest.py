@@ -5,7 +5,6 @@ import pytest
 
 from irc.verification import trial
 from irc.verification.child import Child
-from tests.cli.conftest import irc_command  # noqa: F401
 
 
 @pytest.fixture(scope="package")

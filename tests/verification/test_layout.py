@@ -9,8 +9,8 @@ import irc
 from irc.backends.base import target_names
 from irc.ir import OptionError, ops, parse
 from irc.runtime import run
-from tests.cli import models
-from tests.frontends.onnx.models import floats
+from tests.support import small_models as models
+from tests.support.onnx.models import floats
 
 NET = """g (float[1, 3, {height}, 5] x) => (float[1, 2, {height}, 5] y) {{
     a = Sub(x, mean)  b = Conv<pads=[1, 1, 1, 1]>(a, w)  y = Sigmoid(b) }}"""

@@ -15,10 +15,10 @@ from irc.transforms import base
 from irc.verification import probing
 from irc.verification.roles import table_rows
 from irc.verification.trial import Trial
-from tests.backends.c.batches import CPU_FLAGS
-from tests.cli import models
-from tests.frontends.caffe import nets
-from tests.frontends.onnx.models import floats
+from tests.support import small_models as models
+from tests.support.c.batches import CPU_FLAGS
+from tests.support.caffe import nets
+from tests.support.onnx.models import floats
 
 
 @pytest.fixture

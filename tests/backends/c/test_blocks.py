@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from irc.ir import ExecutionError
-from tests.backends.c.batches import CHECKED, ON_X86, OTHERS, Batch
-from tests.backends.compressed_cases import EXACT, ROUNDED
+from tests.support.c.batches import CHECKED, ON_X86, OTHERS, Batch
+from tests.support.cases.compressed_cases import EXACT, ROUNDED
 
 # One for each kernel: a lone row, tiles that the rows do not fill, and more rows than are decoded or cached at once.
 ROW_COUNTS = (0, 1, 7, 250)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from irc.ir import ExecutionError, parse
-from tests.backends.c.batches import Batch
+from tests.support.c.batches import Batch
 
 HUGE = 2**62
 X, ROWS = np.ones(6, np.float32), np.ones((2, 3), np.float32)

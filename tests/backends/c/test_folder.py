@@ -1,7 +1,6 @@
 """The folder as a C programmer meets it: build files, header and the program `run`."""
 
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +9,8 @@ import pytest
 import irc
 from irc.ir import Builder, DType, Module, OptionError, TensorType, dims, ops, parse
 from irc.runtime import run
-from tests.backends.c.batches import SANITIZED, STRICT, need
+from tests.support.c.batches import SANITIZED, STRICT, need
+from tests.support.c.folders import call, make, run_c
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "digits"
 IMAGES = np.random.default_rng(0).random((3, 16, 16, 1), np.float32)
@@ -19,26 +19,6 @@ LOOKUP = """graph(%table: float32[n, 2], %index: int64[1], %scale: float32[]) {
   %y = mul(%row, %scale)
   return %y
 }"""
-
-
-def call(*command, cwd, status=0):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, errors="replace", timeout=600)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done.stderr if status else done.stdout
-
-
-def make(folder, *arguments, flags=SANITIZED):
-    need("make", "gcc")
-    call("make", "-j2", "CC=gcc", f"CFLAGS={' '.join((*STRICT, *flags))}", *arguments, cwd=folder)
-
-
-def run_c(source, *folders, flags=SANITIZED):
-    """What a program prints that is linked with the folders' static libraries."""
-    place = folders[0].parent
-    (place / "main.c").write_text(source)
-    libraries = [library for folder in folders for library in (f"-I{folder}", *folder.glob("build/*.a"))]
-    call("gcc", "-std=c11", *STRICT, *flags, "main.c", *libraries, "-lm", "-pthread", "-o", "main", cwd=place)
-    return call("./main", folders[0] / "weights.bin", cwd=place)
 
 
 @pytest.fixture(scope="module")

@@ -11,10 +11,10 @@ import irc
 from irc.ir import DType, ExecutionError, ops
 from irc.runtime import run
 from irc.runtime.c import formats
-from tests.backends.c import format_cases
-from tests.backends.c.batches import CPU_FLAGS, Batch, Build
-from tests.backends.c.format_cases import STORAGES, StoringMaker
-from tests.backends.c.test_folder import make, run_c
+from tests.support.c import format_cases
+from tests.support.c.batches import CPU_FLAGS, Batch, Build
+from tests.support.c.folders import make, run_c
+from tests.support.c.format_cases import STORAGES, StoringMaker
 
 NARROW, FLOAT32 = list(format_cases.narrow_cases()), format_cases.float32_cases()
 ROUNDED = [

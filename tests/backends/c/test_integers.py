@@ -10,10 +10,10 @@ from onnx.numpy_helper import to_array
 
 import irc
 from irc.ir import ops
-from tests.backends.c import layer_cases
-from tests.backends.c.batches import CHECKED, ON_X86, OTHERS, Batch, Build
-from tests.backends.c.integer_cases import ASYMMETRIC, CASES, I8, Maker
-from tests.frontends.onnx.models import onnx_runtime, save
+from tests.support.c import layer_cases
+from tests.support.c.batches import CHECKED, ON_X86, OTHERS, Batch, Build
+from tests.support.c.integer_cases import ASYMMETRIC, CASES, I8, Maker
+from tests.support.onnx.models import onnx_runtime, save
 
 BY_NAME = {case.name: case for case in CASES}
 # Codes may round the other way only where they lie within a few units in the last place of a tie.

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from irc.ir import ops
-from tests.backends.c.batches import Batch
-from tests.backends.c.layer_cases import LAYERS, Maker
+from tests.support.c.batches import Batch
+from tests.support.c.layer_cases import LAYERS, Maker
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.backends.c.batches import need
-from tests.frontends.onnx.node_suite import REFUSED, check_case, each_case
+from tests.support.c.batches import need
+from tests.support.onnx.node_suite import REFUSED, check_case, each_case
 
 REFUSED_IN_C = REFUSED | {
     r"(sequence_map|sequence_insert|split_to_sequence)_.*|identity_(sequence|opt)|if_seq|loop11": "no sequences",

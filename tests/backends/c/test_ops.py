@@ -5,10 +5,10 @@ import functools
 import pytest
 
 from irc.ir import UnsupportedError
-from tests.backends.c.batches import Batch
-from tests.backends.conformance import refused_names
-from tests.backends.edge_cases import EDGE_CASES
-from tests.backends.op_cases import CASES
+from tests.support.c.batches import Batch
+from tests.support.cases.edge_cases import EDGE_CASES
+from tests.support.cases.op_cases import CASES
+from tests.support.conformance import refused_names
 
 ALL = [*CASES, *EDGE_CASES]
 REFUSED = refused_names("c/refused.txt")

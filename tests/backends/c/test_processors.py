@@ -2,11 +2,11 @@
 
 import pytest
 
-from tests.backends.c.batches import ON_X86, OTHERS, WIDEST, Batch
-from tests.backends.c.format_cases import narrow_cases
-from tests.backends.c.layer_cases import LAYERS
-from tests.backends.conformance import refused_names
-from tests.backends.op_cases import CASES
+from tests.support.c.batches import ON_X86, OTHERS, WIDEST, Batch
+from tests.support.c.format_cases import narrow_cases
+from tests.support.c.layer_cases import LAYERS
+from tests.support.cases.op_cases import CASES
+from tests.support.conformance import refused_names
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not ON_X86, reason="cross-compiles from x86-64")]
 

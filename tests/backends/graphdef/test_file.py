@@ -4,8 +4,8 @@ import pytest
 import irc
 from irc import ir
 from irc.backends.graphdef import file
-from tests.backends.composite_cases import COMPOSITE, GUARD
-from tests.backends.graphdef.runtime import load, read, tf
+from tests.support.cases.composite_cases import COMPOSITE, GUARD
+from tests.support.runtimes.graphdef import load, read, tf
 
 X = np.float32([1, 2])
 

@@ -3,8 +3,8 @@ from tensorflow.python.framework import dtypes, op_def_registry
 
 from irc.backends.graphdef.graph import EMITTERS
 from irc.backends.graphdef.signatures import SIGNATURES
-from tests.backends.conformance import check_case, check_compression, never_written, parameters, refused_names
-from tests.backends.graphdef.runtime import load
+from tests.support.conformance import check_case, check_compression, never_written, parameters, refused_names
+from tests.support.runtimes.graphdef import load
 
 REFUSED = refused_names("graphdef/refused.txt")
 

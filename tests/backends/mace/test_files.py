@@ -8,9 +8,9 @@ from irc.backends.mace.runner import run
 from irc.ir import Builder, DType, Error, Module, OptionError, TensorType, UnsupportedError, ops, parse
 from irc.ir.errors import CompileWarning
 from irc.runtime import run as interpret
-from tests.backends.case_builder import op, weights
-from tests.backends.mace.runtime import arguments, forward, needs_mace, read
-from tests.backends.tflite.models import module_of
+from tests.support.cases.case_builder import op, weights
+from tests.support.runtimes.mace import arguments, forward, needs_mace, read
+from tests.support.tflite.models import module_of
 
 DIGITS = Path(__file__).parents[3] / "examples" / "digits" / "model.pb"
 FILTERS, DEPTHWISE, MATRIX = weights(3, 3, 3, 4), weights(3, 3, 1, 8), weights(8, 5)

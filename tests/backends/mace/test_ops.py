@@ -8,11 +8,11 @@ from irc.api import build_pipeline
 from irc.backends.base import find_backend
 from irc.backends.mace.graph import EMITTERS
 from irc.ir import UnsupportedError
-from tests.backends.case_builder import Case, fed, ints, op, weights
-from tests.backends.conformance import parameters, refused_names
-from tests.backends.mace.runtime import MACE_RUN, forward, needs_mace, read
-from tests.backends.op_cases import CASES
-from tests.backends.tflite.models import with_static_inputs
+from tests.support.cases.case_builder import Case, fed, ints, op, weights
+from tests.support.cases.op_cases import CASES
+from tests.support.conformance import parameters, refused_names
+from tests.support.runtimes.mace import MACE_RUN, forward, needs_mace, read
+from tests.support.tflite.models import with_static_inputs
 
 # Of the cases whose inputs and outputs are all float32 tensors with elements.
 REFUSED = refused_names("mace/refused.txt")

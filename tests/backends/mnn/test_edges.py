@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import irc
-from tests.backends.case_builder import fed, ints, op
-from tests.backends.mnn.runtime import load
+from tests.support.cases.case_builder import fed, ints, op
+from tests.support.runtimes.mnn import load
 
 INF, NAN = np.inf, np.nan
 LARGE = np.int32([-(2**31), -123456789, -(2**24) - 1, -1, 0, 3, 46341, 2**24 + 1, 2**31 - 1])

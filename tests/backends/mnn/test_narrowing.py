@@ -8,7 +8,7 @@ import pytest
 
 import irc
 from irc.ir import UnsupportedError
-from tests.backends.mnn.runtime import load
+from tests.support.runtimes.mnn import load
 
 CONSTANTS = """<int64 zero = {0}, int64 one = {1}, int64 factor = {92821}, int64 modulus = {1000}, int64[1] first = {0},
     int64 huge = {5000000000}, int64[1] step = {1}, float[4] table = {5, 6, 7, 8}, double epoch = {1700000000.5},

@@ -3,10 +3,10 @@ import pytest
 
 import irc
 from irc.ir import ops, parse
-from tests.backends.case_builder import weights
-from tests.backends.composite_cases import GUARD
-from tests.backends.mnn.runtime import load, operators
-from tests.backends.tflite.models import (
+from tests.support.cases.case_builder import weights
+from tests.support.cases.composite_cases import GUARD
+from tests.support.runtimes.mnn import load, operators
+from tests.support.tflite.models import (
     FORMS,
     LAYERS,
     assert_matches,

@@ -4,12 +4,12 @@ import pytest
 import irc
 from irc.backends.mnn.net import EMITTERS
 from irc.ir import UnsupportedError
-from tests.backends.case_builder import fed, op
-from tests.backends.conformance import never_written, parameters, refused_names
-from tests.backends.edge_cases import EDGE_CASES
-from tests.backends.mnn.runtime import check, load
-from tests.backends.op_cases import CASES, SPECIAL
-from tests.backends.tflite.models import with_static_inputs
+from tests.support.cases.case_builder import fed, op
+from tests.support.cases.edge_cases import EDGE_CASES
+from tests.support.cases.op_cases import CASES, SPECIAL
+from tests.support.conformance import never_written, parameters, refused_names
+from tests.support.runtimes.mnn import check, load
+from tests.support.tflite.models import with_static_inputs
 
 REFUSED = refused_names("mnn/refused.txt")
 

@@ -2,8 +2,8 @@ import pytest
 
 import irc
 from irc.runtime import run
-from tests.backends.mnn.runtime import load, operators
-from tests.backends.quantized_cases import CASES, LAYERS, assert_within_a_step, build
+from tests.support.cases.quantized_cases import CASES, LAYERS, assert_within_a_step, build
+from tests.support.runtimes.mnn import load, operators
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])

@@ -3,7 +3,7 @@ import pytest
 
 import irc
 from irc.ir import Builder, DType, Module, TensorType, ops
-from tests.backends.mnn.runtime import load, operators
+from tests.support.runtimes.mnn import load, operators
 
 POOL = ops.MaxPool(window=(1, 1), strides=(1, 1), layout="channels_first")
 

@@ -10,7 +10,7 @@ import irc
 from irc import ir, runtime
 from irc.ir import ops
 from irc.runtime.numpy.compressed import widen_floats
-from tests.backends.compressed_cases import EXACT, Layer
+from tests.support.cases.compressed_cases import EXACT, Layer
 
 
 def package_of(module, folder, **options):

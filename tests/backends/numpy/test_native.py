@@ -12,8 +12,8 @@ import pytest
 
 import irc
 from irc.ir import Builder, DType, Module, TensorType, dims, ops
-from tests.backends.conformance import check_case, parameters
-from tests.backends.numpy.test_ops import load
+from tests.support.conformance import check_case, parameters
+from tests.support.runtimes.numpy import load
 
 rng = np.random.default_rng(0)
 

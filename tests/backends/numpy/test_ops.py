@@ -1,13 +1,8 @@
 import pytest
 
-import irc
-from tests.backends.conformance import check_case, parameters
-from tests.backends.edge_cases import EDGE_CASES
-
-
-def load(report):
-    package = irc.load_package(report.out)
-    return lambda feeds: list(package.run(feeds).values())
+from tests.support.cases.edge_cases import EDGE_CASES
+from tests.support.conformance import check_case, parameters
+from tests.support.runtimes.numpy import load
 
 
 @pytest.mark.parametrize("case", list(parameters(every=10)))

@@ -7,8 +7,8 @@ import pytest
 import irc
 from irc import ir
 from irc.backends.onnx import storage
-from tests.backends.composite_cases import COMPOSITE, GUARD
-from tests.backends.onnx.runtime import load
+from tests.support.cases.composite_cases import COMPOSITE, GUARD
+from tests.support.runtimes.onnx import load
 
 NAMED = {case.name: case for case in COMPOSITE}
 

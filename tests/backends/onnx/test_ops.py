@@ -1,9 +1,9 @@
 import pytest
 
 from irc.backends.onnx.graph import EMITTERS
-from tests.backends.conformance import check_case, check_compression, never_written, parameters, refused_names
-from tests.backends.onnx.runtime import load
-from tests.backends.op_cases import CASES
+from tests.support.cases.op_cases import CASES
+from tests.support.conformance import check_case, check_compression, never_written, parameters, refused_names
+from tests.support.runtimes.onnx import load
 
 REFUSED = refused_names("onnx/refused.txt")
 REFUSED_IN_OPSET = {opset: refused_names(f"onnx/refused_in_opset_{opset}.txt") for opset in (13, 23)}

@@ -5,8 +5,8 @@ import pytest
 import irc
 from irc.ir import OptionError, ops
 from irc.runtime import run
-from tests.backends.onnx.runtime import load
-from tests.backends.quantized_cases import CASES, Net, assert_within_a_step, build
+from tests.support.cases.quantized_cases import CASES, Net, assert_within_a_step, build
+from tests.support.runtimes.onnx import load
 
 FLOAT_OPS = {"Conv", "FusedConv", "Gemm", "MatMul", "Mul", "Concat", "Sigmoid", "LeakyRelu", "Softmax", "Relu", "Clip"}
 FLOAT_OPS |= {"AveragePool", "GlobalAveragePool", "ReduceMean"}

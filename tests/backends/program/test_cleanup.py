@@ -1,5 +1,5 @@
 from irc.backends.program.cleanup import forward_copies, remove_dead_steps
-from tests.backends.program.programs import check
+from tests.support.programs import check
 
 
 def test_only_outputs_and_checks_keep_steps_alive():

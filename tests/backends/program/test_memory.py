@@ -3,7 +3,7 @@ import re
 import pytest
 
 from irc.backends.program.memory import plan_memory
-from tests.backends.program.programs import check
+from tests.support.programs import check
 
 PLANS = {
     "a chain of kernels takes turns in two slots": """

@@ -10,8 +10,8 @@ from irc.backends.program.parser import parse_program
 from irc.backends.program.text import program_text
 from irc.backends.program.verifier import verify_program
 from irc.ir import ParseError
-from tests.backends.conformance import refused_names
-from tests.backends.op_cases import CASES
+from tests.support.cases.op_cases import CASES
+from tests.support.conformance import refused_names
 
 EVERY_STEP = """\
 def program(x: float32[n, 3], at: int64[2], flag: bool[()]):

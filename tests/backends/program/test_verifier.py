@@ -2,7 +2,7 @@ import pytest
 
 from irc.backends.program.verifier import verify_program
 from irc.ir import VerificationError
-from tests.backends.program.programs import program
+from tests.support.programs import program
 
 Y = "y = temp(float32[2, 3])\n"
 BROKEN = {

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import irc
-from tests.backends.c.test_folder import make
+from tests.support.c.folders import make
 
 
 class ProgramModel:

@@ -10,8 +10,8 @@ import pytest
 import irc
 from irc.backends.program.state import lower_state
 from irc.ir.state import pair_state
-from tests.backends.c.test_folder import run_c
-from tests.backends.state.decoders import VOCABULARY, OnnxRuntimeDecoder, generate, write_decoder
+from tests.support.c.folders import run_c
+from tests.support.onnx.decoders import VOCABULARY, OnnxRuntimeDecoder, generate, write_decoder
 
 PROMPTS = np.random.default_rng(1).integers(0, VOCABULARY, (3, 7))
 RIGHT_PADDED = (np.arange(7) < np.array([[7], [3], [5]])).astype(np.int64)

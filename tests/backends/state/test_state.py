@@ -9,8 +9,7 @@ import pytest
 
 import irc
 from irc.ir import OptionError, parse
-from tests.backends.c.test_folder import run_c
-from tests.cli.conftest import irc_command  # noqa: F401
+from tests.support.c.folders import run_c
 
 KINDS = pytest.mark.parametrize("kind", ["numpy", "native", "c"])
 SUM = """graph(%x: float32[2], %pick: int64[1], %sum: float32[2] = float32[2] [10, 20]) {
@@ -209,12 +208,12 @@ def test_a_wrong_pairing_is_explained(text, options, message, tmp_path):
         irc.compile(parse(text), out=tmp_path / "net", **options)
 
 
-def test_inspect_suggests_the_flag(irc_command):  # noqa: F811
+def test_inspect_suggests_the_flag(irc_command):
     Path("sum.ir").write_text(SUM)
     assert "sum_next feeds sum; --state auto" in irc_command("inspect", "sum.ir").stdout
 
 
 @pytest.mark.parametrize("flags", [[], ["--target", "c", "--isa", "generic"]], ids=["numpy", "c"])
-def test_verify_checks_the_state_too(irc_command, flags):  # noqa: F811
+def test_verify_checks_the_state_too(irc_command, flags):
     Path("history.ir").write_text(HISTORY)
     assert "ok       all_next" in irc_command("verify", "history.ir", "--state", "auto", *flags).stdout

@@ -8,8 +8,8 @@ import irc
 from irc import ir
 from irc.cli.compile import summary
 from irc.ir import OptionError, UnsupportedError
-from tests.backends.tflite.runtime import RUNTIMES, float_tensors
-from tests.transforms.passes.cases import graph
+from tests.support.passes import graph
+from tests.support.runtimes.tflite import RUNTIMES, float_tensors
 
 
 def between_conversions(call, result="f'0.00390625', s'-128'"):

@@ -6,9 +6,8 @@ import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
 import irc
-from tests.backends.case_builder import weights
-from tests.backends.tflite.runtime import RUNTIMES, float_tensors, operators
-from tests.backends.tflite.test_versions import versions
+from tests.support.cases.case_builder import weights
+from tests.support.runtimes.tflite import RUNTIMES, float_tensors, operators, versions
 
 SHAPE = (1, 12, 12, 4)
 SAMPLES = np.random.default_rng(0).uniform(-1, 1, (8, *SHAPE)).astype(np.float32)

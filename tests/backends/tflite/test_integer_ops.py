@@ -10,11 +10,11 @@ from irc import ir
 from irc.backends.tflite.integer.table import KERNELS
 from irc.ir import ops
 from irc.runtime import run
-from tests.backends.case_builder import ints, op, weights
-from tests.backends.op_cases import CASES
-from tests.backends.tflite.integer_cases import Scheme, only_op
-from tests.backends.tflite.runtime import RUNTIMES, float_tensors, operators
-from tests.transforms.passes.cases import graph
+from tests.support.cases.case_builder import ints, op, weights
+from tests.support.cases.op_cases import CASES
+from tests.support.passes import graph
+from tests.support.runtimes.tflite import RUNTIMES, float_tensors, operators
+from tests.support.tflite.integer_cases import Scheme, only_op
 
 LITERT = ("reference", "optimised", "xnnpack")
 ROWS, IMAGE = "float32[4, 67]", "float32[2, 6, 8, 19]"

@@ -5,9 +5,10 @@ from ai_edge_litert.interpreter import Interpreter
 
 import irc
 from irc.ir import UnsupportedError, ops, parse
-from tests.backends.case_builder import op, weights
-from tests.backends.composite_cases import GUARD
-from tests.backends.tflite.models import (
+from tests.support.cases.case_builder import op, weights
+from tests.support.cases.composite_cases import GUARD
+from tests.support.runtimes.tflite import load, operators, read
+from tests.support.tflite.models import (
     FORMS,
     LAYERS,
     assert_matches,
@@ -17,7 +18,6 @@ from tests.backends.tflite.models import (
     module_of,
     residual_classifier,
 )
-from tests.backends.tflite.runtime import load, operators, read
 
 TRUNK = ["CONV_2D", "CONV_2D", "ADD", "MAX_POOL_2D", "CONV_2D"]
 HEAD = ["RESHAPE", "FULLY_CONNECTED", "FULLY_CONNECTED", "SOFTMAX"]

@@ -5,11 +5,11 @@ import pytest
 
 import irc
 from irc.backends.tflite.model import EMITTERS
-from tests.backends.case_builder import fed, ints, op
-from tests.backends.conformance import check_case, never_written, parameters, refused_names
-from tests.backends.op_cases import CASES
-from tests.backends.tflite.models import with_static_inputs
-from tests.backends.tflite.runtime import load
+from tests.support.cases.case_builder import fed, ints, op
+from tests.support.cases.op_cases import CASES
+from tests.support.conformance import check_case, never_written, parameters, refused_names
+from tests.support.runtimes.tflite import load
+from tests.support.tflite.models import with_static_inputs
 
 REFUSED = refused_names("tflite/refused.txt")
 RUNNABLE = [case for case in CASES if case.name not in REFUSED]

@@ -2,15 +2,9 @@
 
 import pytest
 import tensorflow as tf
-from ai_edge_litert import schema_py_generated as schema
 
 import irc
-from tests.backends.tflite.runtime import OPERATOR_NAMES
-
-
-def versions(data):
-    codes = schema.ModelT.InitFromPackedBuf(data, 0).operatorCodes
-    return {OPERATOR_NAMES[code.builtinCode]: code.version for code in codes}
+from tests.support.runtimes.tflite import versions
 
 
 def five_axes(x, y):

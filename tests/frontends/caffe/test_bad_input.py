@@ -7,8 +7,8 @@ import pytest
 from irc.frontends import LoadOptions
 from irc.frontends.registry import load_model
 from irc.ir import Error, ModelError, OptionError, UnsupportedError
-from tests.frontends.caffe.cases import CASES
-from tests.frontends.caffe.nets import caffemodel, inputs, layer, load, noise, write
+from tests.support.caffe.cases import CASES
+from tests.support.caffe.nets import caffemodel, inputs, layer, load, noise, write
 
 INPUT = inputs(x=[1, 2, 4, 4])
 CONV = layer("Convolution", "x", "y", "convolution_param { num_output: 3 kernel_h: 1 kernel_w: 3 }")

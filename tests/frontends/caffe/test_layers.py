@@ -4,9 +4,9 @@ import pytest
 from irc.frontends.caffe import LOWERINGS
 from irc.ir import ExecutionError, ModelError
 from irc.runtime import run
-from tests.frontends.caffe import formulas
-from tests.frontends.caffe.cases import CASES
-from tests.frontends.caffe.nets import assert_close, inputs, layer, load, noise, run_opencv, write
+from tests.support.caffe import formulas
+from tests.support.caffe.cases import CASES
+from tests.support.caffe.nets import assert_close, inputs, layer, load, noise, run_opencv, write
 
 # These build tables from their input's size.
 NEEDS_STATIC_SIZES = ("Im2col", "SPP", "PriorBox", "DetectionOutput")

@@ -11,7 +11,7 @@ from irc.frontends.registry import load_model
 from irc.ir import ops
 from irc.ir.errors import CompileWarning
 from irc.runtime import run
-from tests.frontends.caffe.nets import assert_close, caffemodel, compute, inputs, layer, load, noise, run_opencv, write
+from tests.support.caffe.nets import assert_close, caffemodel, compute, inputs, layer, load, noise, run_opencv, write
 
 X, W, B = noise(2, 3), noise(4, 3), noise(4)
 WEIGHTS = {"fc": [W, B]}

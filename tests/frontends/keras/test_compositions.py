@@ -5,8 +5,8 @@ import pytest
 import tf_keras
 
 from irc.ir import ModelError
-from tests.frontends.keras.compositions import ARRAYS, Composer
-from tests.frontends.keras.witness import GENERATIONS, QUIET, check
+from tests.support.keras.compositions import ARRAYS, Composer
+from tests.support.keras.witness import GENERATIONS, QUIET, check
 
 pytestmark = QUIET
 

@@ -15,7 +15,7 @@ from irc.frontends import LoadOptions
 from irc.frontends.registry import load_model
 from irc.ir import ModelError, UnsupportedError
 from irc.runtime import run
-from tests.frontends.keras.witness import (
+from tests.support.keras.witness import (
     GENERATIONS,
     QUIET,
     SUFFIXES,

@@ -14,8 +14,8 @@ from irc.frontends import LoadOptions
 from irc.frontends.registry import load_model
 from irc.ir import ModelError, OptionError, UnsupportedError
 from irc.runtime import run
-from tests.frontends.keras.catalogue import built_in, cases_for
-from tests.frontends.keras.witness import GENERATIONS, noise
+from tests.support.keras.catalogue import built_in, cases_for
+from tests.support.keras.witness import GENERATIONS, noise
 
 
 def load(path, **options):

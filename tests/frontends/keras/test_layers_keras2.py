@@ -3,8 +3,8 @@
 import pytest
 import tf_keras
 
-from tests.frontends.keras.catalogue import cases_for
-from tests.frontends.keras.witness import QUIET, check
+from tests.support.keras.catalogue import cases_for
+from tests.support.keras.witness import QUIET, check
 
 pytestmark = QUIET
 

@@ -16,7 +16,7 @@ from irc.frontends.keras import oracle
 from irc.frontends.oracle import Source, Tap
 from irc.ir import ModelError, UnsupportedError
 from irc.ir.errors import UnavailableError
-from tests.frontends.keras.witness import QUIET, assert_same, compute, noise, padded, predict, randomise, save
+from tests.support.keras.witness import QUIET, assert_same, compute, noise, padded, predict, randomise, save
 
 pytestmark = QUIET
 

@@ -3,9 +3,9 @@ import onnx
 import pytest
 
 import irc
-from tests.frontends.onnx.families import Fed, check_node, feeds_of, node_model, op_names, run_onnxruntime
-from tests.frontends.onnx.models import save
-from tests.runtime.families import assert_close, normal
+from tests.support.kernels import assert_close, normal
+from tests.support.onnx.families import Fed, check_node, feeds_of, node_model, op_names, run_onnxruntime
+from tests.support.onnx.models import save
 
 
 @pytest.mark.parametrize("shared_heads", [1, 2, 4])

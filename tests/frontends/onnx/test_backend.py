@@ -4,7 +4,7 @@ from onnx import helper
 
 import irc
 from irc import onnx_backend
-from tests.frontends.onnx.models import floats, parse
+from tests.support.onnx.models import floats, parse
 
 
 def test_inputs_by_position_or_name():

@@ -10,7 +10,7 @@ import pytest
 import irc
 from irc.ir import UnsupportedError, ops
 from irc.transforms import Pass, Rule, apply_rules
-from tests.frontends.onnx.models import assert_same, floats, onnx_runtime, save
+from tests.support.onnx.models import assert_same, floats, onnx_runtime, save
 
 
 def codes(*shape, dtype=np.uint8):

@@ -5,14 +5,8 @@ import irc
 from irc.backends.base import find_backend
 from irc.ir import ExecutionError, ModelError, UnsupportedError, ops
 from irc.runtime import run
-from tests.frontends.onnx.models import assert_same, check, floats, load, onnx_runtime, parse
-
-SQUEEZE_IF_ONE = """
-    one = Constant<value_ints=[1]>()
-    size = Shape<start=1, end=2>(x)
-    c = Equal(size, one)
-    s = If<then_branch = t () => (a) { a = Squeeze(x, one) }, else_branch = e () => (b) { b = Identity(x) }>(c)
-"""
+from tests.support.onnx.models import assert_same, check, floats, load, onnx_runtime, parse
+from tests.support.onnx.texts import FUNCTIONS, SQUEEZE_IF_ONE
 
 
 def test_branches_capture_values_and_may_differ_in_size(tmp_path):
@@ -75,14 +69,6 @@ def test_scan_over_other_axes_and_backward(tmp_path):
     }"""
     module = check(tmp_path, parse(text), *({"first": floats(2), "x": floats(2, t)} for t in (1, 5)))
     assert module.outputs["all"].type == module.inputs["x"].type
-
-
-FUNCTIONS = """
-<domain: "local", opset_import: ["": 17]>
-leak <alpha> (x, low) => (y, unused) { t = LeakyRelu<alpha: float = @alpha>(x) y = Clip(t, low) unused = Neg(x) }
-<domain: "local", opset_import: ["": 17, "local": 1]>
-twice <slope: float = 0.5> (x) => (y) { t, u = local.leak<alpha: float = @slope>(x) y, v = local.leak(t) }
-"""
 
 
 def test_local_functions_pass_attributes_defaults_and_absent_inputs(tmp_path):

@@ -8,7 +8,7 @@ from irc.ir import DType, ExecutionError
 from irc.runtime import run
 from irc.transforms import PassManager
 from irc.transforms.passes.legalize import Legalize
-from tests.frontends.onnx.models import assert_same, check, floats, onnx_runtime, parse, save
+from tests.support.onnx.models import assert_same, check, floats, onnx_runtime, parse, save
 
 ENDS = [-np.inf, -1, 2, np.inf]
 

@@ -1,5 +1,5 @@
-from tests.frontends.onnx.families import Fed, check_node
-from tests.runtime.families import normal
+from tests.support.kernels import normal
+from tests.support.onnx.families import Fed, check_node
 
 
 def test_deform_conv():

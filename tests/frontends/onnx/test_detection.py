@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.frontends.onnx.families import Fed, check_node
-from tests.runtime.families import normal
+from tests.support.kernels import normal
+from tests.support.onnx.families import Fed, check_node
 
 single = np.float32
 FEATURES = Fed(normal(2, 3, 9, 11), "n.hw")

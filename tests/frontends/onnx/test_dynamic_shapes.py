@@ -4,7 +4,8 @@ import pytest
 import irc
 from irc.ir import dims
 from irc.runtime import run
-from tests.frontends.onnx.models import check, floats, load, parse
+from tests.support.onnx.models import check, floats, load, parse
+from tests.support.onnx.texts import FULLY_CONVOLUTIONAL
 
 TRANSFORMER = """
 g (int64[batch, length] ids, float[batch, length] mask) => (float[batch, length, 16] y)
@@ -29,20 +30,6 @@ g (int64[batch, length] ids, float[batch, length] mask) => (float[batch, length,
     r = Add(x, a)
     h = LayerNormalization(r, gain, gain)
     y = Gelu(h)
-}"""
-FULLY_CONVOLUTIONAL = """
-g (float[n, 3, height, width] x) => (y)
-  <float[4] scales = {1, 1, 2, 2}, int64[2] start = {0, 0}, int64[2] hw = {2, 3}> {
-    c = Conv<pads=[1,1,1,1]>(x, w1)
-    b = BatchNormalization(c, p, p, p, p)
-    r = Relu(b)
-    down = MaxPool<kernel_shape=[2,2], strides=[2,2], ceil_mode=1>(r)
-    deep = Conv<auto_pad="SAME_UPPER", group=4>(down, w2)
-    up = Resize<mode="linear">(deep, , scales)
-    size = Shape<start=2>(x)
-    cropped = Slice(up, start, size, hw)
-    both = Concat<axis=1>(r, cropped)
-    y = ConvTranspose<strides=[2,2]>(both, w3)
 }"""
 
 

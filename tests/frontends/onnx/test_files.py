@@ -18,9 +18,8 @@ from irc.formats.onnx.tensors import bit_width
 from irc.ir import ModelError
 from irc.runtime import run
 from irc.runtime.reference.cast import cast
-from tests.frontends.onnx.models import floats, load, parse, save
-from tests.frontends.onnx.test_control_flow import FUNCTIONS, SQUEEZE_IF_ONE
-from tests.frontends.onnx.test_dynamic_shapes import FULLY_CONVOLUTIONAL
+from tests.support.onnx.models import floats, load, parse, save
+from tests.support.onnx.texts import FULLY_CONVOLUTIONAL, FUNCTIONS, SQUEEZE_IF_ONE
 
 WEIGHT_ONLY = "g () => (w) { }"
 

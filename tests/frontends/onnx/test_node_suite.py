@@ -1,4 +1,4 @@
-from tests.frontends.onnx.node_suite import REFUSED, check_case, each_case
+from tests.support.onnx.node_suite import REFUSED, check_case, each_case
 
 
 @each_case

@@ -5,9 +5,9 @@ import pytest
 
 import irc
 from irc.runtime import run
-from tests.frontends.onnx.families import Fed, check_node
-from tests.frontends.onnx.models import check, floats, parse, save
-from tests.runtime.families import normal
+from tests.support.kernels import normal
+from tests.support.onnx.families import Fed, check_node
+from tests.support.onnx.models import check, floats, parse, save
 
 SHAPES = [(2, 4, 5, 6), (1, 4, 7, 4)]
 CONSTANTS = {

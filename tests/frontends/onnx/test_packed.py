@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import irc
 from irc import ir, runtime
-from tests.frontends.onnx.models import assert_same, floats, onnx_runtime, save
+from tests.support.onnx.models import assert_same, floats, onnx_runtime, save
 
 IDS = {"x": np.array([[4, -2, 39]])}
 

@@ -6,7 +6,7 @@ import pytest
 import irc
 from irc.ir import ExecutionError
 from irc.runtime import run
-from tests.frontends.onnx.models import assert_same, check, floats, onnx_runtime, parse, save
+from tests.support.onnx.models import assert_same, check, floats, onnx_runtime, parse, save
 
 POOLS = [
     (12, "y = MaxPool<{}>(x)"),

@@ -3,8 +3,8 @@ import pytest
 
 import irc
 from irc.transforms.quantized import match_group
-from tests.frontends.onnx.families import Fed, check_node, feeds_of, import_model, node_model, op_names, run_onnxruntime
-from tests.runtime.families import normal
+from tests.support.kernels import normal
+from tests.support.onnx.families import Fed, check_node, feeds_of, import_model, node_model, op_names, run_onnxruntime
 
 single = np.float32
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from irc.ir import ModelError
-from tests.frontends.onnx.families import Fed, check_node, import_model, node_model, op_names
-from tests.runtime.families import normal
+from tests.support.kernels import normal
+from tests.support.onnx.families import Fed, check_node, import_model, node_model, op_names
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 LENGTHS = Fed(np.int32([5, 2, 0, 2]), "n")

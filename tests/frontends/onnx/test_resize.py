@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from irc.ir import ModelError, ops
-from tests.frontends.onnx.families import Fed, check_node, import_model, node_model, op_names
-from tests.runtime.families import normal
+from tests.support.kernels import normal
+from tests.support.onnx.families import Fed, check_node, import_model, node_model, op_names
 
 single = np.float32
 IMAGE = Fed(normal(2, 3, 5, 7), "n.hw")

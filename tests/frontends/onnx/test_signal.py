@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from irc.runtime import run
-from tests.frontends.onnx.families import Fed, check_node, feeds_of, import_model, node_model
-from tests.runtime.families import assert_close, normal
+from tests.support.kernels import assert_close, normal
+from tests.support.onnx.families import Fed, check_node, feeds_of, import_model, node_model
 
 
 @pytest.mark.parametrize("length", [None, np.int64(4), Fed(np.int64(8))])

@@ -8,7 +8,7 @@ import irc
 from irc.formats.onnx import ModelInfo
 from irc.ir import OptionError, UnsupportedError, ops
 from irc.runtime import run
-from tests.frontends.onnx.models import floats, load, parse, save
+from tests.support.onnx.models import floats, load, parse, save
 
 CHAIN = "g (float[n,3] x, float[3] other) => (y) { a = Relu(x) b = Neg(a) y = Add(b, other) }"
 

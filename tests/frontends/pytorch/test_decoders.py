@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 import irc
-from tests.frontends.pytorch.programs import export, noise, op_names
+from tests.support.pytorch.programs import export, noise, op_names
 
 HEADS, KEY_HEADS, DEPTH = 6, 2, 8
 

@@ -14,8 +14,8 @@ import torch
 
 import irc
 from irc.ir import Error, ModelError, OptionError, UnsupportedError
-from tests.frontends.pytorch.compare import load_bytes
-from tests.frontends.pytorch.programs import export, noise, results_of, save
+from tests.support.pytorch.compare import load_bytes
+from tests.support.pytorch.programs import export, noise, results_of, save
 
 GRAPH, WEIGHTS = "model/models/model.json", "model/data/weights/model_weights_config.json"
 X = noise(2, 2, 4, 4)

@@ -9,7 +9,7 @@ from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan, while_loop
 from torch.nn import functional
 
-from tests.frontends.pytorch.programs import check, noise, op_names
+from tests.support.pytorch.programs import check, noise, op_names
 
 IMAGES = noise(2, 4, 12, 10), noise(3, 4, 15, 13)
 TOKENS = noise(2, 5, 8), noise(3, 7, 8)

@@ -8,7 +8,7 @@ import irc
 from irc.ir import UnsupportedError
 from irc.ir.errors import CompileWarning
 from irc.runtime.interpreter import run
-from tests.frontends.pytorch.programs import check, export, noise, results_of
+from tests.support.pytorch.programs import check, export, noise, results_of
 
 VIEWS = {
     "select": lambda y: y[-1],

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from irc.ir import UnsupportedError
-from tests.frontends.pytorch.compare import check_sample
-from tests.frontends.pytorch.op_database import ENTRIES, samples
+from tests.support.pytorch.compare import check_sample
+from tests.support.pytorch.op_database import ENTRIES, samples
 
 COUNT = int(os.environ.get("IRC_TORCH_SAMPLES", "3"))
 REFUSALS = {

@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 import irc
-from tests.frontends.pytorch.programs import export, results_of
+from tests.support.pytorch.programs import export, results_of
 
 COUNT = 40_000
 DRAWS = {

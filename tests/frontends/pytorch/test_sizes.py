@@ -6,7 +6,7 @@ from torch.export import Dim
 
 import irc
 from irc.ir import ExecutionError, OptionError
-from tests.frontends.pytorch.programs import DYNAMIC, check, export, noise, op_names, results_of
+from tests.support.pytorch.programs import DYNAMIC, check, export, noise, op_names, results_of
 
 
 class Pair(torch.nn.Module):

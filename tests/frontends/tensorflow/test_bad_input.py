@@ -10,7 +10,7 @@ from irc.frontends import LoadOptions
 from irc.frontends.tensorflow.containers import import_graphdef
 from irc.ir import Error, ModelError, UnsupportedError, verify
 from irc.runtime import run
-from tests.frontends.tensorflow.graphs import STYLES, floats, trace
+from tests.support.tensorflow.graphs import STYLES, floats, trace
 
 X = "node { name: 'x' op: 'Placeholder' attr { key: 'dtype' value { type: DT_FLOAT } } attr { key: 'shape' value { shape { dim { size: 2 } } } } }"  # noqa: E501
 

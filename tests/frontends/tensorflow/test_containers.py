@@ -13,7 +13,7 @@ from irc.frontends.registry import load_model
 from irc.ir import ModelError, OptionError
 from irc.ir.errors import CompileWarning
 from irc.runtime import run
-from tests.frontends.tensorflow.graphs import assert_same, building, floats, session, v1
+from tests.support.tensorflow.graphs import assert_same, building, floats, session, v1
 
 X, WEIGHTS = floats(2, 130), floats(130, 40) / 10
 

@@ -5,7 +5,7 @@ from tensorflow.python.ops import control_flow_ops
 
 from irc.ir import ModelError, OptionError, UnsupportedError, ops
 from irc.runtime import run
-from tests.frontends.tensorflow.graphs import STYLES, building, check, floats, load, op_names, trace, v1
+from tests.support.tensorflow.graphs import STYLES, building, check, floats, load, op_names, trace, v1
 
 styles = pytest.mark.parametrize("style", STYLES)
 X = floats(2, 3)

@@ -9,9 +9,9 @@ from irc.ir import ExecutionError
 from irc.runtime import run
 from irc.transforms import PassManager
 from irc.transforms.passes.legalize import Legalize
-from tests.frontends.tensorflow.graphs import STYLES, assert_same, check, floats, load, op_names, session, trace, v1
-from tests.frontends.tensorflow.ops import harness
-from tests.frontends.tensorflow.ops.harness import Fixed, case, data, each, fed
+from tests.support.tensorflow import harness
+from tests.support.tensorflow.graphs import STYLES, assert_same, check, floats, load, op_names, session, trace, v1
+from tests.support.tensorflow.harness import Fixed, case, data, each, fed
 
 STRAYS = Fixed(fed([[0, 1], [-1, 0], [2, 2], [3, 0], [1, 3]]))
 IGNORE = {"bad_indices_policy": "IGNORE"}

@@ -7,7 +7,7 @@ from irc.frontends.tensorflow import supported_ops
 from irc.frontends.tensorflow.output_names import OUTPUT_NAMES
 from irc.ir import DType, Error, OptionError, TensorType
 from irc.runtime import run
-from tests.frontends.tensorflow.graphs import assert_same, building, floats, load, op_names, v1
+from tests.support.tensorflow.graphs import assert_same, building, floats, load, op_names, v1
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from tensorflow.python.ops import list_ops as tl
 from irc.frontends.tensorflow.importing.importer import GRAPH_OPS
 from irc.frontends.tensorflow.resources import list_ops
 from irc.runtime import run
-from tests.frontends.tensorflow.graphs import (
+from tests.support.tensorflow.graphs import (
     STYLES,
     assert_same,
     check_graph,

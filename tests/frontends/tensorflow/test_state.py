@@ -10,7 +10,7 @@ from irc.frontends.tensorflow.resources import variable_ops
 from irc.ir import ModelError, UnsupportedError
 from irc.ir.errors import CompileWarning
 from irc.runtime import run
-from tests.frontends.tensorflow.graphs import (
+from tests.support.tensorflow.graphs import (
     STYLES,
     assert_same,
     check,

@@ -7,7 +7,7 @@ import irc
 from irc.backends.base import find_backend
 from irc.ir import ModelError, UnsupportedError
 from irc.runtime import run
-from tests.frontends.tensorflow.graphs import assert_same, building, load, session, v1
+from tests.support.tensorflow.graphs import assert_same, building, load, session, v1
 
 KEYS = {
     "close": [3, -2, 9, 4, 0],

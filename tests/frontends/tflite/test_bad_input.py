@@ -13,8 +13,8 @@ from ai_edge_litert import schema_py_generated as schema
 
 import irc
 from irc.ir import Error, ModelError
-from tests.frontends.tflite.cases import CASES, X
-from tests.frontends.tflite.files import (
+from tests.support.tflite.cases import CASES, X
+from tests.support.tflite.files import (
     Graph,
     Op,
     assert_same,
@@ -29,8 +29,8 @@ from tests.frontends.tflite.files import (
     variable,
     weights,
 )
-from tests.frontends.tflite.test_programs import accumulator, counting_loop, signed
-from tests.frontends.tflite.test_quantization import SPARSE, integer_cases, sparse
+from tests.support.tflite.programs import accumulator, counting_loop, signed
+from tests.support.tflite.quantized import SPARSE, integer_cases, sparse
 
 SAMPLES = [
     *(build(graph) for graph in (*CASES, *integer_cases("int8"))),

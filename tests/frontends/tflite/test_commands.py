@@ -10,16 +10,15 @@ from irc.frontends import LoadOptions, Source, Tap
 from irc.frontends.tflite import LOWERINGS, load, oracle
 from irc.ir import ops
 from irc.runtime import run
-from tests.cli.conftest import irc_command  # noqa: F401
-from tests.frontends.tflite.cases import X, custom, fusing, lstm_weights
-from tests.frontends.tflite.files import Graph, Op, assert_same, build, data, op, out, save, variable
-from tests.frontends.tflite.test_programs import ROW, accumulator, signed
-from tests.frontends.tflite.test_quantization import integer_cases
-from tests.test_docs import blocks
+from tests.support.manual import blocks
+from tests.support.tflite.cases import X, custom, fusing, lstm_weights
+from tests.support.tflite.files import Graph, Op, assert_same, build, data, op, out, save, variable
+from tests.support.tflite.programs import ROW, accumulator, signed
+from tests.support.tflite.quantized import integer_cases
 
 
 @pytest.fixture
-def irc(irc_command):  # noqa: F811
+def irc(irc_command):
     return irc_command
 
 

@@ -10,8 +10,8 @@ from irc.frontends.tflite import supported_ops
 from irc.frontends.tflite.refusals import REFUSED
 from irc.ir import UnsupportedError
 from irc.runtime import run
-from tests.frontends.tflite.cases import CASES, MEDIAPIPE, X, fusing, label
-from tests.frontends.tflite.files import check, const, data, fed, litert, op, save, weights
+from tests.support.tflite.cases import CASES, MEDIAPIPE, X, fusing, label
+from tests.support.tflite.files import check, const, data, fed, litert, op, save, weights
 
 BUILTINS = {name for name in vars(schema.BuiltinOperator) if name.isupper()}
 RANDOM = [

@@ -4,8 +4,8 @@ import pytest
 
 import irc
 from irc.runtime import run
-from tests.backends.conformance import check_case, check_compression, parameters, refused_names
-from tests.backends.edge_cases import EDGE_CASES
+from tests.support.cases.edge_cases import EDGE_CASES
+from tests.support.conformance import check_case, check_compression, parameters, refused_names
 
 REFUSED = refused_names("tflite/refused.txt")
 QUICK_AND_SLOW = [item for item in parameters(every=4) if item.id not in REFUSED]

@@ -6,7 +6,7 @@ from irc.ir import ops, verify
 from irc.transforms.calibration import calibrator
 from irc.transforms.calibration.equalization import equalize
 from irc.transforms.calibration.selection import select
-from tests.transforms.calibration.models import Net, feeds, fidelity, is_usual, nodes, quantised
+from tests.support.calibration.models import Net, feeds, fidelity, is_usual, nodes, quantised
 
 UNEVEN = np.float32([1, 0.01, 0.1, 0.02, 0.5, 0.003])
 FIRST = "channels_first"

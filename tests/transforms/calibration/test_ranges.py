@@ -6,7 +6,7 @@ from irc.transforms.calibration.grids import Grid
 from irc.transforms.calibration.histograms import Histogram
 from irc.transforms.calibration.ranges import best_grid, observe
 from irc.transforms.calibration.runner import Runner
-from tests.transforms.calibration.models import Net
+from tests.support.calibration.models import Net
 
 
 def grid_before(op, rows):

@@ -8,7 +8,7 @@ from irc.transforms.calibration import patches
 from irc.transforms.calibration.grids import Grid
 from irc.transforms.calibration.rounding import BiasCorrection, Regression, round_with_feedback
 from irc.transforms.calibration.weights import round_to_nearest
-from tests.transforms.calibration.models import Net, nodes
+from tests.support.calibration.models import Net, nodes
 
 GRID = Grid.covering(-8, 8)
 

@@ -5,7 +5,7 @@ import pytest
 
 from irc.ir import OptionError, parse
 from irc.transforms.calibration.samples import read_samples
-from tests.transforms.calibration.models import Net, quantised
+from tests.support.calibration.models import Net, quantised
 
 ONE = parse("graph(%x: float32[n,2,3]) { return %x }")
 TWO = parse("graph(%x: float32[1,3], %ids: int32[1,2]) { return %x, %ids }")

@@ -7,7 +7,7 @@ import pytest
 
 from irc.runtime import run
 from irc.testing import check_pass, check_unchanged, run_pass
-from tests.transforms.passes.cases import graph
+from tests.support.passes import graph
 
 X = "%x: float32[n]"
 POINTS = np.array([-100, -6.5, -3, -1, -1e-3, 0, 1e-3, 0.5, 3, 6.5, 100])

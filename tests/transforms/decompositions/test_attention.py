@@ -4,8 +4,8 @@ import pytest
 from irc.ir import ops
 from irc.testing import check_pass
 from irc.transforms.passes.legalize import Legalize
-from tests.runtime.families import normal
-from tests.transforms.decompositions.families import check_decomposes
+from tests.support.decompositions.families import check_decomposes
+from tests.support.kernels import normal
 
 
 def test_attention_is_two_products_around_a_softmax():

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.backends.case_builder import op
-from tests.transforms.decompositions.cases import decomposed
+from tests.support.cases.case_builder import op
+from tests.support.decompositions.cases import decomposed
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 
 from irc.ir import ops, parse
 from irc.testing import assert_same_values, check_pass, check_unchanged, run_pass
-from tests.backends.case_builder import fed, op
+from tests.support.cases.case_builder import fed, op
 
 WIDE = [0.0, -0.0, 1e-30, 1e-9, -1e-5, 0.3, -0.5, 0.5, 1, -1, 1.5, 2.5, -7.5, 40, 1e30, np.inf, -np.inf, np.nan]
 UNARY = "neg reciprocal rsqrt expm1 log1p is_nan is_inf ceil round tan sinh cosh atanh asin acos asinh acosh abs sign"

@@ -4,8 +4,8 @@ from irc.ir import ops
 from irc.testing import check_unchanged
 from irc.transforms import Rule
 from irc.transforms.decompositions.indexing import scatters_rows, slice_by_gather
-from tests.backends.case_builder import fed, op
-from tests.transforms.decompositions.cases import cases_of, decomposed
+from tests.support.cases.case_builder import fed, op
+from tests.support.decompositions.cases import cases_of, decomposed
 
 
 @pytest.mark.parametrize("case", cases_of("gather_elements", "gather_nd", "scatter_elements", "slice"))

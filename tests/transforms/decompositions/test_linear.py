@@ -1,5 +1,5 @@
 from irc.testing import check_pass
-from tests.transforms.passes.cases import graph
+from tests.support.passes import graph
 
 
 def test_bias_and_activation():

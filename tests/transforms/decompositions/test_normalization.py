@@ -5,7 +5,7 @@ import pytest
 
 from irc.runtime import run
 from irc.testing import run_pass
-from tests.transforms.passes.cases import graph
+from tests.support.passes import graph
 
 X = np.random.default_rng(0).standard_normal((2, 3, 4))
 COLUMN = np.array([[1.0], [2], [3]])

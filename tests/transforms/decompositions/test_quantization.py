@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from irc.ir import DType, ops
-from tests.runtime.families import normal
-from tests.transforms.decompositions.families import check_decomposes
+from tests.support.decompositions.families import check_decomposes
+from tests.support.kernels import normal
 
 
 def codes(*shape, low=0):

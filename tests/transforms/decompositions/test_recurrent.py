@@ -4,8 +4,8 @@ import pytest
 
 from irc.ir import ops
 from irc.ir.ops.recurrent import GateName
-from tests.runtime.families import normal
-from tests.transforms.decompositions.families import check_decomposes
+from tests.support.decompositions.families import check_decomposes
+from tests.support.kernels import normal
 
 
 def operands(gates, steps, bias_rows=()):

@@ -1,8 +1,8 @@
 import pytest
 
 from irc.testing import check_unchanged
-from tests.backends.case_builder import op
-from tests.transforms.decompositions.cases import cases_of, decomposed
+from tests.support.cases.case_builder import op
+from tests.support.decompositions.cases import cases_of, decomposed
 
 EMPTY = [op(f"reduce_{name} axes=[1], keepdims=true", "int32[n, 0]") for name in ("sum", "prod", "max", "min")]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.transforms.decompositions.cases import cases_of, decomposed
+from tests.support.decompositions.cases import cases_of, decomposed
 
 
 @pytest.mark.parametrize("case", cases_of("roi_align", "roi_pool"))

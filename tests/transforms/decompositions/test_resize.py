@@ -7,8 +7,8 @@ from irc.ir import ops
 from irc.ir.ops.sampling import Rounding
 from irc.testing import assert_same_values, check_unchanged, run_pass
 from irc.transforms.passes.legalize import Legalize
-from tests.runtime.families import normal, single_op
-from tests.transforms.decompositions.families import check_decomposes
+from tests.support.decompositions.families import check_decomposes
+from tests.support.kernels import normal, single_op
 
 RULES = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
 MODES = ["nearest", "linear", "cubic"]

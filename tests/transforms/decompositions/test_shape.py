@@ -2,7 +2,7 @@ import pytest
 
 from irc.ir import ops
 from irc.testing import assert_same_values, check_unchanged, run_pass
-from tests.backends.case_builder import fed, ints, op
+from tests.support.cases.case_builder import fed, ints, op
 
 
 def decomposed(case):

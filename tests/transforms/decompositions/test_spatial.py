@@ -1,7 +1,7 @@
 import pytest
 
 from irc.testing import check_pass, check_unchanged
-from tests.transforms.decompositions.cases import cases_of, decomposed
+from tests.support.decompositions.cases import cases_of, decomposed
 
 MOVES = ("depth_to_space", "space_to_depth", "space_to_batch", "batch_to_space")
 

@@ -3,7 +3,7 @@ import pytest
 from irc.ir import ops
 from irc.transforms import Rule
 from irc.transforms.decompositions.suppression import suppress_separately
-from tests.transforms.decompositions.cases import cases_of, decomposed
+from tests.support.decompositions.cases import cases_of, decomposed
 
 
 @pytest.mark.parametrize("case", cases_of("non_max_suppression", "soft_non_max_suppression"))

@@ -1,5 +1,5 @@
 from irc.testing import check_pass, check_unchanged
-from tests.transforms.passes.cases import near_misses, rewrites
+from tests.support.passes import near_misses, rewrites
 
 CODES, FLOATS = "%x: int8[2, 4]", "%x: float32[2, 4]"
 PAIR = "%x: int8[2, 4], %z: int8[2, 4]"

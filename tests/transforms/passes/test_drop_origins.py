@@ -1,5 +1,5 @@
 from irc.testing import check_pass, check_unchanged
-from tests.transforms.passes.cases import graph, rewrites
+from tests.support.passes import graph, rewrites
 
 X = "%x: float32[n, 4]"
 SOURCE = 'format="onnx", op="Fused"'

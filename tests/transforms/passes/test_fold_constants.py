@@ -1,5 +1,5 @@
 from irc.testing import check_pass, check_unchanged, run_pass
-from tests.transforms.passes.cases import graph, near_misses, rewrites
+from tests.support.passes import graph, near_misses, rewrites
 
 X = "%x: float32[n, 4]"
 

@@ -2,7 +2,7 @@ import pytest
 
 from irc.ir import parse
 from irc.testing import assert_same_values, check_pass, check_unchanged, run_pass
-from tests.transforms.passes.cases import graph, near_misses, rewrites
+from tests.support.passes import graph, near_misses, rewrites
 
 LINE = "%x: float32[n, 12, 2]"
 IMAGE = "%x: float32[n, 8, 9, 2]"

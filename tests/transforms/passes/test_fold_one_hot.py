@@ -1,7 +1,7 @@
 import numpy as np
 
 from irc.testing import check_pass, check_unchanged
-from tests.transforms.passes.cases import near_misses, rewrites
+from tests.support.passes import near_misses, rewrites
 
 X = "%x: int64[n, 1]"
 ENCODE = "%e = equal(%x, i'[0, 1]')  %h = cast(%e, dtype=float32)"

@@ -1,5 +1,5 @@
 from irc.testing import check_pass, check_unchanged
-from tests.transforms.passes.cases import near_misses, rewrites
+from tests.support.passes import near_misses, rewrites
 
 LINE = "%x: float32[1, n, 2]"
 SPACE = "i'[[0, 0], [1, 1], [0, 0]]'"

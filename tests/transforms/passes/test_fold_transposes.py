@@ -1,5 +1,5 @@
 from irc.testing import check_pass, check_unchanged
-from tests.transforms.passes.cases import near_misses, rewrites
+from tests.support.passes import near_misses, rewrites
 
 X = "%x: float32[n, 2, 3]"
 ROWS = "f'[[0], [1], [2], [3], [4], [5]]'"

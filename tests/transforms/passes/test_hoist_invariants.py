@@ -1,5 +1,5 @@
 from irc.testing import check_pass, check_unchanged
-from tests.transforms.passes.cases import near_misses, rewrites
+from tests.support.passes import near_misses, rewrites
 
 INPUTS = "%x: float32[n, 4], %z: float32[m, 4], %count: int64[]"
 

@@ -2,7 +2,7 @@ import pytest
 
 from irc.ir import parse
 from irc.testing import assert_same_values, check_pass, check_unchanged, run_pass
-from tests.transforms.passes.cases import graph, near_misses, rewrites
+from tests.support.passes import graph, near_misses, rewrites
 
 X = "%x: float32[n, 2, 5]"
 FIRST = 'layout="channels_first"'

@@ -1,6 +1,6 @@
 from irc.testing import check_pass, check_unchanged
 from irc.transforms.passes.legalize import Legalize
-from tests.transforms.passes.cases import graph, near_misses, rewrites
+from tests.support.passes import graph, near_misses, rewrites
 
 X = "%x: float32[n, 4]"
 

@@ -1,6 +1,6 @@
 from irc.ir import parse
 from irc.testing import assert_same_values, check_pass, check_unchanged, run_pass
-from tests.transforms.passes.cases import graph, near_misses, rewrites
+from tests.support.passes import graph, near_misses, rewrites
 
 X = "%x: float32[n, 4]"
 XZ = "%x: float32[n, 4], %z: float32[n, 4]"

@@ -1,5 +1,5 @@
 from irc.testing import check_pass, check_unchanged
-from tests.transforms.passes.cases import near_misses, rewrites
+from tests.support.passes import near_misses, rewrites
 
 CODES, FLOATS = "%x: uint8[1, 8, 2]", "%x: float32[n, 6]"
 GRID, POSITIVE, OTHER = "f'0.1', u'7'", "f'0.02', u'0'", "f'0.2', u'7'"

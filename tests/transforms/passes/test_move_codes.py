@@ -1,5 +1,5 @@
 from irc.testing import check_pass, check_unchanged
-from tests.transforms.passes.cases import near_misses, rewrites
+from tests.support.passes import near_misses, rewrites
 
 CODES, FLOATS = "%x: uint8[n, 6]", "%x: float32[n, 6]"
 GRID = "f'0.1', u'7'"

@@ -5,7 +5,7 @@ import irc
 from irc import runtime
 from irc.ir import DType, OptionError, UnsupportedError, ops
 from irc.transforms.quantized import dequantized, match_group, quantized
-from tests.transforms.calibration.models import Net, feeds, fidelity, nodes, quantised
+from tests.support.calibration.models import Net, feeds, fidelity, nodes, quantised
 
 
 def classifier():

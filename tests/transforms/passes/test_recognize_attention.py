@@ -5,8 +5,8 @@ import irc
 from irc.ir import parse
 from irc.runtime.interpreter import run
 from irc.testing import check_pass, check_unchanged
-from tests.runtime.families import normal
-from tests.transforms.passes.cases import near_misses, rewrites
+from tests.support.kernels import normal
+from tests.support.passes import near_misses, rewrites
 
 QKV = "%q: float32[2, n, 4], %k: float32[2, m, 4], %v: float32[2, m, 3], %mask: float32[m], %keep: bool[n, m]"
 SCORES = "%t = transpose(%k, perm=[0, 2, 1])  %s = matmul(%q, %t)"

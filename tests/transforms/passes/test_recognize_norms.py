@@ -1,5 +1,5 @@
 from irc.testing import check_pass, check_unchanged
-from tests.transforms.passes.cases import near_misses, rewrites
+from tests.support.passes import near_misses, rewrites
 
 X = "%x: float32[n, 4]"
 MEAN = "%m = reduce_mean(%x, axes=[1], keepdims=true)  %d = sub(%x, %m)"

@@ -1,5 +1,5 @@
 from irc.testing import check_pass, check_unchanged
-from tests.transforms.passes.cases import near_misses, rewrites
+from tests.support.passes import near_misses, rewrites
 
 INPUTS = "%x: float32[2, n, 8], %cos: float32[n, 8], %sin: float32[n, 8]"
 NARROW = "%x: float32[2, n, 8], %cos: float32[n, 4], %sin: float32[n, 4]"

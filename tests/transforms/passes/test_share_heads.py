@@ -1,5 +1,5 @@
 from irc.testing import check_pass, check_unchanged
-from tests.transforms.passes.cases import near_misses, rewrites
+from tests.support.passes import near_misses, rewrites
 
 INPUTS = "%q: float32[2, 6, n, 4], %k: float32[2, 2, m, 4], %v: float32[2, 2, m, 4]"
 ATTEND = "%y = attention(%q, %rk, %rv, scale=0.5)"

@@ -1,5 +1,5 @@
 from irc.testing import check_pass, check_unchanged
-from tests.transforms.passes.cases import graph, near_misses, rewrites
+from tests.support.passes import graph, near_misses, rewrites
 
 X = "%x: float16[n, 2], %w: float16[2, 2]"
 PRODUCT = "%xs = cast(%x, dtype=float32)  %ws = cast(%w, dtype=float32)  %a = matmul(%xs, %ws)"

@@ -1,6 +1,6 @@
 from itertools import product
 
-from tests.frontends.tensorflow.ops.harness import (
+from tests.support.tensorflow.harness import (
     FLOATS,
     INTEGERS,
     case,

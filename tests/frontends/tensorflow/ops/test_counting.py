@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.frontends.tensorflow.ops.harness import BOTH, Const, Fixed, case, check, data, each, fed, run_irc
+from tests.support.tensorflow.harness import BOTH, Const, Fixed, case, check, data, each, fed, run_irc
 
 VECTOR, MATRIX = fed([1, 0, 7, 1, 3, 4]), fed([[1, 1, 9], [0, 3, 1]])
 NO_WEIGHTS = data(0)

@@ -2,7 +2,7 @@ from itertools import product
 
 import tensorflow as tf
 
-from tests.frontends.tensorflow.ops.harness import INTEGERS, case, check, data, each, fed, sizes
+from tests.support.tensorflow.harness import INTEGERS, case, check, data, each, fed, sizes
 
 TYPES = ("float32", "int64", "bool")
 

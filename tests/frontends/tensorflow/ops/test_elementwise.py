@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from irc.ir import UnsupportedError
-from tests.frontends.tensorflow.ops.harness import (
+from tests.support.tensorflow.harness import (
     FLOATS,
     INTEGERS,
     REALS,

@@ -2,7 +2,7 @@ import pytest
 import tensorflow as tf
 
 from irc.ir import UnsupportedError
-from tests.frontends.tensorflow.ops.harness import (
+from tests.support.tensorflow.harness import (
     BOTH,
     Const,
     case,

@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import tensorflow as tf
 
-from tests.frontends.tensorflow.ops.harness import (
+from tests.support.tensorflow.harness import (
     Const,
     Fixed,
     case,

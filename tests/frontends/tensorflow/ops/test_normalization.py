@@ -2,7 +2,7 @@ from itertools import product
 
 import tensorflow as tf
 
-from tests.frontends.tensorflow.ops.harness import (
+from tests.support.tensorflow.harness import (
     BOTH,
     REALS,
     Const,

@@ -3,7 +3,7 @@ from itertools import product
 import pytest
 
 from irc.ir import ExecutionError, ModelError
-from tests.frontends.tensorflow.ops.harness import (
+from tests.support.tensorflow.harness import (
     BOTH,
     Const,
     assert_same,

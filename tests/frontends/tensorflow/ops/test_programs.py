@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.frontends.tensorflow.ops.harness import check_program, data
+from tests.support.tensorflow.harness import check_program, data
 
 
 def encoder_layer(x):

@@ -7,7 +7,7 @@ import tensorflow as tf
 import irc
 from irc.runtime import run
 from irc.transforms.quantized import match_group
-from tests.frontends.tensorflow.ops.harness import (
+from tests.support.tensorflow.harness import (
     BOTH,
     Const,
     case,

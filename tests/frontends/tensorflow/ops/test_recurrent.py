@@ -2,7 +2,7 @@ from itertools import product
 
 import pytest
 
-from tests.frontends.tensorflow.ops.harness import (
+from tests.support.tensorflow.harness import (
     Const,
     assert_same,
     case,

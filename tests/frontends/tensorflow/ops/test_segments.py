@@ -2,7 +2,7 @@ from itertools import product
 
 import numpy as np
 
-from tests.frontends.tensorflow.ops.harness import (
+from tests.support.tensorflow.harness import (
     case,
     check,
     data,

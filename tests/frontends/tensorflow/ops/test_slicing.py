@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from irc.ir import ModelError
-from tests.frontends.tensorflow.ops.harness import (
+from tests.support.tensorflow.harness import (
     INTEGERS,
     Const,
     Fixed,

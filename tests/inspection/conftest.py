@@ -1,1 +1,0 @@
-from tests.cli.conftest import irc_command  # noqa: F401
