@@ -14,7 +14,7 @@ from irc.frontends.options import LoadOptions, ShapeSpec, declare_input
 from irc.ir import Builder, DType, Module
 
 
-class Tap(NamedTuple):
+class Probe(NamedTuple):
     """A tensor of the source. `node` tells apart the writes to one Caffe blob; without it the last is meant."""
 
     tensor: str
@@ -38,8 +38,8 @@ Feeds = Mapping[str, Any]
 @attrs.frozen
 class Oracle:
     title: str
-    run: Callable[[Source, Feeds, Sequence[Tap]], Mapping[Tap, Any]] | str
-    """Gives the arrays of those taps that the framework can reach. It is called in a child process, and
+    run: Callable[[Source, Feeds, Sequence[Probe]], Mapping[Probe, Any]] | str
+    """Gives the arrays of those probes that the framework can reach. It is called in a child process, and
     `"module:function"` keeps the import there too."""
     extra: str = ""
     """The extra of irc that installs the framework."""
@@ -49,5 +49,5 @@ class Oracle:
     has_integer_kernels: bool = False
     """Whether it runs quantised ops in fixed point, which rounds otherwise than the floats that they are lowered to."""
 
-    def ask(self, source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
-        return dict((pkgutil.resolve_name(self.run) if isinstance(self.run, str) else self.run)(source, feeds, taps))
+    def ask(self, source: Source, feeds: Feeds, probes: Sequence[Probe]) -> dict[Probe, Any]:
+        return dict((pkgutil.resolve_name(self.run) if isinstance(self.run, str) else self.run)(source, feeds, probes))

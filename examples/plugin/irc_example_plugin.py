@@ -10,7 +10,7 @@ from types import MappingProxyType
 import numpy as np
 
 from irc.backends import Backend, Runtime, Session, define_backend, option
-from irc.frontends import Candidate, Frontend, LoadOptions, Oracle, Source, Tap, declare_input, define_frontend, onnx
+from irc.frontends import Candidate, Frontend, LoadOptions, Oracle, Probe, Source, declare_input, define_frontend, onnx
 from irc.ir import Array, Builder, DType, ModelError, Module, Node, Op, TensorType, Value, checks, define_op, ops, parse
 from irc.runtime import kernel, run
 from irc.transforms import Numerics, RewritePass, decomposition, define_pass
@@ -106,7 +106,7 @@ class Polynomial(Frontend):
     """A text file such as `polynomial 2 0 -1`, with the coefficients of `2 * x**2 - 1`."""
 
     flags = MappingProxyType({"variable": "What a polynomial's input is called. Default: x."})
-    oracle = Oracle("numpy.polyval", lambda source, feeds, taps: _evaluate(source, feeds))
+    oracle = Oracle("numpy.polyval", lambda source, feeds, probes: _evaluate(source, feeds))
 
     def sniff(self, candidate: Candidate) -> bool:
         return candidate.opens_with(r"polynomial\s")
@@ -129,9 +129,9 @@ def _coefficients(path: Path) -> list[float]:
         raise ModelError(f"{path} holds no polynomial: {error}") from None
 
 
-def _evaluate(source: Source, feeds: Mapping[str, Array]) -> dict[Tap, Array]:
+def _evaluate(source: Source, feeds: Mapping[str, Array]) -> dict[Probe, Array]:
     (x,) = feeds.values()
-    return {Tap("y"): np.polyval(_coefficients(source.path), x).astype(np.float32)}
+    return {Probe("y"): np.polyval(_coefficients(source.path), x).astype(np.float32)}
 
 
 class ArchiveSession(Session):

@@ -13,21 +13,21 @@ from irc.formats.caffe import NetParameter, read_prototxt
 from irc.frontends.caffe.files import Weights, locate
 from irc.frontends.caffe.net import Blob, Net, Step
 from irc.frontends.caffe.sources import declared_shape, is_source
-from irc.frontends.oracle import Feeds, Source, Tap
+from irc.frontends.oracle import Feeds, Probe, Source
 from irc.ir import OptionError
 from irc.ir.errors import UnavailableError
 
 
-def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+def run(source: Source, feeds: Feeds, probes: Sequence[Probe]) -> dict[Probe, Any]:
     if not hasattr(cv2.dnn, "readNetFromCaffe"):
         raise UnavailableError(f"OpenCV {cv2.__version__} reads no Caffe models; install opencv-python-headless<5")
     prototxt, caffemodel = locate(source.path, source.options.weights)
     net = Net(*read_prototxt(prototxt))
     feeds = {**feeds, **{name: _frozen(source, net.as_input(name)) for name in source.options.freeze}}
     given = [net.as_input(name) for name in feeds]
-    writes = {Tap(blob.name, step.spec.name): blob for step in net.steps for blob in step.tops}
-    writes |= {Tap(name): blob for name, blob in net.last.items()}
-    blobs = {tap: writes[tap] for tap in taps if tap in writes}
+    writes = {Probe(blob.name, step.spec.name): blob for step in net.steps for blob in step.tops}
+    writes |= {Probe(name): blob for name, blob in net.last.items()}
+    blobs = {probe: writes[probe] for probe in probes if probe in writes}
     steps, _ = net.needed(blobs.values(), given)
 
     is_deployable = all(blob.is_fed for blob in given) and not any(map(_only_trains, net.steps))
@@ -42,13 +42,13 @@ def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
     for name, array in feeds.items():
         model.setInput(np.ascontiguousarray(array), name)
 
-    found = {tap: feeds[blob.name] for tap, blob in blobs.items() if blob in given}
+    found = {probe: feeds[blob.name] for probe, blob in blobs.items() if blob in given}
     present = set(model.getLayerNames())
     layers = list(dict.fromkeys(blob.writer.spec.name for blob in blobs.values() if blob.writer.spec.name in present))
     tops = dict(zip(layers, model.forwardAndRetrieve(layers), strict=True)) if layers else {}
-    for tap, blob in blobs.items():
-        if blob.writer.spec.name in tops and tap not in found:
-            found[tap] = _as_in_caffe(blob.writer, tops[blob.writer.spec.name][blob.index])
+    for probe, blob in blobs.items():
+        if blob.writer.spec.name in tops and probe not in found:
+            found[probe] = _as_in_caffe(blob.writer, tops[blob.writer.spec.name][blob.index])
     return found
 
 

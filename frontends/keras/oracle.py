@@ -16,12 +16,12 @@ import numpy as np
 from irc.frontends.keras.archive import open_archive
 from irc.frontends.keras.cut import STATE_MARK
 from irc.frontends.keras.releases import departure
-from irc.frontends.oracle import Feeds, Source, Tap
+from irc.frontends.oracle import Feeds, Probe, Source
 from irc.ir.errors import UnavailableError
 from irc.ir.state import NEXT
 
 
-def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+def run(source: Source, feeds: Feeds, probes: Sequence[Probe]) -> dict[Probe, Any]:
     keras, model = _load(source.path)
     tensors = {f"{model.layers[0].name}_input": model.inputs[0]} | _tensors(model)
     states = {
@@ -37,12 +37,12 @@ def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
     for name in states.keys() & feeds.keys():
         states[name].assign(feeds[name])
 
-    wanted = [tap for tap in taps if tap.tensor in tensors]
-    part = keras.Model([tensors[name] for name in given], [tensors[tap.tensor] for tap in wanted])
+    wanted = [probe for probe in probes if probe.tensor in tensors]
+    part = keras.Model([tensors[name] for name in given], [tensors[probe.tensor] for probe in wanted])
     results = part(list(given.values()), training=False)
     found = dict(zip(wanted, results if isinstance(results, list) else [results], strict=True))
-    found |= {tap: states[name] for tap in taps if (name := tap.tensor.removesuffix(NEXT)) in states}
-    return {tap: np.asarray(result) for tap, result in found.items()}
+    found |= {probe: states[name] for probe in probes if (name := probe.tensor.removesuffix(NEXT)) in states}
+    return {probe: np.asarray(result) for probe, result in found.items()}
 
 
 def _load(path: Path) -> tuple[Any, Any]:

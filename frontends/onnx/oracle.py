@@ -12,25 +12,27 @@ import onnx
 import onnxruntime
 from onnx import external_data_helper as external
 
-from irc.frontends.oracle import Feeds, Source, Tap
+from irc.frontends.oracle import Feeds, Probe, Source
 
 _MIN_EXTERNAL_BYTES = 2**16  # shape inference cannot read external tensors, and needs only small ones
 
 
-def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+def run(source: Source, feeds: Feeds, probes: Sequence[Probe]) -> dict[Probe, Any]:
     with tempfile.TemporaryDirectory() as scratch:
-        model, folder, feeds, wanted = _prepare(source, feeds, taps, Path(scratch))
+        model, folder, feeds, wanted = _prepare(source, feeds, probes, Path(scratch))
         results = dict(zip(wanted, open_session(model, folder).run(wanted, feeds), strict=True)) if wanted else {}
-    return {tap: results[tap.tensor] for tap in taps if tap.tensor in results}
+    return {probe: results[probe.tensor] for probe in probes if probe.tensor in results}
 
 
-def _prepare(source: Source, feeds: Feeds, taps: Sequence[Tap], scratch: Path) -> tuple[bytes, Path, Feeds, list[str]]:
-    """The model cut down to the taps, the folder of its weights, its feeds, and the taps' tensors that it has."""
+def _prepare(
+    source: Source, feeds: Feeds, probes: Sequence[Probe], scratch: Path
+) -> tuple[bytes, Path, Feeds, list[str]]:
+    """The model cut down to the probes, the folder of its weights, its feeds, and the probes' tensors that it has."""
     model = onnx.load(source.path, "protobuf", load_external_data=False)
     graph = model.graph
     feeds = {**feeds, **{name: _frozen(source, model, name) for name in source.options.freeze}}
     known = {*feeds, *(name for node in graph.node for name in node.output), *(t.name for t in graph.initializer)}
-    wanted = list(dict.fromkeys(tap.tensor for tap in taps if tap.tensor in known))
+    wanted = list(dict.fromkeys(probe.tensor for probe in probes if probe.tensor in known))
     _cut(graph, feeds, wanted)
     if any(map(external.uses_external_data, external._get_all_tensors(model))):
         return model.SerializeToString(), source.path.parent, feeds, wanted

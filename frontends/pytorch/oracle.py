@@ -16,7 +16,7 @@ import torch
 
 from irc.formats.pytorch.archive import Archive
 from irc.formats.pytorch.program import Graph, Node, Setting, Variable
-from irc.frontends.oracle import Feeds, Source, Tap
+from irc.frontends.oracle import Feeds, Probe, Source
 from irc.frontends.pytorch.dataflow import BIND, Dataflow
 from irc.frontends.pytorch.lowering import find_lowering
 from irc.frontends.pytorch.request import Request, declared_shape, port_dtype
@@ -26,16 +26,18 @@ _MEMORY_FORMATS = {1: "contiguous_format", 2: "channels_last", 3: "channels_last
 Values = dict[Variable, Any]
 
 
-def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+def run(source: Source, feeds: Feeds, probes: Sequence[Probe]) -> dict[Probe, Any]:
     request = Request(Archive.open(source.path), source.options)
     given = {request.variables[name]: array for name, array in feeds.items()}
     for name in source.options.freeze:
         variable = request.variables[name]
         shape = source.options.input_shapes.get(name, declared_shape(variable))
         given[variable] = source.frozen(name, port_dtype(variable).numpy, shape)
-    finals = {tap: request.final[tap.tensor] for tap in taps if tap.tensor in request.final}
+    finals = {probe: request.final[probe.tensor] for probe in probes if probe.tensor in request.final}
     inner = {
-        tap: request.variables[tap.tensor] for tap in taps if tap not in finals and tap.tensor in request.variables
+        probe: request.variables[probe.tensor]
+        for probe in probes
+        if probe not in finals and probe.tensor in request.variables
     }
     nodes, read = request.dataflow.needed(finals.values(), inner.values(), with_assertions=False)
     given |= {x: request.stored_array(x) for x in request.program.stored if x in read and x not in given}
@@ -48,8 +50,8 @@ def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
             results = {x: value for x, value in _run_node(node, values).items() if x not in given}
             first_values |= {x: _array(value) for x, value in results.items() if x in wanted}  # before any write
             values |= results
-    found = {tap: _array(_argument(output, values)) for tap, output in finals.items()}
-    return found | {tap: first_values[x] for tap, x in inner.items() if x in first_values}
+    found = {probe: _array(_argument(output, values)) for probe, output in finals.items()}
+    return found | {probe: first_values[x] for probe, x in inner.items() if x in first_values}
 
 
 def _dtype(dtype: DType | None) -> Any:

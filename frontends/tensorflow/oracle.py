@@ -17,7 +17,7 @@ from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 from tensorflow.python.saved_model.loader_impl import parse_saved_model
 
-from irc.frontends.oracle import Feeds, Source, Tap
+from irc.frontends.oracle import Feeds, Probe, Source
 from irc.frontends.tensorflow.containers import checkpoint_prefix, choose_meta_graph
 from irc.frontends.tensorflow.resources.table_ops import IMPORTS
 from irc.ir.state import NEXT
@@ -27,17 +27,17 @@ _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 _MIN_FED_ELEMENTS = 2**16  # shape functions read smaller constants
 
 
-def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+def run(source: Source, feeds: Feeds, probes: Sequence[Probe]) -> dict[Probe, Any]:
     config = v1.ConfigProto(allow_soft_placement=True)
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     with tf.Graph().as_default(), v1.Session(config=config) as session:
         weights: dict[str, Any] = {}
         signature = _load(source, session, weights)
-        found = _run_session(source, session, signature, {**weights, **feeds}, taps)
-    if source.format == "savedmodel" and len(found) < len(taps) and any(tap.node for tap in taps):
+        found = _run_session(source, session, signature, {**weights, **feeds}, probes)
+    if source.format == "savedmodel" and len(found) < len(probes) and any(probe.node for probe in probes):
         # A wider search for the first difference; the outputs never depend on it.
         with contextlib.suppress(Exception):
-            found = _run_inlined(source, feeds, taps) | found
+            found = _run_inlined(source, feeds, probes) | found
     return found
 
 
@@ -141,7 +141,9 @@ def _tensor(graph: Any, name: str) -> Any:
     return None
 
 
-def _run_session(source: Source, session: Any, signature: Any, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+def _run_session(
+    source: Source, session: Any, signature: Any, feeds: Feeds, probes: Sequence[Probe]
+) -> dict[Probe, Any]:
     graph, variables = session.graph, _variables(session.graph)
 
     def find(name: str, *keyed: Mapping[str, Any]) -> Any:
@@ -156,10 +158,10 @@ def _run_session(source: Source, session: Any, signature: Any, feeds: Feeds, tap
             session.run(_assign(variables[name], array))
         else:
             feed_dict[tensor] = array
-    fetches = {tap: find(tap.tensor, signature.outputs, signature.inputs) for tap in taps}
+    fetches = {probe: find(probe.tensor, signature.outputs, signature.inputs) for probe in probes}
     fetches = {
-        tap: tensor
-        for tap, tensor in fetches.items()
+        probe: tensor
+        for probe, tensor in fetches.items()
         if tensor is not None and tensor.dtype.is_numpy_compatible and graph.is_fetchable(tensor.op)
     }
     found = {}
@@ -170,13 +172,13 @@ def _run_session(source: Source, session: Any, signature: Any, feeds: Feeds, tap
             *(np.require(x, requirements=("C", "W")) for x in feed_dict.values())
         )
         found = dict(zip(fetches, results, strict=True))
-    for tap in taps:
-        if tap not in found and (variable := variables.get(tap.tensor.removesuffix(NEXT))):
-            found[tap] = session.run(_read(variable))
+    for probe in probes:
+        if probe not in found and (variable := variables.get(probe.tensor.removesuffix(NEXT))):
+            found[probe] = session.run(_read(variable))
     return found
 
 
-def _run_inlined(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+def _run_inlined(source: Source, feeds: Feeds, probes: Sequence[Probe]) -> dict[Probe, Any]:
     """The tensors inside the functions of a TensorFlow 2 model, which a session cannot fetch."""
     model = tf.saved_model.load(_folder(source), source.options.tags)
     function = model.signatures[_signature_key(source, list(model.signatures))]
@@ -186,7 +188,7 @@ def _run_inlined(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap,
         for op in flat.graph.get_operations()
         for tensor in op.outputs
     }
-    fetches = {tap: tensors[tap.tensor] for tap in taps if tap.tensor in tensors}
+    fetches = {probe: tensors[probe.tensor] for probe in probes if probe.tensor in tensors}
     arguments = [tf.constant(feeds[name]) for name in sorted(function.structured_input_signature[1])]
     results = flat.prune(flat.inputs, list(fetches.values()))(*arguments)
-    return {tap: result.numpy() for tap, result in zip(fetches, results, strict=True)}
+    return {probe: result.numpy() for probe, result in zip(fetches, results, strict=True)}

@@ -1,4 +1,4 @@
-"""LiteRT, on a copy of the file whose signature leads from the feeds to the taps."""
+"""LiteRT, on a copy of the file whose signature leads from the feeds to the probes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from irc.formats import tflite
-from irc.frontends.oracle import Feeds, Source, Tap
+from irc.frontends.oracle import Feeds, Probe, Source
 from irc.frontends.tflite.model import Model, Subgraph, Tensor, read_model
 from irc.frontends.tflite.ports import find_ports, needed_operators
 from irc.frontends.tflite.subgraphs import Resource, Variable
@@ -25,7 +25,7 @@ _KEY = "verify"
 _ONLY_ON_XNNPACK = "Convolution2DTransposeBias"
 
 
-def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+def run(source: Source, feeds: Feeds, probes: Sequence[Probe]) -> dict[Probe, Any]:
     model = read_model(source.path)
     ports = find_ports(model, source.options.signature)
     variables, subgraph = find_variables(model, ports), ports.signature.subgraph
@@ -38,16 +38,16 @@ def run(source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
             shape = source.options.input_shapes.get(name, tensor.signature)
             given[tensor] = feeds[name] if name in feeds else source.frozen(name, dtype_of(tensor).numpy, shape)
     states = {name + NEXT: variable for name, (variable, _) in variables.items()}
-    wanted = {tap: item for tap in taps if (item := ports.as_output(tap.tensor) or states.get(tap.tensor))}
+    wanted = {probe: item for probe in probes if (item := ports.as_output(probe.tensor) or states.get(probe.tensor))}
 
     for variable, first in variables.values():
         if isinstance(variable, Resource) and variable in wanted.values():
             given.setdefault(variable, first)
 
     copy = _Copy(source.path, model, subgraph)
-    wanted = {tap: item for tap, item in wanted.items() if copy.can_reach(item)}
+    wanted = {probe: item for probe, item in wanted.items() if copy.can_reach(item)}
     results = copy.run({item: data for item, data in given.items() if copy.can_reach(item)}, set(wanted.values()))
-    return {tap: results[item] for tap, item in wanted.items()}
+    return {probe: results[item] for probe, item in wanted.items()}
 
 
 class _Copy:

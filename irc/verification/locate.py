@@ -16,7 +16,7 @@ from typing import Any, Literal
 import attrs
 
 from irc import api, runtime
-from irc.frontends.oracle import Feeds, Tap
+from irc.frontends.oracle import Feeds, Probe
 from irc.frontends.outline import Outline, Vertex, walk
 from irc.frontends.registry import read_outline
 from irc.ir import Error, ExecutionError, Module, Node, Op, TensorType, Value, ops
@@ -116,31 +116,31 @@ class Search:
         return self.trial.compare(actual, expected).problem is not None
 
     def _against_source(
-        self, module: Module, taps: Mapping[Value, Tap], checked: set[Tap], batch: list[Value]
+        self, module: Module, probes: Mapping[Value, Probe], checked: set[Probe], batch: list[Value]
     ) -> dict[Value, bool]:
-        """Which of the values differ from their taps. Those that the oracle gives are added to `checked`."""
-        self.trial.progress(f"locating the difference: comparing tensors up to {taps[batch[-1]].tensor}")
-        truth = self.trial.ask_oracle(self.feeds, [taps[value] for value in batch])
+        """Which of the values differ from their probes. Those that the oracle gives are added to `checked`."""
+        self.trial.progress(f"locating the difference: comparing tensors up to {probes[batch[-1]].tensor}")
+        truth = self.trial.ask_oracle(self.feeds, [probes[value] for value in batch])
         checked.update(truth)
-        ours = compute(module, self.feeds, [value for value in batch if taps[value] in truth])
-        return {value: self._differ(data, truth[taps[value]]) for value, data in ours.items()}
+        ours = compute(module, self.feeds, [value for value in batch if probes[value] in truth])
+        return {value: self._differ(data, truth[probes[value]]) for value, data in ours.items()}
 
     def _in_frontend(self, outline: Outline) -> str | None:
-        module, checked, wrong = self.trial.module, set[Tap](), None
+        module, checked, wrong = self.trial.module, set[Probe](), None
         sizes = measure(module, self.feeds)
-        taps = {
-            value: Tap(value.name, value.node.sources[-1])
+        probes = {
+            value: Probe(value.name, value.node.sources[-1])
             for value in sizes
             if value.name and value.node and value.node.sources and self.trial.shares_names
         }
         with contextlib.suppress(ExecutionError):
-            judge = functools.partial(self._against_source, module, taps, checked)
-            wrong = first_wrong({value: sizes[value] for value in taps}, judge)
-        suspect = taps[wrong].node if wrong else _source(_first_unreached(module, sizes))
+            judge = functools.partial(self._against_source, module, probes, checked)
+            wrong = first_wrong({value: sizes[value] for value in probes}, judge)
+        suspect = probes[wrong].node if wrong else _source(_first_unreached(module, sizes))
 
         # A lowering that hands on an existing value leaves none under its own name, so its readers take the blame.
         vertex = next((vertex for vertex in outline.vertices if vertex.name == suspect), None)
-        seen = {tap.node for tap in checked}
+        seen = {probe.node for probe in checked}
         compared = [name for vertex in outline.vertices if vertex.name in seen for name in vertex.writes]
         roots = vertex.needs if vertex else () if suspect else list(self.expected)
         unseen = [v for v in outline.upstream(roots, [*compared, *self.feeds]) if v.writes and not v.is_constant]
@@ -154,10 +154,10 @@ class Search:
                 with contextlib.suppress(Error, KeyError):
                     part = self.trial.load(outputs=list(names))
                     sizes, found = measure(part, self.feeds), []
-                    for taps in _distinct(part.outputs):
-                        judge = functools.partial(self._against_source, part, taps, set())
-                        if wrong := first_wrong({value: sizes[value] for value in taps}, judge):
-                            found.append(taps[wrong].tensor)
+                    for probes in _distinct(part.outputs):
+                        judge = functools.partial(self._against_source, part, probes, set())
+                        if wrong := first_wrong({value: sizes[value] for value in probes}, judge):
+                            found.append(probes[wrong].tensor)
                     if found or group is vertices:
                         return next((node for name, node in names.items() if name in found), None)
         return None
@@ -213,14 +213,14 @@ class Search:
         return any(trial.compare(results[name], data, compiled=True).problem for name, data in expected.items())
 
 
-def _distinct(outputs: Mapping[str, Value]) -> list[dict[Value, Tap]]:
+def _distinct(outputs: Mapping[str, Value]) -> list[dict[Value, Probe]]:
     """The outputs in groups that hold no value twice, since a lowering may hand its input on under a second name."""
-    groups: list[dict[Value, Tap]] = []
+    groups: list[dict[Value, Probe]] = []
     counts = collections.Counter[Value]()
     for name, value in outputs.items():
         if counts[value] == len(groups):
             groups.append({})
-        groups[counts[value]][value] = Tap(name)
+        groups[counts[value]][value] = Probe(name)
         counts[value] += 1
     return groups
 

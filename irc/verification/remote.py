@@ -9,17 +9,17 @@ from typing import Any
 from irc.backends.base import find_backend, target_names
 from irc.backends.runtime import Session
 from irc.frontends.base import find_frontend, format_names
-from irc.frontends.oracle import Feeds, Source, Tap
+from irc.frontends.oracle import Feeds, Probe, Source
 from irc.ir import Module
 from irc.plugins import load_plugins
 
 
-def run_source(plugins: Sequence[str], source: Source, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+def run_source(plugins: Sequence[str], source: Source, feeds: Feeds, probes: Sequence[Probe]) -> dict[Probe, Any]:
     if source.format not in format_names():
         load_plugins(plugins)
     oracle = find_frontend(source.format).oracle
     assert oracle
-    return oracle.ask(source, feeds, taps)
+    return oracle.ask(source, feeds, probes)
 
 
 def _open(plugins: Sequence[str], target: str, path: Path) -> Session:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from irc.frontends.oracle import Feeds, Tap
+from irc.frontends.oracle import Feeds, Probe
 from irc.ir import ExecutionError, Module, TensorType, Value
 from irc.verification.roles import marker
 from irc.verification.trial import Trial
@@ -29,8 +29,8 @@ def nudged_outputs(trial: Trial, feeds: Feeds) -> dict[str, list[Any]]:
         for run in range(_RUNS):
             trial.progress(f"measuring how the source itself rounds, run {run + 1} of {_RUNS}")
             nudged = {name: _nudged(data, markers.get(name), random) for name, data in starts.items()}
-            for tap, data in trial.ask_oracle(nudged, list(map(Tap, names))).items():
-                runs[tap.tensor].append(data)
+            for probe, data in trial.ask_oracle(nudged, list(map(Probe, names))).items():
+                runs[probe.tensor].append(data)
     return runs
 
 
@@ -52,9 +52,9 @@ def _first_floats(trial: Trial, feeds: Feeds) -> Mapping[str, Any]:
     """Integers cannot be nudged, so the source is cut where floats first come of them, as at an embedding."""
     if not trial.shares_names:
         return {}
-    taps = [Tap(value.name) for value in _floats_of_integers(trial.module) if value.name]
-    found = trial.ask_oracle(feeds, taps) if taps else {}
-    return {tap.tensor: data for tap, data in found.items() if np.asarray(data).dtype.kind == "f"}
+    probes = [Probe(value.name) for value in _floats_of_integers(trial.module) if value.name]
+    found = trial.ask_oracle(feeds, probes) if probes else {}
+    return {probe.tensor: data for probe, data in found.items() if np.asarray(data).dtype.kind == "f"}
 
 
 def _floats_of_integers(module: Module) -> list[Value]:

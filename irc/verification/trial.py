@@ -14,7 +14,7 @@ import numpy as np
 from irc import api, runtime
 from irc.backends.base import find_backend
 from irc.backends.runtime import Runtime
-from irc.frontends.oracle import Feeds, Oracle, Source, Tap
+from irc.frontends.oracle import Feeds, Oracle, Probe, Source
 from irc.frontends.registry import frontend_for
 from irc.inspection.findings import Progress, container_options
 from irc.ir import DType, Module, ops
@@ -80,10 +80,10 @@ class Trial(contextlib.ExitStack):
     def load(self, **overrides: Any) -> Module:
         return api.load(self.path, **self.load_options | overrides)
 
-    def ask_oracle(self, feeds: Feeds, taps: Sequence[Tap]) -> dict[Tap, Any]:
+    def ask_oracle(self, feeds: Feeds, probes: Sequence[Probe]) -> dict[Probe, Any]:
         if not self.oracle:
-            return {Tap(name): data for name, data in runtime.run(self.module, feeds).items()}
-        return dict(self._call(self.oracle, "run_source", self.source, feeds, taps))
+            return {Probe(name): data for name, data in runtime.run(self.module, feeds).items()}
+        return dict(self._call(self.oracle, "run_source", self.source, feeds, probes))
 
     def run_compiled(self, report: Report, feeds: Feeds) -> dict[str, Any]:
         """The outputs by their source names."""

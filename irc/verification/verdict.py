@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from irc import api
-from irc.frontends.oracle import Feeds, Tap
+from irc.frontends.oracle import Feeds, Probe
 from irc.inspection.findings import Progress
 from irc.ir import ExecutionError, Module, dims, ops
 from irc.ir.errors import CompileWarning, UnavailableError
@@ -197,10 +197,10 @@ def _fixed_sizes(module: Module, report: Report) -> dict[str, int]:
 def source_outputs(trial: Trial, feeds: Mapping[str, Any]) -> dict[str, Any]:
     trial.progress(f"running the source on {trial.oracle_title}")
     names = trial.module.output_names
-    found = trial.ask_oracle(feeds, list(map(Tap, names)))
-    if absent := [name for name in names if Tap(name) not in found]:
+    found = trial.ask_oracle(feeds, list(map(Probe, names)))
+    if absent := [name for name in names if Probe(name) not in found]:
         raise UnavailableError(f"{trial.oracle_title} cannot give {absent[0]!r}; choose others with --outputs")
-    return {name: found[Tap(name)] for name in names}
+    return {name: found[Probe(name)] for name in names}
 
 
 def _is_void(data: Any) -> bool:

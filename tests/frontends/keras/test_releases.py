@@ -13,7 +13,7 @@ from tf_keras import layers
 
 from irc.frontends import LoadOptions
 from irc.frontends.keras import oracle
-from irc.frontends.oracle import Source, Tap
+from irc.frontends.oracle import Probe, Source
 from irc.ir import ModelError, UnsupportedError
 from irc.ir.errors import UnavailableError
 from tests.support.keras.witness import QUIET, assert_same, compute, noise, padded, predict, randomise, save
@@ -41,7 +41,7 @@ def save_as(version, model, folder, backend="tensorflow", without=()):
 
 
 def ask_oracle(path, x, name="y"):
-    return list(oracle.run(Source(path, "keras", LoadOptions()), {"x": x}, [Tap(name)]).values())
+    return list(oracle.run(Source(path, "keras", LoadOptions()), {"x": x}, [Probe(name)]).values())
 
 
 @pytest.mark.parametrize(("version", "half_pixel"), [("2.2.4", False), ("2.3.1", False), ("2.2.4-tf", True)])

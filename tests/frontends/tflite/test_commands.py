@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from irc.frontends import LoadOptions, Source, Tap
+from irc.frontends import LoadOptions, Probe, Source
 from irc.frontends.tflite import LOWERINGS, load, oracle
 from irc.ir import ops
 from irc.runtime import run
@@ -54,7 +54,7 @@ def test_verify_finds_a_wrong_lowering(irc, model, monkeypatch):
 
 def test_the_oracle_takes_state_and_cuts(tmp_path):
     def ask(model, feeds, name):
-        return oracle.run(Source(save(tmp_path, model), "tflite", LoadOptions()), feeds, [Tap(name)])[Tap(name)]
+        return oracle.run(Source(save(tmp_path, model), "tflite", LoadOptions()), feeds, [Probe(name)])[Probe(name)]
 
     assert_same(ask(build(*accumulator()), {"x0": ROW.array, "v": ROW.array}, "v_next"), 2 * ROW.array)
     assert_same(ask(signed(), {"t3": data(4, 3).array}, "result"), data(4, 3).array ** 2)
