@@ -29,7 +29,7 @@ from irc.ir import ExecutionError, Module, OptionError
 from irc.plugins import named_plugins
 from irc.verification.child import Child
 from irc.verification.inputs import fit_inputs
-from irc.verification.made_up import recipes
+from irc.verification.made_up import input_choices
 
 
 @click.command("run", cls=SourceCommand)
@@ -112,13 +112,13 @@ def run_session(
     feeds: Feeds = _given_feeds(signature, given, may_lack=seed is not None)
     if not has_shapes:
         return feeds, [], session.run(feeds, [])
-    for recipe in recipes(signature, feeds, seed or 0, {}):
-        feeds = recipe.feeds()
+    for choice in input_choices(signature, feeds, seed or 0, {}):
+        feeds = choice.feeds()
         try:
-            return feeds, recipe.made_up, session.run(feeds, [])
+            return feeds, choice.made_up, session.run(feeds, [])
         except ExecutionError as error:
             failures.append(error)
-    remedy = f"\nIf the made-up {recipe.made_up} are at fault, give them with --input." if recipe.made_up else ""
+    remedy = f"\nIf the made-up {choice.made_up} are at fault, give them with --input." if choice.made_up else ""
     raise ExecutionError(f"the model cannot run on these inputs: {failures[0]}{remedy}") from failures[0]
 
 

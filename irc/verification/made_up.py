@@ -29,7 +29,7 @@ _SAMPLE_RATE = 16000
 
 
 @attrs.frozen
-class Recipe:
+class InputChoice:
     """One way to complete the `given` inputs."""
 
     module: Module
@@ -104,14 +104,16 @@ class Recipe:
         return [array, array.copy()] if isinstance(value.type, SequenceType) else array
 
 
-def recipes(module: Module, given: Mapping[str, Any], seed: int, fixed: Mapping[str, int]) -> Iterator[Recipe]:
-    """Recipes to try until the model runs, best first. Their sizes agree with the `given` arrays and with `fixed`."""
+def input_choices(
+    module: Module, given: Mapping[str, Any], seed: int, fixed: Mapping[str, int]
+) -> Iterator[InputChoice]:
+    """Choices to try until the model runs, best first. Their sizes agree with the `given` arrays and with `fixed`."""
     inputs = module.inputs
     for sizes in _candidate_sizes(module, given, fixed):
-        recipe = Recipe(module, given, sizes, seed)
-        has_integers = any(inputs[name].dtype.numpy.kind in "iu" for name in recipe.made_up)
+        choice = InputChoice(module, given, sizes, seed)
+        has_integers = any(inputs[name].dtype.numpy.kind in "iu" for name in choice.made_up)
         for ceiling in _CEILINGS if has_integers else [None]:
-            yield attrs.evolve(recipe, ceiling=ceiling)
+            yield attrs.evolve(choice, ceiling=ceiling)
 
 
 def _candidate_sizes(module: Module, given: Mapping[str, Any], fixed: Mapping[str, int]) -> list[dict[str, int]]:

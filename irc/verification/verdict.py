@@ -19,7 +19,7 @@ from irc.report import Report
 from irc.verification.comparison import Difference, Tolerance
 from irc.verification.inputs import fit_inputs, in_source_order
 from irc.verification.locate import Culprit, Search
-from irc.verification.made_up import Recipe, recipes
+from irc.verification.made_up import InputChoice, input_choices
 from irc.verification.sensitivity import nudged_outputs
 from irc.verification.steps import rerounded_outputs
 from irc.verification.trial import Trial
@@ -69,13 +69,13 @@ def verify(
         tolerance = attrs.evolve(tolerance, loss=tolerance.loss + _BFLOAT16_LOSS)
     progress(f"reading {path.name}")
     with Trial(path, report, options, tolerance, progress) as trial:
-        recipe, feeds, expected = _reference(trial, report, in_source_order(given, report.inputs), seed)
+        choice, feeds, expected = _reference(trial, report, in_source_order(given, report.inputs), seed)
         shapes = {name: list(np.shape(data[0] if isinstance(data, list) else data)) for name, data in feeds.items()}
-        verdict = Verdict(trial.oracle_title, trial.runtime_title, shapes, recipe.made_up, [], {})
+        verdict = Verdict(trial.oracle_title, trial.runtime_title, shapes, choice.made_up, [], {})
         verdict = _check(trial, report, verdict, feeds, expected)
         agrees = not any(difference.problem for difference in verdict.outputs.values())
         is_void = all(map(_holds_no_number, expected.values()))
-        for variant, feeds, expected in _variants(trial, report, recipe) if agrees else ():
+        for variant, feeds, expected in _variants(trial, report, choice) if agrees else ():
             verdict = _check(
                 trial, report, attrs.evolve(verdict, variants=[*verdict.variants, variant]), feeds, expected
             )
@@ -151,30 +151,30 @@ def _draws_noise(module: Module) -> bool:
 
 def _reference(
     trial: Trial, report: Report, given: Mapping[str, Any], seed: int
-) -> tuple[Recipe, Feeds, dict[str, Any]]:
+) -> tuple[InputChoice, Feeds, dict[str, Any]]:
     """The first inputs on which the source runs, and its outputs. If signed floats give NaN, positive ones serve."""
     module, failures = trial.module, []
-    for signed in recipes(module, fit_inputs(module, given), seed, _fixed_sizes(module, report)):
+    for signed in input_choices(module, fit_inputs(module, given), seed, _fixed_sizes(module, report)):
         try:
-            for recipe in [signed, attrs.evolve(signed, positive=True)] if signed.made_up else [signed]:
-                feeds = recipe.feeds()
+            for choice in [signed, attrs.evolve(signed, positive=True)] if signed.made_up else [signed]:
+                feeds = choice.feeds()
                 expected = source_outputs(trial, feeds)
                 if not (void := [name for name, data in expected.items() if _is_void(data)]):
-                    return recipe, feeds, expected
+                    return choice, feeds, expected
         except ExecutionError as error:
             failures.append(error)
             continue
         if not all(map(_holds_no_number, expected.values())):
             message = f"{void} are empty or hold NaN for these inputs, which proves little; give others with --input"
             warnings.warn(message, CompileWarning, stacklevel=1)
-        return recipe, feeds, expected
+        return choice, feeds, expected
     raise UnavailableError(f"{failures[0]}\nIf the inputs are at fault, give real ones with --input.")
 
 
-def _variants(trial: Trial, report: Report, recipe: Recipe) -> Iterator[tuple[str, Feeds, dict[str, Any]]]:
+def _variants(trial: Trial, report: Report, choice: InputChoice) -> Iterator[tuple[str, Feeds, dict[str, Any]]]:
     """Made-up inputs of the kinds that plain noise lacks, with the source's outputs, where the source takes them."""
     dtypes = {port.source_name: port.dtype for port in report.inputs}
-    for variant, feeds in (("padding", recipe.padded()), ("large integers", recipe.large(dtypes))):
+    for variant, feeds in (("padding", choice.padded()), ("large integers", choice.large(dtypes))):
         if feeds is not None:
             try:
                 expected = source_outputs(trial, feeds)
