@@ -21,6 +21,8 @@ _MOST_UNPACKING_STEPS = 8
 _LARGEST_WEIGHT = 2.0**32
 # Transformed weights are up to four times larger, so each must serve enough tiles to pay for being read.
 MIN_TILES = 36
+# The transforms cost in proportion to the channels, and the saving to their square.
+MIN_CHANNELS = 32
 
 
 def may_use_winograd(node: Node[ops.Conv]) -> bool:

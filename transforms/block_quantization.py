@@ -10,6 +10,7 @@ import numpy as np
 from irc.ir import Array
 from irc.runtime.reference.cast import round_to_bfloat16
 
+# Smaller blocks lose less, but each stores a scale. ONNX Runtime and LiteRT both have kernels for this size.
 BLOCK = 32
 
 _TOP_CODE, _MIDDLE_CODE = np.float32(15), np.float32(8)

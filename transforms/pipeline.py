@@ -24,6 +24,7 @@ class Fixpoint:
     name: str
     passes: tuple[Pass, ...]
     max_rounds: int = 32
+    """Far more than passes that converge need, so that only those that undo each other reach it."""
 
 
 Step: TypeAlias = Pass | Fixpoint

@@ -17,6 +17,7 @@ FunctionKey: TypeAlias = tuple[str, str, str]
 
 # Calls are inlined, so functions that each call the next twice could make a small file grow exponentially.
 MAX_INLINED_NODES = 10**6
+# Earlier opsets broadcast by attributes, not as NumPy does.
 OLDEST_OPSET = 7
 _SCHEMA_DOMAINS = ("", "ai.onnx.preview")
 

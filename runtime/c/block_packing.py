@@ -6,6 +6,7 @@ import numpy as np
 
 from irc.runtime.reference.common import Array
 
+# As `PANEL` in calls.h.
 BLOCK_PANEL = 16
 # Each exchanges the masked bits of a word with those so far above. In this order, they lead from the nibbles
 # 0 1 2 3 4 5 6 7 to 0 4 1 5 2 6 3 7.

@@ -9,6 +9,7 @@ import numpy as np
 from irc.runtime.numpy.winograd import winograd_weights
 from irc.runtime.reference.common import Array
 
+# As `PANEL` in calls.h: one vector of the widest instruction set, and whole vectors of the others.
 PANEL_WIDTH = 16
 
 

@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 enum {
-    MAX_THREADS = 256,
-    PIECES_PER_THREAD = 8,
+    MAX_THREADS = 256,        /* more than one layer can keep busy */
+    PIECES_PER_THREAD = 8,    /* more would even out a slow thread better, but each piece must be claimed */
     SPIN_NANOSECONDS = 300000 /* longer than the serial steps between two layers */
 };
 

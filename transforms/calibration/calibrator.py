@@ -28,6 +28,7 @@ from irc.transforms.calibration.spool import Spool
 KEPT = "it was kept in float"
 # A tensor that reaches this far below zero, and that many times further than above it, is taken for a mask.
 _MASK_DEPTH, _MASK_RATIO = 5e3, 64
+# Equalising costs a run per sample, and needs only rough ranges.
 _MAX_EQUALIZING_SAMPLES = 128
 
 

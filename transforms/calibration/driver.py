@@ -18,6 +18,7 @@ from irc.transforms.calibration.samples import read_samples
 from irc.transforms.calibration.search import named_layers, reach_fidelity
 from irc.transforms.edit import replace_node
 
+# Enough to choose from for `--keep-float`, in a report that stays short.
 _REPORTED_LAYERS = 5
 
 

@@ -22,6 +22,7 @@ from irc.transforms.calibration.spool import Spool
 from irc.transforms.calibration.weights import round_to_nearest
 from irc.transforms.quantized import is_layer
 
+# More samples fit the weights better, but each layer runs on all of them. The least holds even if tensors are huge.
 _MAX_SAMPLES, _MIN_SAMPLES = 256, 8
 _MAX_TENSOR_BYTES = 2**28  # for one tensor of all samples; a few are on disk at a time
 

@@ -11,9 +11,13 @@ import numpy as np
 from irc.ir import Array
 
 _BINS = 4096  # at least four to a step of any grid that covers the values
+# The extremes of this many samples estimate the tail. More are steadier, but lie further from it.
 _PEAKS = 8
+# With more distinct values, no int8 grid could hold them all.
 _MAX_LEVELS = 256
+# The estimated tail stands in the histogram as this many points. Each is costed for every range that is tried.
 _TAIL_POINTS = 16
+# The first limit: a power of two, as all later ones, below any value that matters.
 _TINY = 2.0**-100
 
 

@@ -40,7 +40,7 @@ class Compress(Pass):
     after = ("lower", "cse", "simplify")  # folding would expand float16 weights again
 
     to: Literal["float16", "int8", "int4"] = "float16"
-    min_elements: int = 1024
+    min_elements: int = 1024  # smaller tensors, such as biases, save little room and may be sensitive
     portable: bool = False
 
     def run(self, module: Module, analyses: Analyses) -> bool:

@@ -15,6 +15,7 @@ class UnrollLoops(Pass):
     automatic = False
     preserves = ("pruned",)
 
+    # Each trip copies the body, so these bound the size of the file and the time of later passes.
     max_trips: int = 256
     max_nodes: int = 20_000
 

@@ -30,7 +30,7 @@ from irc.backends.program.maps.products import conv_map, window_counts
 from irc.backends.program.steps import Parameter
 from irc.backends.program.views import View, dense_strides
 from irc.backends.program.weights import is_filled_weight
-from irc.backends.winograd import may_use_winograd
+from irc.backends.winograd import MIN_CHANNELS, MIN_TILES, may_use_winograd
 from irc.ir import Node, Op, dims, ops
 from irc.runtime.c import packing
 from irc.runtime.c.packing import PANEL_WIDTH
@@ -43,6 +43,8 @@ _MOST_PHASES = 64
 # Spectra that each run makes anew must stay in the last-level cache.
 _MOST_PASSING_SPECTRA = 2**20
 _PLACE_GAP = 17 * PANEL_WIDTH
+# Per tap. Where sizes are dynamic, wider layers get the small tile: they tend to have small images, with few tiles.
+_MAX_LARGE_TILE_WEIGHTS = 128 * 128
 
 
 def layers(node: Node[Any], free: Container[Node[Op]]) -> Layer:
@@ -165,13 +167,13 @@ def _convolve(p: CBuilder, image: View, filters: View, groups: int, out: View, f
 
 
 def _winograd_side(p: CBuilder, out: View, filters: View) -> int | None:
-    """The side of an input tile. The transformed weights are up to four times larger, and must serve enough tiles."""
+    """The side of an input tile."""
     (_, height, width, outputs), inputs = out.shape, filters.shape[2]
-    if not (dims.at_most(32, inputs) and dims.at_most(32, outputs)):
+    if not (dims.at_most(MIN_CHANNELS, inputs) and dims.at_most(MIN_CHANNELS, outputs)):
         return None
-    side: int | None = 6 if dims.at_most(inputs * outputs, 128 * 128) else 4
+    side: int | None = 6 if dims.at_most(inputs * outputs, _MAX_LARGE_TILE_WEIGHTS) else 4
     if isinstance(height, int) and isinstance(width, int):
-        side = next((step + 2 for step in (4, 2) if (height // step) * (width // step) >= 36), None)
+        side = next((step + 2 for step in (4, 2) if (height // step) * (width // step) >= MIN_TILES), None)
     # The transforms need float32, and only the larger tiles then save more than bfloat16 does.
     return None if p.in_bfloat16 and side == 4 else side
 

@@ -12,7 +12,7 @@ from irc.backends.program.fusion import Layer
 from irc.backends.program.names import name_hint
 from irc.backends.program.views import View
 from irc.backends.program.weights import is_filled_weight
-from irc.backends.winograd import MIN_TILES, may_use_winograd
+from irc.backends.winograd import MIN_CHANNELS, MIN_TILES, may_use_winograd
 from irc.ir import Node, Op, ops
 from irc.runtime.numpy import convolution, dense, depthwise, images, winograd
 from irc.runtime.registry import Kernel
@@ -20,8 +20,6 @@ from irc.runtime.registry import Kernel
 # Up to this many weights, a layer costs less than the Python around a blocked kernel.
 _SMALL_DENSE = 2**14
 _VECTOR = 16  # float32 lanes: a product with fewer columns takes just as long
-# Winograd's transforms cost in proportion to the channels, and its saving to their square.
-_MIN_WINOGRAD_CHANNELS = 32
 # The fast pool makes NumPy calls tap by tap, so a larger window goes to the general kernel.
 _MAX_POOL_TAPS = 256
 
@@ -117,7 +115,7 @@ def _groups_to_merge(groups: int, outputs: int) -> int:
 def _winograd_tiling(node: Node[ops.Conv], inputs: int, outputs: int) -> tuple[int, tuple[int, int]] | None:
     """The side of an input tile and the outputs in excess, where the saving outweighs the transforms."""
     height, width = node.result.shape[1:3]
-    if not (isinstance(height, int) and isinstance(width, int)) or min(inputs, outputs) < _MIN_WINOGRAD_CHANNELS:
+    if not (isinstance(height, int) and isinstance(width, int)) or min(inputs, outputs) < MIN_CHANNELS:
         return None
     for step in (4, 2):
         if (height // step) * (width // step) >= MIN_TILES:

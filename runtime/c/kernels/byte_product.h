@@ -8,6 +8,7 @@
 #include "byte_layer.h"
 
 enum {
+    /* Each block passes over all weights, so it is long unless those stay in cache. Both are whole tiles. */
     BYTE_BLOCK_PIXELS = 240,
     BYTE_SHORT_BLOCK_PIXELS = 96,
     BYTE_CACHED_WEIGHTS = 1 << 19, /* so many bytes stay in the second-level cache beside the pixels */

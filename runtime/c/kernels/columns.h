@@ -3,6 +3,7 @@
 
 #include "rows.h"
 
+/* A strip of columns is an item of work. Wider ones read longer runs, and narrower ones give threads more items. */
 enum { STRIP_VECTORS = 4, STRIP = STRIP_VECTORS * LANES };
 
 typedef struct {

@@ -3,6 +3,9 @@
 
 #include "product.h"
 
+/* So many weights stay in the second-level cache. Reading those again is cheap, so their blocks can be short. */
+enum { CACHED_WEIGHTS = 1 << 17, SHORT_BLOCK_ROWS = 16 * TILE_ROWS };
+
 /* An item is one tile's width of one group, for one block of pixels. */
 typedef struct {
     const Convolve *layer;
@@ -72,7 +75,8 @@ SHARED void convolve(Worker *worker, const Convolve *c) {
     isize depth = depth_of(&p);
 
     /* Weights that stay in cache cost little to read again, so short blocks keep the pixels in cache too. */
-    isize most_rows = depth * p.columns <= 1 << 17 ? 16 * TILE_ROWS : BLOCK_ROWS, threads = worker->context->threads;
+    isize most_rows = depth * p.columns <= CACHED_WEIGHTS ? SHORT_BLOCK_ROWS : BLOCK_ROWS;
+    isize threads = worker->context->threads;
     isize blocks = divide_up(pixels, most_rows), strips = divide_up(p.columns, TILE_COLUMNS);
     if (threads > 1 && blocks * groups * strips < 4 * threads) blocks = round_up(blocks, threads);
     ConvolveJob job = {c, p, pixels, round_up(divide_up(pixels, blocks), TILE_ROWS), groups, strips};

@@ -108,7 +108,7 @@ SHARED void widen_rows(Panel p, isize first, isize count, float *to) {
 #if HAS_BFLOAT16
 /* Writes `count` rows of a panel as bfloat16. */
 SHARED void round_panel(Panel p, isize first, isize count, float *to) {
-    enum { CHUNK = 32 };
+    enum { CHUNK = 32 }; /* rows at a time, so that the floats fit in a small array on the stack */
     _Alignas(IRC_ALIGNMENT) float wide[(CHUNK + 1) * PANEL];
     for (; count > 0; first += CHUNK, count -= CHUNK) {
         isize rows = least(count, CHUNK);

@@ -2,6 +2,7 @@
    vector code of its own. */
 #include "apply.h"
 
+/* Long enough to repay the dispatch of each step, and short enough that the blocks in use stay in cache. */
 enum { FORMULA_BLOCK = 32 * LANES };
 
 /* The last two axes are cut into blocks of `rows` by `columns`. */

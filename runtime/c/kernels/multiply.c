@@ -8,7 +8,7 @@ static void pack(Worker *worker, const Pack *p) {
                     p->x.shape[2], p->x.strides[1], p->x.strides[2]);
 }
 
-/* An item is a strip of columns of one matrix. */
+/* An item is a strip of columns of one matrix, as wide as the widest tile. */
 enum { STRIP_COLUMNS = 64 };
 
 static void multiply_strips(Worker *worker, const void *record, isize begin, isize end) {

@@ -7,9 +7,9 @@
 enum {
     TILE_COLUMNS = TILE_VECTORS * LANES,
     TILE_PANELS = TILE_COLUMNS / PANEL,
-    BLOCK_ROWS = 40 * TILE_ROWS,
-    PASS_TAPS = 32,
-    STREAM_LEAD = 32 /* the lines of each panel that are on their way from memory, to hide its latency */
+    BLOCK_ROWS = 40 * TILE_ROWS, /* more would read the weights less often, but outgrow the cache */
+    PASS_TAPS = 32,              /* bounds the table of offsets; a larger window takes several passes */
+    STREAM_LEAD = 32             /* the lines of each panel that are on their way from memory, to hide its latency */
 };
 
 typedef struct {
