@@ -10,7 +10,7 @@ from irc.ir import Array, Dim, Value, dims, ops
 from irc.ir.constant import compact
 
 # Below this, the bytes saved are not worth another op at run time.
-_MOST_REPEATED_BYTES = 2**16
+_MAX_REPEATED_BYTES = 2**16
 
 
 def static_sizes(shape: Sequence[Dim], dynamic: int = -1) -> list[int]:
@@ -47,4 +47,4 @@ def may_be_nan(x: Value) -> bool:
 
 def is_worth_expanding(array: Array) -> bool:
     """Whether a constant repeats so much that a file should hold its `compact` form, and an op to broadcast that."""
-    return array.nbytes - compact(array).nbytes > _MOST_REPEATED_BYTES
+    return array.nbytes - compact(array).nbytes > _MAX_REPEATED_BYTES

@@ -16,7 +16,7 @@ from irc.transforms.exactness import has_few_bits, is_rounding_visible
 
 _UNPACKING = (ops.Unpack, ops.Cast, ops.Dequantize, ops.Transpose, ops.Reshaping)
 # Enough for the chains that compression and frontends build. The bound keeps the search linear.
-_MOST_UNPACKING_STEPS = 8
+_MAX_UNPACKING_STEPS = 8
 # With inputs whose squares are finite, the transforms of smaller weights cannot overflow.
 _LARGEST_WEIGHT = 2.0**32
 # Transformed weights are up to four times larger, so each must serve enough tiles to pay for being read.
@@ -31,7 +31,7 @@ def may_use_winograd(node: Node[ops.Conv]) -> bool:
     is_plain = op.groups == 1 and op.strides == op.dilations == (1, 1) and weights.dtype == DType.FLOAT32
     if not is_plain or tuple(op.unpack_weights(weights)[0]) != (3, 3) or is_rounding_visible(node.result):
         return False
-    array = _unpacked(weights, _MOST_UNPACKING_STEPS)
+    array = _unpacked(weights, _MAX_UNPACKING_STEPS)
     if array is None or not array.size:
         return False
     by_output = np.moveaxis(array, -1, 0) if op.layout == "channels_last" else array

@@ -20,7 +20,7 @@ _MAX_STEPS = 4  # passes merge neighbouring casts and transposes, and a bound ke
 _BLOCK_STEP = 8  # so many codes of 4 bits fill a word
 _ROW_STEP = 32  # a row with one scale is padded to whole blocks of this many, in which inputs are rounded
 # Smaller matrices save next to nothing, and padding would undo the saving on shorter rows.
-_FEWEST_ELEMENTS, _SHORTEST_ROW = 1024, 16
+_MIN_ELEMENTS, _SHORTEST_ROW = 1024, 16
 
 
 @attrs.frozen
@@ -86,7 +86,7 @@ def compressed_matrix(weights: Value, row_axis: int) -> CompressedMatrix | None:
     shape = weights.static_shape
     if weights.dtype not in (DType.FLOAT32, DType.FLOAT16) or shape is None or len(shape) < 2:
         return None
-    if math.prod(shape) < max(_FEWEST_ELEMENTS, _SHORTEST_ROW * shape[row_axis]):
+    if math.prod(shape) < max(_MIN_ELEMENTS, _SHORTEST_ROW * shape[row_axis]):
         return None
     value, outer_order = _behind_views(weights, (row_axis, *(axis for axis in range(len(shape)) if axis != row_axis)))
     node, order = value.producer(ops.Dequantize), outer_order

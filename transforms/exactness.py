@@ -10,9 +10,9 @@ from irc.ir import Array, Op, Trait, Value, ops
 # because the small ones lie on a finer grid than the large.
 _FEW_BITS = 12
 # A test of a sum stands close behind it. A longer search would only find the threshold at the end of a network.
-_MOST_STEPS = 6
+_MAX_STEPS = 6
 # The search's width at each step, which keeps it linear where a value has many readers.
-_MOST_VALUES = 64
+_MAX_VALUES = 64
 
 _DISCONTINUOUS = (
     *(ops.Comparison, ops.Sign, ops.Floor, ops.Ceil, ops.Round, ops.FloorDiv, ops.TruncDiv, ops.Mod, ops.Rem),
@@ -36,7 +36,7 @@ def has_few_bits(filters: Array) -> Array:
 def is_rounding_visible(value: Value) -> bool:
     """Whether the value is soon compared or rounded, which turns an error in its last digit into another answer."""
     seen, frontier = {value}, [value]
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         readers = [reader for source in frontier for reader in source.users]
         if any(is_discontinuous(reader.op) for reader in readers):
             return True
@@ -44,7 +44,7 @@ def is_rounding_visible(value: Value) -> bool:
             node for node in readers if Trait.ELEMENTWISE in node.op.traits or isinstance(node.op, _KEEPS_EXACT)
         )
         results = dict.fromkeys(result for node in carriers for result in node.results)
-        frontier = [result for result in results if result.dtype.is_float and result not in seen][:_MOST_VALUES]
+        frontier = [result for result in results if result.dtype.is_float and result not in seen][:_MAX_VALUES]
         seen.update(frontier)
     return False
 

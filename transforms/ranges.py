@@ -14,9 +14,9 @@ from irc.ir import Block, Dim, DType, Module, Node, Op, TensorType, Value, dims,
 from irc.ir.constant import compact
 
 # Reading larger float constants would cost time, and weights bound nothing of interest.
-_MOST_READ_FLOATS = 2**12
+_MAX_READ_FLOATS = 2**12
 # Subsets of a tensor's dynamic sizes are enumerated, so their number must stay small.
-_MOST_FACTORS = 6
+_MAX_FACTORS = 6
 _COPIES_FIRST_OPERAND = (
     *(ops.Identity, ops.Guard, ops.Reshaping, ops.Transpose, ops.Expand, ops.Tile, ops.Split, ops.Slice),
     *(ops.Gather, ops.GatherElements, ops.GatherND, ops.DepthToSpace, ops.SpaceToDepth),
@@ -257,7 +257,7 @@ def _largest_products(module: Module, most_elements: int) -> dict[dims.Monomial,
     for shape in {x.shape for x in values if isinstance(x.type, TensorType) and x.static_shape is None}:
         simple = [size for size in shape if isinstance(size, int) or len(size.terms) == 1]
         count = dims.product(simple)
-        if isinstance(count, int) or len(count.terms[0][0]) > _MOST_FACTORS:
+        if isinstance(count, int) or len(count.terms[0][0]) > _MAX_FACTORS:
             continue
         ((monomial, factor),) = count.terms
         for length in range(1, len(monomial) + 1):
@@ -268,7 +268,7 @@ def _largest_products(module: Module, most_elements: int) -> dict[dims.Monomial,
 
 def _of_constant(value: Value) -> Interval:
     stored = None if value.const is None else compact(value.const)
-    if stored is None or stored.dtype.kind == "c" or (stored.dtype.kind == "f" and stored.size > _MOST_READ_FLOATS):
+    if stored is None or stored.dtype.kind == "c" or (stored.dtype.kind == "f" and stored.size > _MAX_READ_FLOATS):
         return Interval.of(value.dtype)
     return Interval.around([stored.min().item(), stored.max().item()]) if stored.size else _ZERO
 

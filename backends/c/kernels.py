@@ -84,7 +84,7 @@ def _convolve_scratch(call: Call) -> int:
 def _winograd_scratch(call: Call) -> int:
     places, channels = operand_sizes(call, 2)[0], max(operand_sizes(call, 0)[3], operand_sizes(call, -1)[3])
     (images, height, width, _), step = operand_sizes(call, -1), math.isqrt(places) - 2
-    tiles = min(images * math.ceil(height / step) * math.ceil(width / step), 54)  # MOST_TILES
+    tiles = min(images * math.ceil(height / step) * math.ceil(width / step), 54)  # MAX_TILES
     return (places + 1) * (tiles * _whole_panels(channels) + PANEL_WIDTH)
 
 

@@ -21,7 +21,7 @@ from irc.ir.types import Shape
 # As in calls.h.
 _FORMULA_RANK, _FORMULA_INPUTS, _FORMULA_STEPS = 5, 8, 20
 # With fewer elements, calling the kernel costs more than the work.
-_FEWEST_FOR_FORMULA = 24
+_MIN_FOR_FORMULA = 24
 _COMBINATIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 
 
@@ -40,7 +40,7 @@ class MapPrinter:
 
     def _formula(self, step: Map) -> list[str] | None:
         out, count = step.out.view, dims.product(step.out.view.shape)
-        is_small = isinstance(count, int) and count < _FEWEST_FOR_FORMULA
+        is_small = isinstance(count, int) and count < _MIN_FOR_FORMULA
         if is_small or not _has_free_order(step) or out.rank > _FORMULA_RANK or not is_vectorizable(step.body):
             return None
         leaves: list[Scalar] = []

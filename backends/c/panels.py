@@ -22,7 +22,7 @@ from irc.runtime.c.packing import PANEL_WIDTH
 from irc.runtime.reference import cast, quantization, shape
 
 # Fewer would save less room than the code that widens them takes.
-_FEWEST_NARROW = 1024
+_MIN_NARROW = 1024
 # Elements that are tested at once: enough to hide Python's overhead, and few enough to stay in cache.
 _CHUNK = 2**16
 _REARRANGING = (shape.transpose, *RESHAPING, packing.phase_filters)
@@ -82,7 +82,7 @@ def stored(
 
 
 def may_be_narrow(weights: View) -> bool:
-    return is_whole_weight(weights) and bool(dims.at_most(_FEWEST_NARROW, dims.product(weights.shape)))
+    return is_whole_weight(weights) and bool(dims.at_most(_MIN_NARROW, dims.product(weights.shape)))
 
 
 def half_format(weights: View) -> Format | None:

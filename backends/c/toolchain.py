@@ -25,7 +25,7 @@ from irc.ir.errors import NoCompilerError
 # Sizes wrap before they are checked, buffers share memory over time, and each operation of a model rounds.
 NEEDED_FLAGS = ("-std=c11", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno")
 # A compiler's first errors name the cause, and the rest mostly follow from them.
-_MOST_ERROR_LINES = 10
+_MAX_ERROR_LINES = 10
 _WHEEL_PROCESSORS = {"arm": "armv7l", "powerpc64le": "ppc64le"}  # where pip and compilers name them differently
 
 
@@ -92,7 +92,7 @@ class Toolchain:
         command = [*self.command, "-fvisibility=hidden", *arguments]
         done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
         if done.returncode or not (folder / arguments[-1]).exists():
-            detail = "\n".join(done.stderr.splitlines()[:_MOST_ERROR_LINES])
+            detail = "\n".join(done.stderr.splitlines()[:_MAX_ERROR_LINES])
             raise OptionError(
                 f"{Path(self.command[0]).name} could not build the model; irc needs gcc or clang\n{detail}"
             )

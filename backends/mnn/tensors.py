@@ -21,7 +21,7 @@ _MAX_RANK = 8
 INT32 = Interval.of(DType.INT32)
 EXACT_IN_FLOAT = Interval(1 - 2**24, 2**24 - 1)
 """The integers that no other one is rounded to in float32."""
-MOST_ELEMENTS = 2**29
+MAX_ELEMENTS = 2**29
 """Those of a tensor of 2 GiB. MNN counts bytes and offsets in int32."""
 _CODES, _HALVES = 1, 3  # the kinds of `IDSTQuan`
 
@@ -36,7 +36,7 @@ def data_type(dtype: DType) -> int:
 
 def value_ranges(module: Module) -> Ranges:
     """Nothing beyond int32 can be fed, and `NarrowIntegers` checks that no loop carries it."""
-    return Ranges(module, MOST_ELEMENTS, held={DType.INT64: INT32})
+    return Ranges(module, MAX_ELEMENTS, held={DType.INT64: INT32})
 
 
 def unstorable(type_: Type) -> str | None:

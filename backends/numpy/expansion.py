@@ -10,7 +10,7 @@ from irc.backends.program.weights import is_made_at_load
 from irc.runtime.reference.cast import cast, unpack
 from irc.runtime.reference.quantization import centre_codes, dequantize
 
-MOST_KEPT_ELEMENTS = 2**13
+MAX_KEPT_ELEMENTS = 2**13
 """Expanding a smaller weight takes mostly the time of Python's calls, and keeping it takes little room."""
 
 
@@ -25,4 +25,4 @@ def run_time_recipe(argument: Parameter) -> Recipe | None:
     if recipe.function not in (cast, unpack, dequantize, centre_codes):
         return None
     count = math.prod(size for size in argument.shape or recipe.arguments[0].shape if isinstance(size, int))
-    return recipe if count > MOST_KEPT_ELEMENTS else None
+    return recipe if count > MAX_KEPT_ELEMENTS else None

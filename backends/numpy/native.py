@@ -33,8 +33,8 @@ from irc.runtime.c.binding import NativeModel, library_name, open_library
 from irc.transforms.pipeline import Step
 
 # Crossing into C costs about as much as this many small NumPy calls, or one on this many elements.
-_FEWEST_NODES = 6
-_FEWEST_ELEMENTS = 2**14
+_MIN_NODES = 6
+_MIN_ELEMENTS = 2**14
 
 _IMPORTS = """\
 from .weights import load_weights
@@ -77,9 +77,9 @@ def _runs_in_c(node: Node[Op]) -> bool:
 def _repays_a_call(nodes: Sequence[Node[Op]]) -> bool:
     def is_heavy(node: Node[Op]) -> bool:
         counts = (nominal(dims.product(value.shape)) for value in (*node.operands, *node.results))
-        return bool(node.regions) or isinstance(node.op, ops.Recurrent) or max(counts) >= _FEWEST_ELEMENTS
+        return bool(node.regions) or isinstance(node.op, ops.Recurrent) or max(counts) >= _MIN_ELEMENTS
 
-    return len(nodes) >= _FEWEST_NODES or any(map(is_heavy, nodes))
+    return len(nodes) >= _MIN_NODES or any(map(is_heavy, nodes))
 
 
 class _MixedBuilder(NumpyBuilder):

@@ -11,7 +11,7 @@
 
 #include "decoder.h"
 
-enum { STEPS = 20, MOST_TOKENS = 256 };
+enum { STEPS = 20, MAX_TOKENS = 256 };
 
 static int64_t likeliest(const float *logits, int64_t count) {
     int64_t best = 0;
@@ -21,10 +21,10 @@ static int64_t likeliest(const float *logits, int64_t count) {
 }
 
 int main(int count, char **arguments) {
-    if (count < 3 || count - 2 + STEPS > MOST_TOKENS) return fputs("usage: generate WEIGHTS TOKEN ...\n", stderr), 1;
-    int64_t tokens[MOST_TOKENS], mask[MOST_TOKENS], total = 0, seen = 0;
+    if (count < 3 || count - 2 + STEPS > MAX_TOKENS) return fputs("usage: generate WEIGHTS TOKEN ...\n", stderr), 1;
+    int64_t tokens[MAX_TOKENS], mask[MAX_TOKENS], total = 0, seen = 0;
     for (int at = 2; at < count; at++) tokens[total++] = atoll(arguments[at]);
-    for (int at = 0; at < MOST_TOKENS; at++) mask[at] = 1;
+    for (int at = 0; at < MAX_TOKENS; at++) mask[at] = 1;
 
     decoder_weights weights;
     decoder_model *model = NULL;

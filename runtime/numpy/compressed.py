@@ -22,7 +22,12 @@ from irc.runtime.reference.common import Array
 # In elements. A product of few rows is bound by expanding, which wants a band that stays in the second-level cache.
 # One of many is bound by the BLAS, which copies the input anew for each band.
 NARROW_BAND, WIDE_BAND = 4 * BLOCK, 16 * BLOCK
-MOST_WINDOW_ELEMENTS = 2**20
+# Each block of pixels expands the weights again, so blocks are long. This bounds the scratch for their windows.
+MAX_WINDOW_ELEMENTS = 2**20
+# From here on the product, not the expansion, takes most of the time.
+MANY_ROWS = 32
+# Fewer would not repay expanding the weights, however deep the windows are.
+MIN_BLOCK_PIXELS = 256
 
 
 def as_rows(
@@ -90,7 +95,7 @@ def multiply_bands(tape: Tape, x: Array, weights: tuple[Array, Array | None, Arr
     """`out = x @ weights.T`, for matrices with contiguous rows."""
     codes, scales, zeros, bits = weights
     length = codes.shape[1] * codes.itemsize * 8 // bits
-    most = (NARROW_BAND if len(x) < 32 else WIDE_BAND) // length
+    most = (NARROW_BAND if len(x) < MANY_ROWS else WIDE_BAND) // length
     for band in tape.spread(spans(len(codes), most, tape.threads)):
         expanded = tape.scratch("expanded", (band.stop - band.start, length))
         tape.add(expand_rows, codes[band], some_rows(scales, band), some_rows(zeros, band), bits, expanded)
@@ -125,8 +130,9 @@ def conv_compressed(
     out, epilogue = tape.result(out, (*windows.shape[:3], len(codes))), Epilogue(bias, residual, activation)
     expect_products(tape, out.size * depth)
     # Small weights cost little to expand again, and short blocks then stay in cache.
-    elements = min(max(4 * len(codes) * depth, 4 * BLOCK), MOST_WINDOW_ELEMENTS)
-    for index in tape.spread(image_blocks(out, max(elements // max(depth, len(codes)), 256), tape.threads)):
+    elements = min(max(4 * len(codes) * depth, 4 * BLOCK), MAX_WINDOW_ELEMENTS)
+    pixels = max(elements // max(depth, len(codes)), MIN_BLOCK_PIXELS)
+    for index in tape.spread(image_blocks(out, pixels, tape.threads)):
         patches, block = windows[index], staging(tape, out[index])
         if not patches.flags.c_contiguous:
             columns = tape.scratch("columns", patches.shape)

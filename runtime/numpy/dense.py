@@ -19,7 +19,7 @@ from irc.runtime.numpy.tape import Tape, recorded
 from irc.runtime.reference.common import Array
 
 # The rows lie along the vectors here. Fewer leave much of a panel empty, and more outgrow the cache.
-FEWEST_ROWS, MOST_ROWS = 48, 1024
+MIN_ROWS, MAX_ROWS = 48, 1024
 # The inputs per product. Deeper ones leave fewer partial sums to add, but a tile must stay a small product.
 STRIP_DEPTH = 1024
 # Changing the order costs a slow pass over the input, and later one over the result. Only a wide layer repays that.
@@ -47,7 +47,7 @@ def wide_dense(
     """`pointwise`, in any order."""
     (inner, outer), rows = weights.shape, math.prod(x.shape[:-1])
     pays = is_feature_major(x) or inner * outer >= MIN_WEIGHTS_PER_FEATURE * (inner + outer)
-    is_supported = pays and is_tiled(tape) and FEWEST_ROWS <= rows <= MOST_ROWS and x.shape[-1] == inner
+    is_supported = pays and is_tiled(tape) and MIN_ROWS <= rows <= MAX_ROWS and x.shape[-1] == inner
     if out is None or not is_supported or (stacks := packed(tape.arena, pack_strips, weights, bias)) is None:
         return record_pointwise(tape, x, weights, Epilogue(bias, residual, activation), out)
 

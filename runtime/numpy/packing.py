@@ -14,7 +14,7 @@ from irc.runtime.numpy.blocks import as_runs
 from irc.runtime.reference.common import Array
 
 # Packed weights are a private copy beside the mapped ones, so this bounds the memory that is traded for speed.
-MOST_PACKED_BYTES = 2**29
+MAX_PACKED_BYTES = 2**29
 # NumPy asks for huge pages for an allocation this large, and they are far cheaper to touch for the first time.
 PACKING_CHUNK = 2**25
 PACKED: dict[Hashable, Any] = {}
@@ -29,7 +29,7 @@ def packed(arena: Arena, pack: Callable[..., Packed], weights: Array, *others: A
         return None
     key = (pack, id(weights), *map(id, others))
     with PACKING.lock:
-        if key not in PACKED and PACKING.used_bytes + weights.nbytes <= MOST_PACKED_BYTES:
+        if key not in PACKED and PACKING.used_bytes + weights.nbytes <= MAX_PACKED_BYTES:
             PACKED[key] = pack(weights, *others)
             PACKING.used_bytes += weights.nbytes
     return PACKED.get(key)

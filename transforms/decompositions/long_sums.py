@@ -8,7 +8,7 @@ from irc.ir import Builder, DType, Node, Op, Value, dims, ops
 from irc.ir.sizes import sizes_of
 from irc.transforms.decompositions.registry import decomposition
 
-MOST_TERMS = 4096
+MAX_TERMS = 4096
 """A running sum of so many is off by about one part in a million. One of a 1080p image is off by one in 80."""
 
 
@@ -34,7 +34,7 @@ def is_long_sum(node: Node[ops.Reduce]) -> bool:
         return False
     terms = dims.product(x.shape[axis] for axis in axes)
     if isinstance(terms, int):
-        return terms > MOST_TERMS
+        return terms > MAX_TERMS
     # One dynamic axis of several is the side of an image, and so short.
     is_one_side = any(map(_is_dynamic_sum, [x.node, *node.result.users]))
     return len(axes) > 1 or not (is_one_side or _is_trailing(node))
@@ -66,7 +66,7 @@ def sum_in_stages(node: Node[ops.Reduce], b: Builder) -> Value | None:
 
 
 def _block_sums(b: Builder, x: Value, axis: int, size: int) -> Value:
-    block = min(math.isqrt(size), MOST_TERMS)
+    block = min(math.isqrt(size), MAX_TERMS)
     padded = b.pad(x, [(0, -size % block if other == axis else 0) for other in range(x.rank)])
     sizes = sizes_of(b, x)
     sizes[axis : axis + 1] = [math.ceil(size / block), block]
@@ -80,7 +80,7 @@ def outer_sum_in_stages(node: Node[ops.Reduce], b: Builder) -> Value | None:
 
 
 def has_long_window(op: ops.Pool) -> bool:
-    return isinstance(op, ops.AvgPool) and max(op.window) < math.prod(op.window) > MOST_TERMS
+    return isinstance(op, ops.AvgPool) and max(op.window) < math.prod(op.window) > MAX_TERMS
 
 
 @decomposition(ops.AvgPool)

@@ -15,7 +15,7 @@ from irc.ir.compositions import pick
 from irc.transforms.decompositions.registry import decomposition
 from irc.transforms.decompositions.taps import Pixels, filter_taps, in_layout
 
-_MOST_UNROLLED_SAMPLES = 2
+_MAX_UNROLLED_SAMPLES = 2
 """Along one axis of a bin. R-CNNs take 2, and so need no loop."""
 _WIDEST_BIN = 2**24
 """A float32 counter never gets past this. Only a box that is as good as infinite has such bins, and it gives 0."""
@@ -91,7 +91,7 @@ def _sample_count(b: Builder, width: Value, samples: int) -> Value:
 def roi_align(node: Node[ops.RoiAlign], b: Builder) -> Value:
     """roi_align(x) = the mean, or the maximum, of weight * gather(pixels, index) over the samples of a bin"""
     op = node.op
-    loops = not 0 < op.samples <= _MOST_UNROLLED_SAMPLES
+    loops = not 0 < op.samples <= _MAX_UNROLLED_SAMPLES
     x, corners, images = _operands(b, node, loops)
     pixels, dtype = Pixels.of(b, op, x), corners[0].dtype
     corners = [b.sub(corner, 0.5) for corner in corners] if op.aligned else corners

@@ -17,7 +17,7 @@ from irc.transforms.block_quantization import BLOCK, quantize_blocks
 from irc.transforms.compressed import is_stored
 from irc.transforms.edit import replace_node
 
-_MOST_DENSE_AXES = 4  # every target that has 4-bit layers takes so many
+_MAX_DENSE_AXES = 4  # every target that has 4-bit layers takes so many
 _FLOAT16_RANGE = 2.0**-14, 65504.0
 _LARGEST_PEAK = float(np.finfo(np.float32).max) / 4  # so that the range of a block is finite
 _LEAST_IMPORTANCE = 0.05  # of the mean: a norm's scale only hints at the size of an input
@@ -180,7 +180,7 @@ def _reads_blocks(reader: _Reader) -> bool:
     if isinstance(op, ops.Gather):
         return op.axis == 0
     if isinstance(op, ops.MatMul):
-        return first.rank <= _MOST_DENSE_AXES and not is_stored(first)
+        return first.rank <= _MAX_DENSE_AXES and not is_stored(first)
     return isinstance(op, ops.Dense)
 
 

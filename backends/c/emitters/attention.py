@@ -13,7 +13,7 @@ from irc.ir import DType, Node, ops
 from irc.ir.types import Shape
 
 # As in attend.c, on the widest instruction set.
-_LANES, _TILE_QUERIES, _KEY_BLOCK, _FEW_TILES, _MOST_PARTS = 16, 64, 96, 16, 8
+_LANES, _TILE_QUERIES, _KEY_BLOCK, _FEW_TILES, _MAX_PARTS = 16, 64, 96, 16, 8
 
 
 def _attend_scratch(call: Call) -> int:
@@ -21,7 +21,7 @@ def _attend_scratch(call: Call) -> int:
     group, row = call.parameters["group"], max(operand_sizes(call, 0)[3], features) + _LANES
     mixture = 2 * _TILE_QUERIES + min(queries * group, _TILE_QUERIES) * row
     tiles = images * heads // group
-    parts = tiles * _MOST_PARTS if tiles < _FEW_TILES and queries * group <= _TILE_QUERIES else 0
+    parts = tiles * _MAX_PARTS if tiles < _FEW_TILES and queries * group <= _TILE_QUERIES else 0
     return int((_TILE_QUERIES + _KEY_BLOCK) * row + _KEY_BLOCK * _TILE_QUERIES + (1 + parts) * mixture)
 
 

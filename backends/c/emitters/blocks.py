@@ -20,13 +20,13 @@ from irc.transforms.compressed import CompressedMatrix
 
 _OWN_ZERO_POINTS = -1
 # As in the kernels, on the widest instruction set.
-_TILE_ROWS, _MOST_DECODED_ROWS, _EXPANDED_FLOATS = 6, 12, 512 * 64
+_TILE_ROWS, _MAX_DECODED_ROWS, _EXPANDED_FLOATS = 6, 12, 512 * 64
 _HALF_SPAN, _FULL_SPAN, _SPAN_FLOATS = 16, 32, 11
 
 
 def _float_scratch(call: Call) -> int:
     (rows, depth), block = operand_sizes(call, 0), int(call.parameters["block"])
-    return (rows + _TILE_ROWS) * (depth + -depth % block) if rows <= _MOST_DECODED_ROWS else _EXPANDED_FLOATS
+    return (rows + _TILE_ROWS) * (depth + -depth % block) if rows <= _MAX_DECODED_ROWS else _EXPANDED_FLOATS
 
 
 def _rounded_scratch(call: Call) -> int:

@@ -37,11 +37,11 @@ from irc.runtime.c.packing import PANEL_WIDTH
 
 # Row by row, a product needs enough pixels to fill its tiles, and weights that stay in the second-level cache.
 _NARROWEST_FUSED_ROW = 24
-_MOST_FUSED_WEIGHTS = 2**16
+_MAX_FUSED_WEIGHTS = 2**16
 # Each phase of a transposed convolution is a convolution of its own, so larger strides would bloat the program.
-_MOST_PHASES = 64
+_MAX_PHASES = 64
 # Spectra that each run makes anew must stay in the last-level cache.
-_MOST_PASSING_SPECTRA = 2**20
+_MAX_PASSING_SPECTRA = 2**20
 _PLACE_GAP = 17 * PANEL_WIDTH
 # Per tap. Where sizes are dynamic, wider layers get the small tile: they tend to have small images, with few tiles.
 _MAX_LARGE_TILE_WEIGHTS = 128 * 128
@@ -80,7 +80,7 @@ def separable_block(node: Node[Any], free: Container[Node[Op]]) -> Stack | None:
         elif matches is _is_fusable_depthwise:
             return None
     weights = sum(math.prod(layer.node.operands[1].static_shape or ()) for layer in found)
-    return Stack(tuple(found)) if len(found) > 1 and weights <= _MOST_FUSED_WEIGHTS else None
+    return Stack(tuple(found)) if len(found) > 1 and weights <= _MAX_FUSED_WEIGHTS else None
 
 
 @EMITTERS.register(ops.Conv, when=is_image_op, fusion=separable_block)
@@ -147,7 +147,7 @@ def _spectra(p: CBuilder, filters: View, side: int) -> View | None:
     shape, panels = (side * side, dims.ceildiv(outputs, PANEL_WIDTH), inputs, PANEL_WIDTH), panels_of(p, filters)
     if not panels.fields:
         return stored(p, filters, "spectra", shape, packing.pack_spectra, p.multiplier(filters), side)
-    if not dims.at_most(dims.product(shape), _MOST_PASSING_SPECTRA):
+    if not dims.at_most(dims.product(shape), _MAX_PASSING_SPECTRA):
         return None
     # The places lie apart by no power of two, since writing them all at once would crowd a few sets of the cache.
     places = p.alloc(filters.dtype, (shape[0], dims.product(shape[1:]) + _PLACE_GAP), "spectra")
@@ -191,7 +191,7 @@ def has_phases(node: Node[ops.ConvTranspose]) -> bool:
     covers_strides = all(
         dims.at_most(stride, extent) for stride, extent in zip(op.strides, weights.shape, strict=False)
     )
-    return covers_strides and math.prod(op.strides) <= _MOST_PHASES
+    return covers_strides and math.prod(op.strides) <= _MAX_PHASES
 
 
 @EMITTERS.register(ops.ConvTranspose, when=has_phases, fusion=layers)

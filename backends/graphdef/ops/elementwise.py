@@ -12,7 +12,7 @@ from irc.backends.queries import broadcast_shape, is_natural
 from irc.backends.refusals import scaled_elu
 from irc.ir import DType, Node, Op, ops
 
-_MOST_BROADCAST_RUNS = 5
+_MAX_BROADCAST_RUNS = 5
 
 
 def _broadcasts_too_finely(node: Node[Op]) -> str | None:
@@ -20,8 +20,8 @@ def _broadcasts_too_finely(node: Node[Op]) -> str | None:
     shapes = [broadcast_shape(value, node.result.rank) for value in node.operands]
     patterns = [tuple(size == 1 for size in sizes) for sizes in zip(*shapes, strict=True) if set(sizes) != {1}]
     runs = len(list(itertools.groupby(patterns)))
-    if runs > _MOST_BROADCAST_RUNS:
-        return f"its operands broadcast in over {_MOST_BROADCAST_RUNS} runs of axes"
+    if runs > _MAX_BROADCAST_RUNS:
+        return f"its operands broadcast in over {_MAX_BROADCAST_RUNS} runs of axes"
     return None
 
 

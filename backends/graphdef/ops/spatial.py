@@ -17,7 +17,7 @@ from irc.transforms.decompositions.long_sums import has_long_window
 
 _FLOAT32 = dtypes("float32")
 # Each image and class takes nodes of its own, so this bounds the size of the graph.
-_MOST_SELECTIONS = 1024
+_MAX_SELECTIONS = 1024
 
 
 def _padding(node: Node[ops.Windowed]) -> str | None:
@@ -163,8 +163,8 @@ def _at(g: Graph, x: Input, *position: int) -> Tensor:
 
 def _unusual_suppression(node: Node[ops.NonMaxSuppression]) -> str | None:
     images, classes, _ = node.operands[1].shape
-    if not (isinstance(images, int) and isinstance(classes, int) and 0 < images * classes <= _MOST_SELECTIONS):
-        return f"it needs static counts of images and classes, whose product is from 1 to {_MOST_SELECTIONS}"
+    if not (isinstance(images, int) and isinstance(classes, int) and 0 < images * classes <= _MAX_SELECTIONS):
+        return f"it needs static counts of images and classes, whose product is from 1 to {_MAX_SELECTIONS}"
     return adaptive_threshold(node)
 
 

@@ -10,7 +10,7 @@ from irc.backends.mnn.tensors import FLOATS, NUMBERS, data_type
 from irc.backends.refusals import last_index_or_kept_axis
 from irc.formats import mnn
 from irc.ir import DType, Node, Op, Value, ops
-from irc.transforms.decompositions.long_sums import MOST_TERMS, is_long_sum
+from irc.transforms.decompositions.long_sums import MAX_TERMS, is_long_sum
 from irc.transforms.decompositions.reduction import reduces_nothing
 from irc.transforms.ranges import Interval
 
@@ -81,7 +81,7 @@ def _is_innermost(x: Value, axis: int) -> bool:
 def reduce(g: Graph, node: Node[ops.Reduce]) -> Tensor | Pixels:
     op, (x,) = node.op, node.operands
     if isinstance(op, ops.ReduceMean):
-        if not g.ranges.count(x, op.axes).within(Interval(1, MOST_TERMS)):
+        if not g.ranges.count(x, op.axes).within(Interval(1, MAX_TERMS)):
             return _mean_by_sum(g, op, x)
         if pooled := _mean_by_pooling(g, op, x):
             return pooled

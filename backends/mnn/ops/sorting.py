@@ -8,20 +8,20 @@ from __future__ import annotations
 import math
 
 from irc.backends.mnn.net import EMITTERS, Graph, Operand, Tensor
-from irc.backends.mnn.tensors import INT32, MOST_ELEMENTS, NUMBERS, data_type
+from irc.backends.mnn.tensors import INT32, MAX_ELEMENTS, NUMBERS, data_type
 from irc.formats import mnn
 from irc.ir import DType, Node, Value, ops
 
 # A key holds two numbers below k, in 16 bits each.
 _HALF = 16
-_MOST_SORTED = 2**_HALF
-_POSITION_BITS = (MOST_ELEMENTS - 1).bit_length()
+_MAX_SORTED = 2**_HALF
+_POSITION_BITS = (MAX_ELEMENTS - 1).bit_length()
 
 
 def _unfit(node: Node[ops.TopK]) -> str | None:
     k = node.operands[1].const
-    if k is not None and k > _MOST_SORTED:
-        return f"MNN can put at most {_MOST_SORTED} elements in a stable order"
+    if k is not None and k > _MAX_SORTED:
+        return f"MNN can put at most {_MAX_SORTED} elements in a stable order"
     return None if node.op.axis == node.operands[0].rank - 1 else ""
 
 
@@ -40,9 +40,9 @@ def _keys(g: Graph, x: Value, largest: bool) -> Operand:
 
 def _checked(g: Graph, k: Value) -> Operand:
     """A run with too large a `k` fails, at a reshape of two elements to one."""
-    if g.ranges[k].high <= _MOST_SORTED:
+    if g.ranges[k].high <= _MAX_SORTED:
         return k
-    count = g.binary("ADD", g.binary("GREATER", g.unsqueeze(k, 0), _MOST_SORTED), 1)
+    count = g.binary("ADD", g.binary("GREATER", g.unsqueeze(k, 0), _MAX_SORTED), 1)
     return g.reshape(g.op("BroadcastTo", k, count), [])
 
 
@@ -66,5 +66,5 @@ def top_k(g: Graph, node: Node[ops.TopK]) -> list[Tensor]:
     ranks = g.op("CumSum", is_new, axis, main=mnn.CumSum(exclusive=False, reverse=False))
     unsigned = g.binary("BITWISE_OR", g.binary("LEFTSHIFT", ranks, _HALF), slots)
     pairs, _ = _smallest(g, g.binary("BITWISE_XOR", unsigned, int(INT32.low)), k)
-    indices = g.op("GatherElements", chosen, g.binary("BITWISE_AND", pairs, _MOST_SORTED - 1), axis)
+    indices = g.op("GatherElements", chosen, g.binary("BITWISE_AND", pairs, _MAX_SORTED - 1), axis)
     return [g.op("GatherElements", x, indices, axis), indices]

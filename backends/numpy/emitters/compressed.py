@@ -6,7 +6,7 @@ import math
 
 from irc.backends.numpy.builder import EMITTERS, NumpyBuilder
 from irc.backends.numpy.emitters.layers import Image, epilogue_of, is_image_op, layer_of
-from irc.backends.numpy.expansion import MOST_KEPT_ELEMENTS
+from irc.backends.numpy.expansion import MAX_KEPT_ELEMENTS
 from irc.backends.program.compressed import matrix_of, stored_rows
 from irc.backends.program.fusion import Layer
 from irc.backends.program.steps import Parameter
@@ -18,7 +18,7 @@ from irc.runtime.reference.cast import cast
 
 def _has_large_matrix(node: Node[Op]) -> bool:
     matrix = matrix_of(node)
-    return matrix is not None and math.prod(matrix.shape) > MOST_KEPT_ELEMENTS
+    return matrix is not None and math.prod(matrix.shape) > MAX_KEPT_ELEMENTS
 
 
 def _weights(p: NumpyBuilder, node: Node[Op]) -> tuple[list[View], dict[str, Parameter]]:

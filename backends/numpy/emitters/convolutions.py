@@ -61,7 +61,7 @@ def dense_layer(p: NumpyBuilder, layer: Layer) -> View:
     x, weights, *bias = layer.node.operands
     operands = [p[x], p.multiplier(p[weights]), *(p[vector] for vector in bias)]
     is_wide = is_filled_weight(weights) and min(weights.static_shape or [0]) >= 128 and x.rank > 1
-    is_tall = not x.static_shape or math.prod(x.static_shape[:-1]) >= dense.FEWEST_ROWS
+    is_tall = not x.static_shape or math.prod(x.static_shape[:-1]) >= dense.MIN_ROWS
     kernel = dense.wide_dense if is_wide and is_tall else convolution.pointwise
     return p.compute(layer.result, kernel, *operands, keywords=epilogue_of(layer, p.__getitem__))
 

@@ -10,7 +10,7 @@ enum {
     /* With fewer tiles than this, threads share the keys of each, in parts of about so many. */
     FEW_TILES = 16,
     KEYS_PER_PART = 256,
-    MOST_PARTS = 8
+    MAX_PARTS = 8
 };
 
 /* One thread's scratch memory. */
@@ -288,7 +288,7 @@ static void attend(Worker *worker, const Attend *a) {
     isize cost = tiles * most(least(queries, TILE_QUERIES), 10) * cycles_per_query;
     if (tiles < FEW_TILES && job.tiles == 1 && cost >= 2 * CYCLES_PER_PIECE) {
         /* An even count suits two threads. It never depends on those at hand, and so neither does the result. */
-        job.parts = least(2 * divide_up(keys, 2 * KEYS_PER_PART), MOST_PARTS);
+        job.parts = least(2 * divide_up(keys, 2 * KEYS_PER_PART), MAX_PARTS);
         cost = most(cost, tiles * job.parts * CYCLES_PER_PIECE); /* larger pieces would be uneven */
     }
     job.part_floats = mixture_floats(least(queries, TILE_QUERIES), features);

@@ -7,7 +7,7 @@
 #include "byte_layer.h"
 
 /* So many results of a row are computed from one stretch of interleaved codes, which stays in the first-level cache. */
-enum { DEPTHWISE_STRETCH = 4 * MOST_TILE_PIXELS };
+enum { DEPTHWISE_STRETCH = 4 * MAX_TILE_PIXELS };
 
 /* How many pixels of the input this many results span. */
 INLINE isize depthwise_span(const ByteLayer *layer, isize results) {
@@ -37,7 +37,7 @@ INLINE void sum_windows(const ByteLayer *layer, const ivec *words, isize band_st
         ivec ones = (0x01010101 >> 8 * most(4 * band + 4 - layer->window_down, 0)) + (ivec){0};
         for (isize tap = 0; tap < layer->window_across; tap++, weights += layer->weights.strides[2]) {
             ivec w = is_plain ? ones : load_words(weights);
-            UNROLLED for (int r = 0; r < MOST_TILE_PIXELS; r++)
+            UNROLLED for (int r = 0; r < MAX_TILE_PIXELS; r++)
                 sums[r] = dot_shifted(x[tap * tap_step + r * pixel_step], w, sums[r]);
         }
     }
@@ -45,15 +45,15 @@ INLINE void sum_windows(const ByteLayer *layer, const ivec *words, isize band_st
 
 INLINE void convolve_depthwise_tile(const ByteLayer *layer, const ivec *words, isize band_stride, ByteTile *tile) {
     for (isize v = 0; v * LANES < tile->channels; v++) {
-        ivec sums[MOST_TILE_PIXELS], start = first_sums(layer, tile, v);
-        UNROLLED for (int r = 0; r < MOST_TILE_PIXELS; r++) sums[r] = start;
+        ivec sums[MAX_TILE_PIXELS], start = first_sums(layer, tile, v);
+        UNROLLED for (int r = 0; r < MAX_TILE_PIXELS; r++) sums[r] = start;
         sum_windows(layer, words, band_stride, tile, v, false, sums);
-        UNROLLED for (int r = 0; r < MOST_TILE_PIXELS; r++) tile->sums[r][v] = sums[r];
+        UNROLLED for (int r = 0; r < MAX_TILE_PIXELS; r++) tile->sums[r][v] = sums[r];
         if (!layer->weight_zeros) continue;
-        ivec code_sums[MOST_TILE_PIXELS] = {{0}};
+        ivec code_sums[MAX_TILE_PIXELS] = {{0}};
         sum_windows(layer, words, band_stride, tile, v, true, code_sums);
         uvec zeros = channel_words(layer->weight_zeros, tile, v);
-        UNROLLED for (int r = 0; r < MOST_TILE_PIXELS; r++)
+        UNROLLED for (int r = 0; r < MAX_TILE_PIXELS; r++)
             tile->sums[r][v] = (ivec)((uvec)sums[r] - zeros * (uvec)code_sums[r]);
     }
 }
@@ -79,8 +79,8 @@ static void convolve_depthwise_items(Worker *worker, const void *record, isize b
             for (isize band = 0; band < bands; band++)
                 interleave_band(&layer, x + tile.channel, band, depthwise_span(&layer, count), tile.channels,
                                 words + band * band_stride);
-            for (isize at = 0; at < count; at += MOST_TILE_PIXELS) {
-                tile.pixels = least(MOST_TILE_PIXELS, count - at), tile.out = out + at, tile.residual = residual + at;
+            for (isize at = 0; at < count; at += MAX_TILE_PIXELS) {
+                tile.pixels = least(MAX_TILE_PIXELS, count - at), tile.out = out + at, tile.residual = residual + at;
                 convolve_depthwise_tile(&layer, words + 4 * at * layer.stride_across, band_stride, &tile);
                 layer.finish(layer.record, &tile);
             }

@@ -8,10 +8,10 @@
 #include "codes.h"
 
 /* A strip is the channels that make one vector of codes. Seven pixels divide the widths of most image models. */
-enum { STRIP_CHANNELS = BYTE_LANES, MOST_TILE_PIXELS = 7 };
+enum { STRIP_CHANNELS = BYTE_LANES, MAX_TILE_PIXELS = 7 };
 
 typedef struct {
-    ivec sums[MOST_TILE_PIXELS][4];
+    ivec sums[MAX_TILE_PIXELS][4];
     const isize *out, *residual; /* where each pixel begins in those arrays */
     isize pixels, channel, channels;
 } ByteTile;

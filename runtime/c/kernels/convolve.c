@@ -3,7 +3,7 @@
 
 #include "product.h"
 
-/* So many weights stay in the second-level cache. Reading those again is cheap, so their blocks can be short. */
+/* So many weights stay in the second-level cache. */
 enum { CACHED_WEIGHTS = 1 << 17, SHORT_BLOCK_ROWS = 16 * TILE_ROWS };
 
 /* An item is one tile's width of one group, for one block of pixels. */

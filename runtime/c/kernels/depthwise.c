@@ -2,13 +2,13 @@
 #include "slide.h"
 
 /* The floats of a window's rows that stay in the first-level cache until the next row of results needs them. */
-enum { WINDOW_FLOATS = 5 << 10, FEWEST_CHANNELS = 64 };
+enum { WINDOW_FLOATS = 5 << 10, MIN_CHANNELS = 64 };
 
 static void depthwise_rows(Worker *worker, const void *record, isize begin, isize end) {
     (void)worker;
     const Depthwise *d = record;
     isize channels = d->out.shape[3], fitting = WINDOW_FLOATS / most(d->window_down * d->x.shape[2], 1);
-    isize step = fitting < FEWEST_CHANNELS || d->window_down == 1 ? channels : fitting / PANEL * PANEL;
+    isize step = fitting < MIN_CHANNELS || d->window_down == 1 ? channels : fitting / PANEL * PANEL;
     for (isize first = 0; first < channels; first += step) {
         for (isize line = begin; line < end; line++) {
             isize image = line / d->out.shape[1], row = line % d->out.shape[1];

@@ -3,7 +3,7 @@
 #include "block_tiles.h"
 #include "product.h"
 
-enum { MOST_DECODED_ROWS = 12 }; /* beyond that, decoding for each tile costs more than storing the floats */
+enum { MAX_DECODED_ROWS = 12 }; /* beyond that, decoding for each tile costs more than storing the floats */
 
 DEFINE_STRIPS(decoded_row, 1, false)
 DEFINE_STRIPS(decoded_tiles, TALL_FLOAT_ROWS, false)
@@ -71,7 +71,7 @@ static void pad_input_rows(const BlocksJob *job, float *padded) {
 }
 
 static void multiply_blocks(Worker *worker, const MultiplyBlocks *m) {
-    if (m->x.shape[0] > MOST_DECODED_ROWS) {
+    if (m->x.shape[0] > MAX_DECODED_ROWS) {
         BlocksJob job = blocks_job(m, TILE_ROWS);
         run_blocks_job(worker, expanded_tiles, &job, TILE_COLUMNS, BLOCK_ROWS, 2 * LANES);
     } else if (m->x.shape[0]) {
@@ -80,6 +80,6 @@ static void multiply_blocks(Worker *worker, const MultiplyBlocks *m) {
         if (!padded) return;
         pad_input_rows(&job, padded), job.padded_rows = padded;
         Work *work = job.height == 1 ? decoded_row : decoded_tiles;
-        run_blocks_job(worker, work, &job, tile_width(&job), MOST_DECODED_ROWS, 2 * LANES);
+        run_blocks_job(worker, work, &job, tile_width(&job), MAX_DECODED_ROWS, 2 * LANES);
     }
 }

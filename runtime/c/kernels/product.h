@@ -8,11 +8,11 @@
 #include "tiles.h"
 
 enum {
-    PASS_DEPTH = 512,        /* so many lines of each panel stay in cache while all tiles pass over them */
-    WIDENED_LINES = 128,     /* or so many, where they are widened onto the stack first */
-    FEW_ROWS = 8,            /* which take less time than reading float32 weights does */
-    MOST_STREAMED_ROWS = 48, /* with more, there is time to fetch weights one panel after another */
-    FEW_NARROW_ROWS = 24     /* which do not repay widening the weights in a step of its own */
+    PASS_DEPTH = 512,       /* so many lines of each panel stay in cache while all tiles pass over them */
+    WIDENED_LINES = 128,    /* or so many, where they are widened onto the stack first */
+    FEW_ROWS = 8,           /* which take less time than reading float32 weights does */
+    MAX_STREAMED_ROWS = 48, /* with more, there is time to fetch weights one panel after another */
+    FEW_NARROW_ROWS = 24    /* which do not repay widening the weights in a step of its own */
 };
 
 typedef struct {
@@ -49,7 +49,7 @@ INLINE bool is_read_directly(const Product *w) {
 INLINE Access access_of(const Product *w, isize rows, isize columns) {
     Format format = w->encoding.format;
     bool is_one_run = w->taps_down * w->taps_across == 1 && columns == TILE_COLUMNS;
-    if (is_read_directly(w)) return is_one_run && rows <= MOST_STREAMED_ROWS ? STREAMED : DIRECT;
+    if (is_read_directly(w)) return is_one_run && rows <= MAX_STREAMED_ROWS ? STREAMED : DIRECT;
     bool widens_in_registers = line_shift(format) == 1 && !w->encoding.remainders && w->run % 2 == 0 && !is_rounded(w);
     return is_one_run && widens_in_registers && (w->widens_freely || rows <= FEW_NARROW_ROWS) ? STREAMED : WIDENED;
 }

@@ -20,7 +20,7 @@ static void sum_codes(Worker *worker, const SumCodes *s) {
 /* activation(sums * scales + bias + residual) */
 static void scale_tile(const void *record, const ByteTile *tile) {
     const ScaleSums *s = record;
-    vec values[MOST_TILE_PIXELS][4];
+    vec values[MAX_TILE_PIXELS][4];
     isize pixels = tile->pixels, channels = tile->channels, vectors = divide_up(channels, LANES);
     for (isize v = 0; v < vectors; v++) {
         vec scales = (vec)channel_words(s->scales.data, tile, v), bias = (vec)channel_words(s->bias.data, tile, v);

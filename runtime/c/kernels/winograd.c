@@ -3,8 +3,8 @@
 
 enum {
     LARGEST_SIDE = 6,
-    MOST_TILES = 54,  /* whose spectra stay in the second-level cache */
-    FEWEST_TILES = 12 /* that repay reading the larger weights */
+    MAX_TILES = 54, /* whose spectra stay in the second-level cache */
+    MIN_TILES = 12  /* that repay reading the larger weights */
 };
 
 /* A block of tiles. Each place in a tile has a slot in `spectra`, which holds its inputs and later its products. */
@@ -193,7 +193,7 @@ static void multiply_places(Worker *worker, const void *record, isize begin, isi
 static void convolve_tiles(Worker *worker, const void *record, isize begin, isize end) {
     Tiles t = *(const Tiles *)record;
     isize places = t.side * t.side, tiles = t.layer->out.shape[0] * t.down * t.across, per_block = t.count;
-    float energies[MOST_TILES];
+    float energies[MAX_TILES];
     t.owner = worker, t.energies = energies, t.spectra = irc_scratch(worker, (places + 1) * t.slot);
     for (isize block = begin; t.spectra && block < end; block++) {
         t.first = block * per_block, t.count = least(per_block, tiles - t.first);
@@ -209,11 +209,11 @@ static void winograd(Worker *worker, const Winograd *w) {
     Tiles t = {
         .layer = w, .side = side, .down = divide_up(shape[1], side - 2), .across = divide_up(shape[2], side - 2)};
     isize tiles = shape[0] * t.down * t.across;
-    if (tiles < FEWEST_TILES) {
+    if (tiles < MIN_TILES) {
         convolve_directly(worker, w, (Corner){0}, shape[0], shape[1], shape[2]);
         return;
     }
-    t.count = divide_up(tiles, divide_up(tiles, MOST_TILES));
+    t.count = divide_up(tiles, divide_up(tiles, MAX_TILES));
     t.tile_stride = round_up(most(w->x.shape[3], shape[3]), PANEL);
     t.slot = (t.count * t.tile_stride / PANEL | 1) * PANEL; /* odd, to spread the slots over the cache's sets */
     /* Threads take whole blocks if there are enough, and otherwise share each. */

@@ -17,7 +17,7 @@ from tests.support.onnx.models import onnx_runtime, save
 
 BY_NAME = {case.name: case for case in CASES}
 # Codes may round the other way only where they lie within a few units in the last place of a tie.
-MOST_ROUNDED_APART = 0.002
+MAX_ROUNDED_APART = 0.002
 
 
 def check(case, outputs):
@@ -25,7 +25,7 @@ def check(case, outputs):
         assert len(np.unique(want)) > 1
         if case.is_rough:
             np.testing.assert_allclose(got, want, rtol=0, atol=1, strict=True)
-            assert (got != want).mean() <= MOST_ROUNDED_APART
+            assert (got != want).mean() <= MAX_ROUNDED_APART
         else:
             np.testing.assert_array_equal(got, want, strict=True)
 
