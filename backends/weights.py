@@ -1,4 +1,4 @@
-"""Constants as a file stores them: plain, as float16, or as 8-bit codes with a scale per channel."""
+"""Constants as a file stores them: plain, as float16, or as 8-bit values with a scale per channel."""
 
 from __future__ import annotations
 
@@ -56,12 +56,12 @@ class Weights:
             return None
         if not isinstance(node.op, ops.Dequantize):
             return cls(arrays[0], DType.FLOAT32) if arrays[0].dtype == np.float16 else None
-        codes, scale, *zero_point = arrays
-        if node.op.block or codes.dtype not in (np.int8, np.uint8) or not codes.size or not (scale >= 0).all():
+        qvalues, scale, *zero_point = arrays
+        if node.op.block or qvalues.dtype not in (np.int8, np.uint8) or not qvalues.size or not (scale >= 0).all():
             return None
-        shape = [scale.size if axis == node.op.axis else 1 for axis in range(codes.ndim)]
-        offset = zero_point[0].reshape(shape) if zero_point else np.zeros(shape, codes.dtype)
-        return cls(codes, DType.FLOAT32, scale.reshape(shape), offset)
+        shape = [scale.size if axis == node.op.axis else 1 for axis in range(qvalues.ndim)]
+        offset = zero_point[0].reshape(shape) if zero_point else np.zeros(shape, qvalues.dtype)
+        return cls(qvalues, DType.FLOAT32, scale.reshape(shape), offset)
 
     @property
     def is_compressed(self) -> bool:

@@ -16,12 +16,12 @@ from irc.ir.types import Array, DType
 # Passes can compute with a plain constant, which is worth more than the room of a small one. float16 weights are
 # folded to float32 up to the same size.
 _MAX_EXPANDED_BFLOAT16 = 2**15
-_MAX_EXPANDED_CODES = 2**10
+_MAX_EXPANDED_QVALUES = 2**10
 
 
 def stays_packed(dtype: DType, shape: Sequence[int]) -> bool:
     """Whether a frontend should leave a constant packed."""
-    limit = _MAX_EXPANDED_BFLOAT16 if dtype == DType.BFLOAT16 else _MAX_EXPANDED_CODES
+    limit = _MAX_EXPANDED_BFLOAT16 if dtype == DType.BFLOAT16 else _MAX_EXPANDED_QVALUES
     return dtype in PACKED_BITS and len(shape) > 1 and math.prod(shape) > limit
 
 

@@ -27,7 +27,7 @@ def refuse_float_ops(floats: Sequence[FloatOp]) -> None:
 
 
 def strip_conversions(module: Module) -> tuple[dict[str, Grid], dict[str, Grid]]:
-    """Make the float inputs and outputs of an integer model its first and last codes, and give their grids."""
+    """Replace an integer model's float inputs and outputs with their quantised values, and give their grids."""
     if not any(isinstance(node.op, ops.Quantization) and node.operands[0].const is None for node in module.walk()):
         raise OptionError("the model is not quantised, so --integer-io needs --quantize int8")
     inputs = {name: _strip_input(module, name, x) for name, x in module.inputs.items() if x.dtype.is_float and x.uses}
@@ -36,7 +36,7 @@ def strip_conversions(module: Module) -> tuple[dict[str, Grid], dict[str, Grid]]
         if y.dtype.is_float:
             if not (tensor := dequantized(y)) or tensor.axis is not None:
                 raise OptionError(f"--integer-io: the model gives the output {name!r} no scale and zero point")
-            module.body.terminator.set_operand(index, tensor.codes)
+            module.body.terminator.set_operand(index, tensor.qvalues)
             outputs[name] = _grid(tensor)
     module.body.erase_dead_nodes()
     return inputs, outputs

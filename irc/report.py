@@ -27,7 +27,7 @@ class Port:
     """Its dtype in the source, where the result has another."""
     scale: float | None = None
     zero_point: int | None = None
-    """With `integer_io`: a code stands for `(code - zero_point) * scale`."""
+    """With `integer_io`: a quantised value `q` stands for `(q - zero_point) * scale`."""
     source_axes: tuple[int, ...] | None = None
     """With `layout`: axis `i` is the source's axis `source_axes[i]`."""
 

@@ -12,12 +12,12 @@ from irc.ir import Array, DType, Node, Value, ops
 from irc.ir.constant import compact, is_huge_broadcast
 from irc.runtime.interpreter import evaluate
 
-CODE_BITS = {DType.INT2: 4, DType.UINT2: 4, DType.INT4: 4, DType.UINT4: 4, DType.INT8: 8, DType.UINT8: 8}
-"""The integer codes that kernels take, and the bits that each then has."""
+QVALUE_BITS = {DType.INT2: 4, DType.UINT2: 4, DType.INT4: 4, DType.UINT4: 4, DType.INT8: 8, DType.UINT8: 8}
+"""The integer values that kernels take, and the bits that each then has."""
 
 _SHORT_FLOATS = (DType.FLOAT16, DType.BFLOAT16)
 _MAX_STEPS = 4  # passes merge neighbouring casts and transposes, and a bound keeps matching linear without them
-_BLOCK_STEP = 8  # so many codes of 4 bits fill a word
+_BLOCK_STEP = 8  # so many values of 4 bits fill a word
 _ROW_STEP = 32  # a row with one scale is padded to whole blocks of this many, in which inputs are rounded
 # Smaller matrices save next to nothing, and padding would undo the saving on shorter rows.
 _MIN_ELEMENTS, _SHORTEST_ROW = 1024, 16
@@ -30,7 +30,7 @@ class CompressedMatrix:
     stored: Value
     """The constant."""
     dtype: DType
-    """That of the codes, or the 16-bit float."""
+    """That of the quantised values, or the 16-bit float."""
     padding: int | None
     """That of the `unpack` which reads the constant, if one does."""
     shape: tuple[int, ...]
@@ -51,11 +51,11 @@ class CompressedMatrix:
 
     @property
     def bits(self) -> int:
-        return CODE_BITS.get(self.dtype, 16)
+        return QVALUE_BITS.get(self.dtype, 16)
 
     @property
     def block(self) -> int:
-        """How many codes of a row share a scale. Rows are padded to whole blocks."""
+        """How many quantised values of a row share a scale. Rows are padded to whole blocks."""
         whole_row = self.depth + -self.depth % _ROW_STEP
         return min(self.dequantize.op.block or whole_row, whole_row) if self.dequantize else self.depth
 
@@ -69,7 +69,7 @@ class CompressedMatrix:
         return self._by_block(stored_array(self.dequantize.operands[1])).astype(np.float32, copy=False)
 
     def zero_points(self) -> Array:
-        """uint8, by row and block, or `[1, 1]` if all are equal. They are for codes moved up to start at zero."""
+        """uint8, by row and block, or `[1, 1]` if all are equal. They are for values moved up to start at zero."""
         assert self.dequantize
         given = self.dequantize.operands[2:]
         points = compact(self._by_block(stored_array(given[0]))) if given else np.zeros((1, 1), np.uint8)
@@ -92,7 +92,7 @@ def compressed_matrix(weights: Value, row_axis: int) -> CompressedMatrix | None:
     node, order = value.producer(ops.Dequantize), outer_order
     if node:
         value, order = _behind_views(node.operands[0], outer_order)
-    if not (value.dtype in CODE_BITS and _scales_rows(node, outer_order) if node else value.dtype in _SHORT_FLOATS):
+    if not (value.dtype in QVALUE_BITS and _scales_rows(node, outer_order) if node else value.dtype in _SHORT_FLOATS):
         return None
     reshape = value.producer(ops.Reshape)
     unpack = (reshape.operands[0] if reshape else value).producer(ops.Unpack)

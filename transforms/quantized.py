@@ -1,14 +1,16 @@
 """The canonical quantised form, and the one matcher that finds it for every target.
 
-    %x = dequantize(%x_codes, scale, zero_point)     int8 or uint8, with one constant scale and zero point
+    %x = dequantize(%x_q, scale, zero_point)         int8 or uint8, with one constant scale and zero point
     %w = dequantize(constant, scales, zero_points)   per tensor, or per output channel
     %b = dequantize(int32 constant, scales)          or a float constant
     %y = conv(%x, %w, %b)                            any op with one float32 result
     %r = relu(%y)                                    optional: relu or clip, or the op's own `activation`
-    %y_codes = quantize(%r, scale, zero_point)
+    %y_q = quantize(%r, scale, zero_point)
 
 A `dequantize` may serve many groups and float ops. A float result may not: if anything but its one `quantize` reads
-it, the op stays in float, since codes could not give that reader the same numbers.
+it, the op stays in float, since quantised values could not give that reader the same numbers.
+
+Throughout irc, `qvalues` are quantised values: the `q` of `real = (q - zero_point) * scale`.
 """
 
 from __future__ import annotations
@@ -21,12 +23,12 @@ import numpy as np
 
 from irc.ir import Array, Builder, DType, Module, Node, Op, Trait, Value, ops
 
-CODE_DTYPES = (DType.INT8, DType.UINT8)
+QVALUE_DTYPES = (DType.INT8, DType.UINT8)
 
 _ACTIVATION_BOUNDS = {"none": (-math.inf, math.inf), "relu": (0.0, math.inf), "relu6": (0.0, 6.0)}
 _MAX_CLAMPS = 4  # passes merge neighbouring clamps, and a bound keeps matching linear without them
 _MAX_SUM = 2**31 - 1
-_CODE_SPAN = 255  # the furthest that a code lies from its zero point
+_QVALUE_SPAN = 255  # the furthest that a value lies from its zero point
 _SIGN_OFFSET = 128
 # Quantisers round the bias's scale, a product of two float32 numbers, to float32 again.
 _BIAS_SCALE_RTOL = 1e-6
@@ -38,17 +40,17 @@ _DEAD_CHANNEL_MULTIPLIER = 2.0**-8
 
 @attrs.frozen(eq=False)
 class Quantized:
-    """An int8 or uint8 tensor that stands for `(codes - zero_point) * scale`."""
+    """An int8 or uint8 tensor that stands for `(q - zero_point) * scale`."""
 
-    codes: Value
+    qvalues: Value
     scale: Array
     """float32: a scalar, or a vector along `axis`. In a `Group`, always positive."""
     zero_point: Array
-    """Of the shape of `scale` and the dtype of the codes."""
+    """Of the shape of `scale` and the dtype of the quantised values."""
     axis: int | None = None
     """None for one scale."""
     const: Array | None = None
-    """The codes of a constant. Store these, not `codes.const`: dead channels and the sign may have been changed."""
+    """Those of a constant. Store these, not `qvalues.const`: dead channels and the sign may have been changed."""
 
     @property
     def dtype(self) -> DType:
@@ -61,42 +63,42 @@ class Quantized:
 
     @property
     def is_reversible(self) -> bool:
-        """Whether `quantize` gets every code back from its number, as it does unless the number overflows."""
-        return bool(((self.scale > 0) & (self.scale < np.finfo(np.float32).max / _CODE_SPAN)).all())
+        """Whether `quantize` gets every quantised value back from its number, as it does unless that overflows."""
+        return bool(((self.scale > 0) & (self.scale < np.finfo(np.float32).max / _QVALUE_SPAN)).all())
 
     def has_parameters_of(self, other: Quantized) -> bool:
-        """Whether equal codes stand for equal numbers in both."""
+        """Whether equal quantised values stand for equal numbers in both."""
         same_kind = (self.dtype, self.axis) == (other.dtype, other.axis)
         return (
             same_kind and np.array_equal(self.scale, other.scale) and np.array_equal(self.zero_point, other.zero_point)
         )
 
-    def code_of(self, number: float) -> int:
+    def qvalue_of(self, number: float) -> int:
         """What `quantize` makes of a number, for one scale."""
         with np.errstate(over="ignore"):
             steps = np.rint(np.float32(number) / self.scale)
         return int(np.clip(steps + int(self.zero_point), *self.limits))
 
-    def number_of(self, code: int) -> float:
-        """What `dequantize` makes of a code, for one scale."""
-        return float(np.float32(code - int(self.zero_point)) * self.scale)
+    def number_of(self, qvalue: int) -> float:
+        """What `dequantize` makes of a quantised value, for one scale."""
+        return float(np.float32(qvalue - int(self.zero_point)) * self.scale)
 
     def round(self, b: Builder, x: Value) -> Value:
         """`x` quantised and dequantised by these parameters, for one scale."""
-        codes = b.emit(ops.Quantize(self.dtype), x, self.scale, self.zero_point)
-        return b.emit(ops.Dequantize(), codes, self.scale, self.zero_point)
+        qvalues = b.emit(ops.Quantize(self.dtype), x, self.scale, self.zero_point)
+        return b.emit(ops.Dequantize(), qvalues, self.scale, self.zero_point)
 
     def spread(self, parameter: Array) -> Array:
-        """A scale or zero point, made to broadcast against the codes."""
-        return parameter if self.axis is None else parameter.reshape(-1, *[1] * (self.codes.rank - 1 - self.axis))
+        """A scale or zero point, made to broadcast against the values."""
+        return parameter if self.axis is None else parameter.reshape(-1, *[1] * (self.qvalues.rank - 1 - self.axis))
 
     def with_dtype(self, dtype: DType) -> Quantized:
-        """The same numbers as int8 or uint8, whose codes are 128 apart. `codes` remains the graph's own value."""
+        """The same numbers as int8 or uint8, whose values are 128 apart. `qvalues` remains the graph's own value."""
         if dtype == self.dtype:
             return self
 
-        def flipped(codes: Array) -> Array:
-            return np.asarray(codes.view(np.uint8) ^ np.uint8(_SIGN_OFFSET)).view(dtype.numpy)
+        def flipped(qvalues: Array) -> Array:
+            return np.asarray(qvalues.view(np.uint8) ^ np.uint8(_SIGN_OFFSET)).view(dtype.numpy)
 
         const = None if self.const is None else flipped(self.const)
         return attrs.evolve(self, zero_point=flipped(self.zero_point), const=const)
@@ -104,7 +106,7 @@ class Quantized:
 
 @attrs.frozen(eq=False)
 class Group:
-    """A float op between `dequantize` and `quantize`, which a target may run on the codes alone."""
+    """A float op between `dequantize` and `quantize`, which a target may run on the quantised values alone."""
 
     node: Node[Op]
     inputs: tuple[Quantized, ...]
@@ -114,7 +116,7 @@ class Group:
     """
     result: Quantized
     clamp: tuple[int, int]
-    """The lowest and highest code of the result, after the op's `activation` and any relu or clip that follows."""
+    """The result's lowest and highest quantised value, after the op's `activation` and any relu or clip behind it."""
     bias: Array | None
     """For a layer that has one: int32 at the input's scale times the weights', small enough that no sum overflows."""
     nodes: tuple[Node[Op], ...]
@@ -133,16 +135,16 @@ class Group:
 
 
 def dequantized(value: Value) -> Quantized | None:
-    """The codes behind a float32 value. Only a constant may have a scale per channel, or a scale of zero."""
+    """The quantised values behind a float32 value. Only a constant may have a scale per channel, or a scale of zero."""
     node = value.producer(ops.Dequantize)
     tensor = node and _tensor(node, node.operands[0])
     return tensor if tensor and (tensor.const is not None or _is_activation(tensor)) else None
 
 
-def quantized(codes: Value) -> Quantized | None:
+def quantized(qvalues: Value) -> Quantized | None:
     """The result of a `quantize` with one positive scale."""
-    node = codes.producer(ops.Quantize)
-    tensor = node and _tensor(node, codes)
+    node = qvalues.producer(ops.Quantize)
+    tensor = node and _tensor(node, qvalues)
     return tensor if tensor and _is_activation(tensor) else None
 
 
@@ -177,8 +179,8 @@ def match_group(node: Node[Op]) -> Group | None:
         return None
     low, high = result.limits
     for step in nodes[:-1]:
-        floor, ceiling = map(result.code_of, clamp_bounds(step.op))
-        low, high = (min(max(code, floor), ceiling) for code in (low, high))
+        floor, ceiling = map(result.qvalue_of, clamp_bounds(step.op))
+        low, high = (min(max(qvalue, floor), ceiling) for qvalue in (low, high))
     group = Group(node, inputs, result, (low, high), None, nodes)
     if is_layer(node.op) or (isinstance(node.op, ops.MatMul) and inputs[1].const is not None):
         return _with_weights(group)
@@ -218,15 +220,15 @@ def is_absorbed(node: Node[Op], accepts: Callable[[Group], bool]) -> bool:
     return group is not None and accepts(group)
 
 
-def _tensor(node: Node[ops.Quantization], codes: Value) -> Quantized | None:
-    if codes.dtype not in CODE_DTYPES or node.op.block or (parameters := _parameters(node, codes.dtype)) is None:
+def _tensor(node: Node[ops.Quantization], qvalues: Value) -> Quantized | None:
+    if qvalues.dtype not in QVALUE_DTYPES or node.op.block or (parameters := _parameters(node, qvalues.dtype)) is None:
         return None
     scale, zero_point = parameters
     if not scale.size or not ((scale >= 0) & (scale < np.inf)).all():
         return None
     if scale.size == 1:
-        return Quantized(codes, scale.reshape(()), zero_point.reshape(()), None, codes.const)
-    return Quantized(codes, scale, zero_point, node.op.axis, codes.const)
+        return Quantized(qvalues, scale.reshape(()), zero_point.reshape(()), None, qvalues.const)
+    return Quantized(qvalues, scale, zero_point, node.op.axis, qvalues.const)
 
 
 def _parameters(node: Node[ops.Quantization], dtype: DType) -> tuple[Array, Array] | None:
@@ -268,7 +270,7 @@ def _with_weights(group: Group) -> Group | None:
     op, (x, weights) = group.node.op, group.inputs
     if not _is_activation(x) or weights.const is None or not weights.const.size:
         return None
-    channel_axis = output_channel_axis(op, weights.codes.rank)
+    channel_axis = output_channel_axis(op, weights.qvalues.rank)
     # The groups of a transposed convolution share that axis, so it is not theirs alone.
     shares_axis = isinstance(op, ops.ConvTranspose) and op.groups > 1
     if weights.axis is not None and (weights.axis != channel_axis or shares_axis):
@@ -278,7 +280,7 @@ def _with_weights(group: Group) -> Group | None:
     if bias is None or not np.isfinite(bias).all():
         return None
     depth = weights.const.size // weights.const.shape[channel_axis]
-    is_roomy = np.abs(bias) < (_MAX_SUM - depth * _CODE_SPAN**2) * group.sum_scale
+    is_roomy = np.abs(bias) < (_MAX_SUM - depth * _QVALUE_SPAN**2) * group.sum_scale
     if not is_roomy.all():
         if not (rescaled := _make_room(group, bias, channel_axis)):
             return None
@@ -290,17 +292,17 @@ def _with_weights(group: Group) -> Group | None:
 
 
 def _real_bias(bias: Value, sum_scale: Array) -> Array | None:
-    """In float64. Codes at the scale of the sums give exactly those codes back."""
+    """In float64. Quantised values at the scale of the sums give exactly those values back."""
     if bias.const is not None:
         return bias.const.astype(np.float64)
     node = bias.producer(ops.Dequantize)
-    if not node or node.op.block or (codes := node.operands[0]).const is None or not codes.dtype.is_integer:
+    if not node or node.op.block or (qvalues := node.operands[0]).const is None or not qvalues.dtype.is_integer:
         return None
-    if (parameters := _parameters(node, codes.dtype)) is None:
+    if (parameters := _parameters(node, qvalues.dtype)) is None:
         return None
     scale, zero_point = parameters
     is_usual = np.isclose(scale, sum_scale, rtol=_BIAS_SCALE_RTOL, atol=0)
-    return np.asarray((codes.const.astype(np.float64) - zero_point) * np.where(is_usual, sum_scale, scale))
+    return np.asarray((qvalues.const.astype(np.float64) - zero_point) * np.where(is_usual, sum_scale, scale))
 
 
 def _make_room(group: Group, bias: Array, channel_axis: int) -> Quantized | None:
@@ -310,10 +312,10 @@ def _make_room(group: Group, bias: Array, channel_axis: int) -> Quantized | None
     """
     x, weights = group.inputs
     assert weights.const is not None
-    others = tuple(axis for axis in range(weights.codes.rank) if axis != channel_axis)
+    others = tuple(axis for axis in range(weights.qvalues.rank) if axis != channel_axis)
     zero_point, old_scale = weights.spread(weights.zero_point), weights.scale.astype(np.float64)
     steps = np.where(weights.spread(old_scale) > 0, weights.const.astype(np.int16) - zero_point, 0)
-    largest_sum, magnitude = _CODE_SPAN * np.abs(steps).sum(others, np.int64), np.abs(bias)
+    largest_sum, magnitude = _QVALUE_SPAN * np.abs(steps).sum(others, np.int64), np.abs(bias)
     if weights.axis is None:
         largest_sum, magnitude = largest_sum.max(), magnitude.max()
     room = _MAX_SUM - largest_sum
@@ -330,6 +332,6 @@ def _make_room(group: Group, bias: Array, channel_axis: int) -> Quantized | None
         return None
     new_steps = np.rint(steps * weights.spread(old_scale / scale))
     errors = np.abs(new_steps * weights.spread(scale) - steps * weights.spread(old_scale))
-    if (_CODE_SPAN * x.scale * errors.sum(others) > _MAX_DRIFT * group.result.scale).any():
+    if (_QVALUE_SPAN * x.scale * errors.sum(others) > _MAX_DRIFT * group.result.scale).any():
         return None
     return attrs.evolve(weights, scale=scale, const=(new_steps + zero_point).astype(weights.const.dtype))

@@ -26,7 +26,7 @@ _MIN_NARROW = 1024
 # Elements that are tested at once: enough to hide Python's overhead, and few enough to stay in cache.
 _CHUNK = 2**16
 _REARRANGING = (shape.transpose, *RESHAPING, packing.phase_filters)
-_CODE_FORMATS = {
+_QVALUE_FORMATS = {
     **dict.fromkeys((DType.INT8, DType.UINT8), Format.INT8),
     **dict.fromkeys((DType.INT4, DType.UINT4, DType.INT2, DType.UINT2), Format.INT4),
 }
@@ -128,28 +128,28 @@ def _narrow_panels(p: CBuilder, filters: View, groups: int, in_bfloat16: bool) -
 
 
 def _dequantization(weights: View) -> Recipe | None:
-    """That of which the weights are a rearrangement, if its codes are small integers."""
+    """That of which the weights are a rearrangement, if its values are small integers."""
     recipe = weights.buffer.source
     while isinstance(recipe, Recipe) and recipe.function in (*_REARRANGING, cast.cast):
         recipe = recipe.arguments[0].buffer.source
     is_found = isinstance(recipe, Recipe) and recipe.function is quantization.dequantize
-    return recipe if isinstance(recipe, Recipe) and is_found and recipe.arguments[0].dtype in _CODE_FORMATS else None
+    return recipe if isinstance(recipe, Recipe) and is_found and recipe.arguments[0].dtype in _QVALUE_FORMATS else None
 
 
 def _spread_part(recipe: Recipe, part: str) -> Array:
-    """For each element that the recipe makes, its signed code, its scale or the zero point of that code."""
+    """For each element that the recipe makes, its signed value, its scale or the zero point of that value."""
     first, *others = recipe.arguments
     others = [array_of(other.buffer) if isinstance(other, View) else other for other in others]
     if recipe.function is not quantization.dequantize:
         inner = _spread_part(first.buffer.source, part)
         return inner if recipe.function is cast.cast else recipe.function(inner, *others, **recipe.keywords)
-    codes, scale, *zero_point = array_of(first.buffer), *others
-    middle = 2 ** (FORMAT_BITS[_CODE_FORMATS[first.dtype]] - 1) if codes.dtype == np.uint8 else 0
-    if part == "codes":
-        return np.asarray(codes.astype(np.int16) - middle)
+    qvalues, scale, *zero_point = array_of(first.buffer), *others
+    middle = 2 ** (FORMAT_BITS[_QVALUE_FORMATS[first.dtype]] - 1) if qvalues.dtype == np.uint8 else 0
+    if part == "qvalues":
+        return np.asarray(qvalues.astype(np.int16) - middle)
     zeros = (zero_point[0] if zero_point else np.zeros_like(scale)).astype(np.float32) - middle
     parameter = scale.astype(np.float32) if part == "scales" else zeros
-    return np.broadcast_to(quantization.spread_parameter(parameter, codes, **recipe.keywords), codes.shape)
+    return np.broadcast_to(quantization.spread_parameter(parameter, qvalues, **recipe.keywords), qvalues.shape)
 
 
 def _by_group(recipe: Recipe, part: str, groups: int) -> Array:
@@ -158,8 +158,8 @@ def _by_group(recipe: Recipe, part: str, groups: int) -> Array:
     return spread.reshape(-1, groups, spread.shape[-1] // groups).swapaxes(0, 1)
 
 
-def _pack_codes(recipe: Recipe, groups: int, kind: str) -> Array:
-    return formats.pack_words(_spread_part(recipe, "codes"), groups, kind)
+def _pack_qvalues(recipe: Recipe, groups: int, kind: str) -> Array:
+    return formats.pack_words(_spread_part(recipe, "qvalues"), groups, kind)
 
 
 def _pack_parameters(recipe: Recipe, part: str, groups: int, blocking: tuple[int, int], count: int) -> Array:
@@ -173,7 +173,7 @@ def _scaled_panels(p: CBuilder, filters: View, groups: int) -> Panels | None:
     recipe, origin = filters.buffer.source, _dequantization(filters)
     if not origin or not isinstance(recipe, Recipe):
         return None
-    kind = _CODE_FORMATS[origin.arguments[0].dtype]
+    kind = _QVALUE_FORMATS[origin.arguments[0].dtype]
     both = np.stack([_by_group(recipe, part, groups) for part in ("scales", "zeros")])
     depth, columns = both.shape[2:]
     changes = np.flatnonzero((both[:, :, 1:] != both[:, :, :-1]).any((0, 1, 3))) + 1
@@ -183,7 +183,7 @@ def _scaled_panels(p: CBuilder, filters: View, groups: int) -> Panels | None:
     blocks = int(formats.block_starts(depth, *blocking).sum())
     if 4 * blocks * min(count, columns) > depth * columns:
         return None
-    exact = (_by_group(recipe, "codes", groups) - both[1]) * both[0]
+    exact = (_by_group(recipe, "qvalues", groups) - both[1]) * both[0]
     if not np.array_equal(exact.swapaxes(0, 1).reshape(filters.shape), array_of(filters.buffer)):
         return None  # the model rounds them to 16 bits
 
@@ -192,7 +192,7 @@ def _scaled_panels(p: CBuilder, filters: View, groups: int) -> Panels | None:
         return stored(p, filters, part, (groups, blocks, count), _pack_parameters, *arguments)
 
     sizes = _panel_shape(filters, groups, FORMAT_BITS[kind])
-    words = stored(p, filters, "panels", sizes, _pack_codes, recipe, groups, kind.value)
+    words = stored(p, filters, "panels", sizes, _pack_qvalues, recipe, groups, kind.value)
     scales, zeros = parameters("scales"), parameters("zeros") if both[1].any() else None
     arguments = words, filters.shape, kind.value, blocking, scales, zeros
     note_restoration(p, filters, at_load(filters, formats.unpack_scaled, *arguments))

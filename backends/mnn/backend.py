@@ -24,7 +24,7 @@ from irc.backends.weights import Weights
 from irc.formats import flatbuffer
 from irc.ir import Array, DType, Gap, Module, Node, Op, Value, ops
 from irc.transforms import Pass
-from irc.transforms.passes.move_codes import MOVES
+from irc.transforms.passes.move_quantized import MOVES
 from irc.transforms.passes.sink_transposes import SinkTransposes
 from irc.transforms.pipeline import Step
 

@@ -9,8 +9,8 @@ from irc.ir import Array, Block, DType, Node, Op, ops
 from irc.transforms.quantized import Group, Quantized, absorbed, covering_group, dequantized, match_group, quantized
 
 _MAX_SUM = 2**31 - 1
-# On x86 the runtime shifts codes by 128 and takes that out of the bias again, so a weight may count this many times.
-_CODE_SPAN = 255 + 128
+# On x86 the runtime shifts inputs by 128 and takes that out of the bias again, so a weight may count this many times.
+_QVALUE_SPAN = 255 + 128
 # As in the matcher: the steps by which a result may move, and the multiplier of a channel without weights.
 _MAX_DRIFT, _DEAD_CHANNEL_MULTIPLIER = 0.25, 2.0**-8
 # FloatToInt8 multiplies by the scale's reciprocal, which must be finite.
@@ -19,7 +19,7 @@ _LEAST_SCALE = np.finfo(np.float32).tiny
 
 @attrs.frozen(eq=False)
 class IntegerLayer:
-    """`clamp(round((sum(codes * weights) + bias) * multiplier))`, all in int8, so the bias holds both zero points."""
+    """`clamp(round((sum(q * weights) + bias) * multiplier))`, all in int8, so the bias holds both zero points."""
 
     group: Group
     weights: Array
@@ -49,7 +49,7 @@ def integer_layer(node: Node[Op]) -> IntegerLayer | None:
     multiplier = np.broadcast_to(group.sum_scale / result.scale, len(filters))
     offset = (0 if group.bias is None else group.bias) * multiplier + int(result.zero_point)
     bias = offset / multiplier - int(x.zero_point) * filters.sum(others, np.int64)
-    reach = _CODE_SPAN * np.abs(filters.astype(np.int16)).sum(others, np.int64)
+    reach = _QVALUE_SPAN * np.abs(filters.astype(np.int16)).sum(others, np.int64)
     overflows = np.abs(bias) + reach > _MAX_SUM
     # Only a tiny multiplier makes the result's zero point overflow, and then the weights hardly count.
     if (overflows & (reach * multiplier > _MAX_DRIFT)).any():
@@ -78,7 +78,7 @@ def is_conversion(node: Node[Op]) -> bool:
 
 
 def layer_behind(quantize: Node[Op]) -> IntegerLayer | None:
-    """The int8 convolution that gives these codes."""
+    """The int8 convolution that gives these values."""
     group = covering_group(quantize)
     if not group or not isinstance(group.node.op, ops.Conv):
         return None

@@ -18,7 +18,7 @@ from irc.transforms import Analyses, Pass, Rule, apply_rules
 from irc.transforms.decompositions.registry import DECOMPOSITIONS
 from irc.transforms.passes.merge_quantization import MergeQuantization
 from irc.transforms.passes.merge_reshapes import MergeReshapes
-from irc.transforms.passes.move_codes import MOVES, MoveCodes
+from irc.transforms.passes.move_quantized import MOVES, MoveQuantized
 
 _ONE = np.float32(1)
 
@@ -38,7 +38,7 @@ class PlaceInt8(Pass):
         if not any(map(is_conversion, module.walk())):
             return False
         # Legalising may have put reshapes or pads between a layer and its conversions.
-        tidying = [*MoveCodes.rules, *MergeQuantization.rules]
+        tidying = [*MoveQuantized.rules, *MergeQuantization.rules]
         apply_rules(module, tidying)
         if apply_rules(module, [Rule((ops.Dense,), _dense_as_convolution)]):
             apply_rules(module, [*tidying, *MergeReshapes.rules])
@@ -68,27 +68,27 @@ def _dense_as_convolution(node: Node[ops.Dense], b: Builder) -> Value | None:
 
 
 def _move_floats(node: Node[Op], b: Builder) -> list[Value] | None:
-    """move(quantize(x)) = quantize(move(x)). The codes of a layer are moved as floats that hold them."""
-    codes, *rest = node.operands
-    quantize = codes.producer(ops.Quantize)
+    """move(quantize(x)) = quantize(move(x)). A layer's int8 results are moved as floats that hold them."""
+    qvalues, *rest = node.operands
+    quantize = qvalues.producer(ops.Quantize)
     if not quantize or not is_conversion(quantize):
         return None
     x, *parameters = quantize.operands
     if layer_behind(quantize):
-        x, parameters = b.emit(ops.Dequantize(), codes, _ONE), [b.const(_ONE)]
+        x, parameters = b.emit(ops.Dequantize(), qvalues, _ONE), [b.const(_ONE)]
     return [b.emit(quantize.op.replace(axis=0), part, *parameters) for part in b.emit_all(node.op, x, *rest)]
 
 
 def _separate_integers(module: Module) -> None:
-    """Convert through floats wherever int8 codes meet an op, an input or an output that holds them as int32."""
+    """Convert through floats wherever int8 values meet an op, an input or an output that holds them as int32."""
     b = Builder(module)
     conversions = list(filter(is_conversion, module.walk()))
     for node in conversions:
         with b.before(node), b.from_source(*node.sources):
-            codes = node.operands[0]
-            is_own = codes.node and is_conversion(codes.node) and codes.node.block is node.block
+            qvalues = node.operands[0]
+            is_own = qvalues.node and is_conversion(qvalues.node) and qvalues.node.block is node.block
             if isinstance(node.op, ops.Dequantize) and not is_own:
-                node.set_operand(0, b.emit(ops.Quantize(codes.dtype), b.cast(codes, DType.FLOAT32), _ONE))
+                node.set_operand(0, b.emit(ops.Quantize(qvalues.dtype), b.cast(qvalues, DType.FLOAT32), _ONE))
     for node in (node for node in conversions if isinstance(node.op, ops.Quantize)):
         for user, index in [(user, index) for user, index in node.result.uses if not is_conversion(user)]:
             with b.before(_ancestor_in(node.block, user)), b.from_source(*node.sources):

@@ -23,7 +23,7 @@ EXACT_IN_FLOAT = Interval(1 - 2**24, 2**24 - 1)
 """The integers that no other one is rounded to in float32."""
 MAX_ELEMENTS = 2**29
 """Those of a tensor of 2 GiB. MNN counts bytes and offsets in int32."""
-_CODES, _HALVES = 1, 3  # the kinds of `IDSTQuan`
+_PALETTE, _HALVES = 1, 3  # the kinds of `IDSTQuan`
 
 
 def held_as(dtype: DType) -> DType:
@@ -80,7 +80,7 @@ def convolution_weights(weights: Weights) -> dict[str, Array | Table]:
         return {"weight": stored.astype(np.float32, copy=False)}
     if weights.scale is None or weights.zero_point is None:
         return {"quanParameter": mnn.IDSTQuan(buffer=stored, type=_HALVES)}
-    # The buffer holds a shape, a palette of all 256 codes, and each element's place in that palette.
+    # The buffer holds a shape, a palette of all 256 quantised values, and each element's place in that palette.
     lowest = np.iinfo(stored.dtype).min
     shape = np.array([len(stored), stored[0].size], "<i4").tobytes()
     header = bytes([2]) + shape + bytes([0]) + np.arange(-128, 128, dtype=np.int8).tobytes()
@@ -90,7 +90,7 @@ def convolution_weights(weights: Weights) -> dict[str, Array | Table]:
     quantization = mnn.IDSTQuan(
         buffer=np.concatenate([np.frombuffer(header, np.uint8), places]),
         alpha=pairs,
-        type=_CODES,
+        type=_PALETTE,
         quantScale=1.0,
         aMaxOrBits=8,
         aMin=-128,

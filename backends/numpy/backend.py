@@ -16,7 +16,7 @@ from irc.ir.op import registered_ops
 from irc.runtime.registry import find_kernel
 from irc.transforms import Pass
 from irc.transforms.passes.prepare_numpy import PrepareNumpy
-from irc.transforms.passes.sum_codes import SumCodes
+from irc.transforms.passes.sum_quantized import SumQuantized
 from irc.transforms.pipeline import Step
 
 _MAX_LOOP_DEPTH = 18  # Python compiles no more than 20 nested loops
@@ -61,7 +61,7 @@ class NumpyBackend(Backend):
 
     def finishing(self) -> list[Step]:
         if not self.native:
-            return [*([SumCodes()] if self.level == 2 else []), *super().finishing()]
+            return [*([SumQuantized()] if self.level == 2 else []), *super().finishing()]
         from irc.backends.numpy.native import NativeLowering  # noqa: PLC0415  (brings in the whole C backend)
 
         return NativeLowering(level=self.level).finishing()

@@ -8,7 +8,7 @@ from irc.backends.program.steps import Parameter
 from irc.backends.program.views import Recipe, View
 from irc.backends.program.weights import is_made_at_load
 from irc.runtime.reference.cast import cast, unpack
-from irc.runtime.reference.quantization import centre_codes, dequantize
+from irc.runtime.reference.quantization import centre_qvalues, dequantize
 
 MAX_KEPT_ELEMENTS = 2**13
 """Expanding a smaller weight takes mostly the time of Python's calls, and keeping it takes little room."""
@@ -22,7 +22,7 @@ def run_time_recipe(argument: Parameter) -> Recipe | None:
     assert isinstance(recipe, Recipe)
     if any(map(run_time_recipe, recipe.arguments)):
         return recipe
-    if recipe.function not in (cast, unpack, dequantize, centre_codes):
+    if recipe.function not in (cast, unpack, dequantize, centre_qvalues):
         return None
     count = math.prod(size for size in argument.shape or recipe.arguments[0].shape if isinstance(size, int))
     return recipe if count > MAX_KEPT_ELEMENTS else None

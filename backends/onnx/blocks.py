@@ -1,4 +1,4 @@
-"""Writes products and lookups with block-quantised weights as the ops that ONNX Runtime runs straight from codes."""
+"""Writes products and lookups with block-quantised weights as the ops that ONNX Runtime runs without expanding them."""
 
 from __future__ import annotations
 
@@ -58,21 +58,22 @@ class _Writer:
         matrix = _uint4_blocks(node.operands[0], 0) if node.op.axis == 0 else None
         if not matrix:
             return None
-        codes, scales, zero_points = self._stored(b, matrix)
+        qvalues, scales, zero_points = self._stored(b, matrix)
         length = matrix.blocks * matrix.block
-        operands = b.reshape(codes, [matrix.rows, length // 2]), node.operands[1], scales, zero_points
+        operands = b.reshape(qvalues, [matrix.rows, length // 2]), node.operands[1], scales, zero_points
         rows = _contrib(b, "GatherBlockQuantized", node, operands, length, block_size=matrix.block, quantize_axis=1)
         return rows if length == matrix.depth else b.slice(rows, rows.rank - 1, 0, matrix.depth)
 
     def _stored(self, b: Builder, matrix: CompressedMatrix) -> tuple[Value, Value, Value | None]:
-        """The codes, scales and zero points. All readers share them, so a product's shape wins."""
+        """The quantised values, scales and zero points. All readers share them, so a product's shape wins."""
         assert matrix.dequantize
         assert matrix.stored.const is not None
         if matrix not in self._operands:
             form = matrix.dtype, matrix.padding, matrix.shape, matrix.order, matrix.blocks * matrix.block
-            codes = as_rows(matrix.stored.const, *form)
+            qvalues = as_rows(matrix.stored.const, *form)
             with b.before(matrix.dequantize):
-                stored = b.const(codes.reshape(matrix.rows, matrix.blocks, -1) if matrix in self.multiplied else codes)
+                shaped = qvalues.reshape(matrix.rows, matrix.blocks, -1) if matrix in self.multiplied else qvalues
+                stored = b.const(shaped)
                 self._operands[matrix] = stored, b.const(matrix.scales()), _zero_points(b, matrix)
         return self._operands[matrix]
 

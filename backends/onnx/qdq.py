@@ -12,7 +12,7 @@ from irc.ir import Builder, DType, Module, Node, Op, Value, ops
 from irc.ir.sizes import product, sizes_of
 from irc.transforms import Analyses, Pass
 from irc.transforms.edit import replace_node
-from irc.transforms.passes.move_codes import MOVES
+from irc.transforms.passes.move_quantized import MOVES
 from irc.transforms.quantized import Group, Quantized, dequantized, is_layer, match_group, quantized
 
 WEIGHT_DTYPES = {"u8s8": DType.INT8, "u8u8": DType.UINT8}
@@ -37,7 +37,7 @@ def has_integer_form(node: Node[Op]) -> bool:
 
 @attrs.frozen
 class SpellQdq(Pass):
-    """Gives a model with quantised layers uint8 activations, int32 biases, and clamps that act on codes."""
+    """Gives a model with quantised layers uint8 activations, int32 biases, and clamps after `quantize`."""
 
     name = "spell-qdq"
     automatic = False
@@ -56,8 +56,8 @@ class SpellQdq(Pass):
         for node in list(module.walk()):
             if node.block and has_integer_form(node) and (group := match_group(node)) and _has_activation(group):
                 with b.before(group.nodes[-1]), b.from_source(*node.sources):
-                    codes = self._spell(b, group)
-                replace_node(group.nodes[-1], [codes])
+                    qvalues = self._spell(b, group)
+                replace_node(group.nodes[-1], [qvalues])
         module.body.erase_dead_nodes()
         return True
 
@@ -73,23 +73,23 @@ class SpellQdq(Pass):
             op = op.replace(activation="none")
         keeps_parameters = len(group.inputs) == 1 and group.inputs[0].has_parameters_of(group.result)
         if isinstance(op, ops.Dense) and group.bias is not None and operands[0].rank != 2:
-            codes = _dense_on_rows(b, group, operands)
+            qvalues = _dense_on_rows(b, group, operands)
         elif isinstance(op, ops.ReduceMean) and not op.keepdims:
-            codes = b.squeeze(_codes(b, group, b.emit(op.replace(keepdims=True), *operands)), op.axes)
+            qvalues = b.squeeze(_qvalues(b, group, b.emit(op.replace(keepdims=True), *operands)), op.axes)
         elif isinstance(op, ops.Relu | ops.Clip):
-            codes = group.inputs[0].codes if keeps_parameters else _codes(b, group, operands[0])
+            qvalues = group.inputs[0].qvalues if keeps_parameters else _qvalues(b, group, operands[0])
         elif isinstance(op, ops.Pad) and keeps_parameters:
             fill = operands[2].const if len(operands) > 2 else np.zeros(())
             assert fill is not None  # or it would be among the inputs
-            codes = b.emit(op, group.inputs[0].codes, operands[1], np.uint8(group.result.code_of(fill.item())))
+            qvalues = b.emit(op, group.inputs[0].qvalues, operands[1], np.uint8(group.result.qvalue_of(fill.item())))
         elif _is_fused_wrongly(group):
             # A maximum that changes nothing hides the `quantize` from the optimiser.
-            codes = _codes(b, group, b.emit(ops.Max(), b.emit(op, *operands), -math.inf))
+            qvalues = _qvalues(b, group, b.emit(ops.Max(), b.emit(op, *operands), -math.inf))
         else:
-            codes = _codes(b, group, b.emit(op, *operands))
-        for bound, code, limit in zip((ops.Max(), ops.Min()), group.clamp, group.result.limits, strict=True):
-            codes = codes if code == limit else b.emit(bound, codes, np.uint8(code))
-        return codes
+            qvalues = _qvalues(b, group, b.emit(op, *operands))
+        for bound, qvalue, limit in zip((ops.Max(), ops.Min()), group.clamp, group.result.limits, strict=True):
+            qvalues = qvalues if qvalue == limit else b.emit(bound, qvalues, np.uint8(qvalue))
+        return qvalues
 
 
 def _is_product(op: Op) -> bool:
@@ -109,33 +109,33 @@ def _is_fused_wrongly(group: Group) -> bool:
     return isinstance(op, ops.Softmax) and float(1 / group.result.scale) % 1 > _MAX_SOFTMAX_STEPS
 
 
-def _real(b: Builder, tensor: Quantized, codes: Value | None = None) -> Value:
-    if codes is None:
+def _real(b: Builder, tensor: Quantized, qvalues: Value | None = None) -> Value:
+    if qvalues is None:
         assert tensor.const is not None
-        codes = tensor.codes if tensor.const is tensor.codes.const else b.const(tensor.const)
-        codes.name = tensor.codes.name
-    return b.emit(ops.Dequantize(axis=tensor.axis or 0), codes, tensor.scale, tensor.zero_point)
+        qvalues = tensor.qvalues if tensor.const is tensor.qvalues.const else b.const(tensor.const)
+        qvalues.name = tensor.qvalues.name
+    return b.emit(ops.Dequantize(axis=tensor.axis or 0), qvalues, tensor.scale, tensor.zero_point)
 
 
-def _codes(b: Builder, group: Group, y: Value) -> Value:
+def _qvalues(b: Builder, group: Group, y: Value) -> Value:
     return b.emit(ops.Quantize(group.result.dtype), y, group.result.scale, group.result.zero_point)
 
 
 def _dense_on_rows(b: Builder, group: Group, operands: list[Value]) -> Value:
     """Only `Gemm` takes a bias into its kernel, and only on matrices."""
     x, (depth, width) = group.inputs[0], sizes_of(b, operands[1])
-    batch = sizes_of(b, x.codes, 0, -1)
-    rows = _real(b, x, b.reshape(x.codes, [product(b, batch), depth]))
-    return b.reshape(_codes(b, group, b.emit(ops.Dense(), rows, *operands[1:])), [*batch, width])
+    batch = sizes_of(b, x.qvalues, 0, -1)
+    rows = _real(b, x, b.reshape(x.qvalues, [product(b, batch), depth]))
+    return b.reshape(_qvalues(b, group, b.emit(ops.Dense(), rows, *operands[1:])), [*batch, width])
 
 
 def _make_unsigned(b: Builder) -> None:
     """Turn int8 activations into uint8 ones. Whatever else reads or gives int8, such as an output, still does."""
     unsigned: dict[Value, Value] = {}
 
-    def shifted(codes: Value, dtype: DType) -> Value:
+    def shifted(qvalues: Value, dtype: DType) -> Value:
         offset = _SIGN_OFFSET if dtype == DType.UINT8 else -_SIGN_OFFSET
-        return b.cast(b.add(b.cast(codes, DType.INT32), offset), dtype)
+        return b.cast(b.add(b.cast(qvalues, DType.INT32), offset), dtype)
 
     def replace(node: Node[Op], results: list[Value]) -> None:
         for old, new in zip(node.results, results, strict=True):
@@ -153,6 +153,6 @@ def _make_unsigned(b: Builder) -> None:
             elif isinstance(node.op, ops.Dequantize):
                 x = dequantized(node.result)
                 if x and x.dtype == DType.INT8 and x.const is None:
-                    codes = unsigned.get(x.codes) or shifted(x.codes, DType.UINT8)
-                    node.result.replace_uses_with(_real(b, x.with_dtype(DType.UINT8), codes))
+                    qvalues = unsigned.get(x.qvalues) or shifted(x.qvalues, DType.UINT8)
+                    node.result.replace_uses_with(_real(b, x.with_dtype(DType.UINT8), qvalues))
     b.module.body.erase_dead_nodes()

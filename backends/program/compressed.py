@@ -22,7 +22,7 @@ def matrix_of(node: Node[Op]) -> CompressedMatrix | None:
 
 
 def stored_rows(weights: Weights, matrix: CompressedMatrix) -> list[View]:
-    """The codes, scales and zero points, or the 16-bit floats alone. A file holds only those that a step reads."""
+    """The quantised values, scales and zero points, or the 16-bit floats alone. A file holds only what a step reads."""
     name, length = name_hint(matrix.stored), matrix.blocks * matrix.block
     arguments = weights.of(matrix.stored), str(matrix.dtype), matrix.padding, matrix.shape, matrix.order, length
     if not matrix.dequantize:

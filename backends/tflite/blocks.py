@@ -10,7 +10,7 @@ from irc.runtime.reference.cast import round_to_bfloat16
 from irc.transforms.compressed import CompressedMatrix, compressed_matrix, is_stored
 
 _BLOCK_STEP = 32  # XNNPACK takes no other blocks
-_MIDDLE_CODE = 8
+_MIDDLE_QVALUE = 8
 
 
 def block_matrix(node: Node[Op]) -> CompressedMatrix | None:
@@ -26,11 +26,11 @@ def block_matrix(node: Node[Op]) -> CompressedMatrix | None:
     scales = matrix.scales()
     with np.errstate(over="ignore"):
         are_exact = np.all((scales > 0) & (scales == scales.astype(np.float16)) & (scales == round_to_bfloat16(scales)))
-    return matrix if are_exact and matrix.zero_points().tolist() == [[_MIDDLE_CODE]] else None
+    return matrix if are_exact and matrix.zero_points().tolist() == [[_MIDDLE_QVALUE]] else None
 
 
 def is_absorbed(node: Node[Op]) -> bool:
-    """Whether the node only leads from packed codes to operators that read those themselves."""
+    """Whether the node only leads from packed quantised values to operators that read those themselves."""
     if not isinstance(node.op, ops.Unpack | ops.Dequantize | ops.Transpose) or not is_stored(node.operands[0]):
         return False
     return all(is_absorbed(user) or _reads_blocks(user, index) for user, index in node.result.uses)

@@ -8,7 +8,7 @@ import numpy as np
 from irc.formats import tflite
 from irc.formats.flatbuffer import Table
 from irc.ir import Array, Block, DType, Module, Node, Op, Value, ops
-from irc.transforms.quantized import CODE_DTYPES, Quantized, dequantized, quantized
+from irc.transforms.quantized import QVALUE_DTYPES, Quantized, dequantized, quantized
 
 _SIGN_OFFSET = 128
 # XNNPACK refuses a file with a subnormal scale. Within this range, those of weights and biases stay normal too.
@@ -18,7 +18,7 @@ _ZERO_POINTS = {DType.INT8: range(-128, 128), DType.UINT8: range(256), DType.INT
 
 @attrs.frozen
 class Encoding:
-    """Codes of `dtype` that stand for `(code - zero_point) * scale`."""
+    """Quantised values of `dtype` that stand for `(q - zero_point) * scale`."""
 
     dtype: DType
     scale: float
@@ -40,11 +40,11 @@ def _offset(dtype: DType) -> int:
     return _SIGN_OFFSET if dtype == DType.UINT8 else 0
 
 
-def shifted(codes: Array, dtype: DType) -> Array:
-    """The codes that go with `Encoding.with_dtype`."""
-    if codes.dtype == dtype.numpy:
-        return codes
-    return np.asarray(codes.view(np.uint8) ^ np.uint8(_SIGN_OFFSET)).view(dtype.numpy)
+def shifted(qvalues: Array, dtype: DType) -> Array:
+    """The quantised values that go with `Encoding.with_dtype`."""
+    if qvalues.dtype == dtype.numpy:
+        return qvalues
+    return np.asarray(qvalues.view(np.uint8) ^ np.uint8(_SIGN_OFFSET)).view(dtype.numpy)
 
 
 def quantization_table(scale: Array | np.float32, zero_point: Array | int, axis: int = 0) -> Table:
@@ -57,8 +57,8 @@ def is_encodable(tensor: Quantized) -> bool:
     return tensor.axis is None and bool(_LEAST_SCALE <= tensor.scale <= _GREATEST_SCALE)
 
 
-def converted_codes(node: Node[Op]) -> Quantized | None:
-    """The codes of a `quantize` or `dequantize` that TFLite has an operator for."""
+def converted_qvalues(node: Node[Op]) -> Quantized | None:
+    """The quantised side of a `quantize` or `dequantize` that TFLite has an operator for."""
     read = quantized if isinstance(node.op, ops.Quantize) else dequantized
     tensor = read(node.result) if isinstance(node.op, ops.Quantization) else None
     return tensor if tensor and is_encodable(tensor) else None
@@ -82,13 +82,13 @@ def _parsed(text: str, dtype: DType) -> Encoding | None:
 
 
 def expected_encodings(block: Block) -> dict[Value, Encoding]:
-    """For codes that no `quantize` makes, such as inputs: how the first `dequantize` that they reach reads them."""
+    """For quantised values that no `quantize` makes, such as inputs: how the first `dequantize` reads them."""
     expected: dict[Value, Encoding] = {}
     for node in reversed(list(block.walk())):
-        if isinstance(node.op, ops.Dequantize) and (tensor := converted_codes(node)):
-            expected[tensor.codes] = Encoding.of(tensor)
+        if isinstance(node.op, ops.Dequantize) and (tensor := converted_qvalues(node)):
+            expected[tensor.qvalues] = Encoding.of(tensor)
         elif encoding := next(filter(None, map(expected.get, node.results)), None):
             for operand in node.operands:
-                if operand.dtype in CODE_DTYPES and operand.dtype == encoding.dtype:
+                if operand.dtype in QVALUE_DTYPES and operand.dtype == encoding.dtype:
                     expected.setdefault(operand, encoding)
     return expected

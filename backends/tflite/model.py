@@ -41,10 +41,10 @@ def int32(values: Any) -> Array:
 class Model:
     """A file under construction."""
 
-    def __init__(self, integer_ops: Mapping[Node[Op], Callable[[Subgraph], Value] | None], code_dtype: DType) -> None:
+    def __init__(self, integer_ops: Mapping[Node[Op], Callable[[Subgraph], Value] | None], qvalue_dtype: DType) -> None:
         self.integer_ops = integer_ops
         """The nodes that run on integer kernels. The last of each group has the function that writes it."""
-        self.code_dtype = code_dtype
+        self.qvalue_dtype = qvalue_dtype
         """The dtype of activations, wherever the kernels leave the choice."""
         self.shared = SharedTables()
         self.subgraphs: list[Subgraph] = []
@@ -83,10 +83,10 @@ class Subgraph(Operators):
     """One subgraph under construction."""
 
     def __init__(self, model: Model, name: str, inputs: Sequence[Value], encodings: Mapping[Value, Encoding]) -> None:
-        super().__init__(model.shared, model.code_dtype if model.integer_ops else None)
+        super().__init__(model.shared, model.qvalue_dtype if model.integer_ops else None)
         self.model, self._name = model, name
         self._fused: set[Node[Op]] = set()
-        self.inputs = [self._define_codes(value, encodings.get(value)) for value in inputs]
+        self.inputs = [self._define_qvalues(value, encodings.get(value)) for value in inputs]
         self.outputs: list[int] = []
 
     def add_block(self, block: Block, declared: Sequence[Encoding | None] = ()) -> None:
@@ -104,7 +104,7 @@ class Subgraph(Operators):
             for result, value in zip(node.results, [given] if isinstance(given, Value) else given, strict=True):
                 self._index[result] = self._stored(value)
         for value, encoding in itertools.zip_longest(block.results, declared):
-            result = self.codes(value, encoding) if encoding else value
+            result = self.qvalues(value, encoding) if encoding else value
             # Each output needs a tensor of its own, which an operator writes.
             index = self.tensor(result)
             self.outputs.append(index if index in self._computed else self.tensor(self._copy(result)))

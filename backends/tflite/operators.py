@@ -1,4 +1,4 @@
-"""The operators of a subgraph, and the tensors that hold their operands: weights, floats and quantised codes."""
+"""The operators of a subgraph, and the tensors that hold their operands: weights, floats and quantised values."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from irc.backends.queries import static_sizes
 from irc.backends.tflite import blocks
 from irc.backends.tflite.encoding import (
     Encoding,
-    converted_codes,
+    converted_qvalues,
     quantization_table,
     shifted,
 )
@@ -22,7 +22,7 @@ from irc.formats.flatbuffer import Table
 from irc.ir import Array, DType, TensorType, Type, Value
 from irc.runtime.interpreter import evaluate
 from irc.transforms.compressed import CompressedMatrix
-from irc.transforms.quantized import CODE_DTYPES, Quantized
+from irc.transforms.quantized import QVALUE_DTYPES, Quantized
 
 Operand: TypeAlias = "Value | Weights | Array | None"
 """None leaves out an optional input."""
@@ -81,13 +81,13 @@ class SharedTables:
 class Operators:
     """Operators in order. Tensors that the module lacks are values that no node defines.
 
-    A value of uint8 codes may be stored as int8, or the reverse. It is converted for an operator that would notice.
+    A uint8 tensor may be stored as int8, or the reverse. It is converted for an operator that would notice.
     """
 
     def __init__(self, shared: SharedTables, moved_dtype: DType | None) -> None:
         self._shared = shared
         self._moved_dtype = moved_dtype
-        """What codes are converted to before they are moved, since TFLite Micro moves no uint8."""
+        """What quantised values are converted to before they are moved, since TFLite Micro moves no uint8."""
         self._tensors: list[Table] = []
         self._operators: list[Table] = []
         self._index: dict[Hashable, int] = {}
@@ -109,19 +109,19 @@ class Operators:
         encoding: Encoding | None = None,
         **options: Any,
     ) -> list[Value]:
-        """`encoding` is that of the results that hold codes. By default they have that of the codes that were moved."""
+        """`encoding` is that of the quantised results. By default they have that of the operands that were moved."""
         moved = range(len(inputs))[_MOVED_INPUTS.get(operator, slice(0))]
         encoding = encoding or self._shared_encoding([inputs[position] for position in moved])
         operands = [
-            self.tensor(self.codes(operand, encoding) if encoding and position in moved else operand)
+            self.tensor(self.qvalues(operand, encoding) if encoding and position in moved else operand)
             for position, operand in enumerate(inputs)
         ]
         name = self._results[0].name if self._results else ""
         types = [result.type for result in self._results] if out is None else out
         results = [Value(type_, name=name) for type_ in types]
-        outputs = [self._define_codes(results[0], encoding)]
+        outputs = [self._define_qvalues(results[0], encoding)]
         outputs += [
-            self._define_codes(other, encoding if other.dtype == results[0].dtype else None) for other in results[1:]
+            self._define_qvalues(other, encoding if other.dtype == results[0].dtype else None) for other in results[1:]
         ]
         self._computed.update(outputs)
         given = [self._tensors[index] for index in operands if index >= 0]
@@ -138,21 +138,21 @@ class Operators:
 
     def _shared_encoding(self, moved: Sequence[Operand]) -> Encoding | None:
         first = next(filter(None, map(self.encoding, moved)), None)
-        if first and first.dtype in CODE_DTYPES and self._moved_dtype:
+        if first and first.dtype in QVALUE_DTYPES and self._moved_dtype:
             return first.with_dtype(self._moved_dtype)
         return first
 
     def encoding(self, x: Operand) -> Encoding | None:
-        """That of the tensor in which computed codes are stored."""
+        """That of the tensor in which computed quantised values are stored."""
         return self._encodings.get(self._index.get(x, -1)) if isinstance(x, Value) else None
 
-    def codes(self, x: Operand, encoding: Encoding) -> Value:
-        """A tensor of that encoding with the codes of `x`, which are shifted by 128 if their dtype is the other one."""
+    def qvalues(self, x: Operand, encoding: Encoding) -> Value:
+        """A tensor of that encoding with the quantised values of `x`, shifted by 128 if they have the other dtype."""
         if isinstance(x, Value) and x not in self._index:
             x = Weights.of(x)
         if not isinstance(x, Value):
             assert x is not None
-            return self._constant_codes(x.stored if isinstance(x, Weights) else x, encoding)
+            return self._constant_qvalues(x.stored if isinstance(x, Weights) else x, encoding)
         index = self._index[x]
         if (index, encoding) not in self._index:
             stored = self._encodings.get(index)
@@ -165,14 +165,14 @@ class Operators:
             self._index[index, encoding] = self._index[result]
         return self._handle(self._index[index, encoding], TensorType(encoding.dtype, x.shape))
 
-    def stored_codes(self, tensor: Quantized) -> Value:
-        """The codes, for an operator that takes int8 and uint8 alike."""
-        stored = self.encoding(tensor.codes)
-        return self.codes(tensor.codes, Encoding.of(tensor).with_dtype(stored.dtype if stored else tensor.dtype))
+    def stored_qvalues(self, tensor: Quantized) -> Value:
+        """The quantised values, for an operator that takes int8 and uint8 alike."""
+        stored = self.encoding(tensor.qvalues)
+        return self.qvalues(tensor.qvalues, Encoding.of(tensor).with_dtype(stored.dtype if stored else tensor.dtype))
 
-    def quantized_constant(self, codes: Array, quantization: Table) -> Value:
-        value = Value(TensorType(DType.of(codes.dtype), codes.shape))
-        self._define(value, self._shared.buffer(codes), quantization)
+    def quantized_constant(self, qvalues: Array, quantization: Table) -> Value:
+        value = Value(TensorType(DType.of(qvalues.dtype), qvalues.shape))
+        self._define(value, self._shared.buffer(qvalues), quantization)
         return value
 
     def block_weights(self, matrix: CompressedMatrix) -> Value:
@@ -188,8 +188,8 @@ class Operators:
             self._tensors[index].values["type"] = tflite.STORAGE_TYPES[DType.INT4]
         return self._handle(self._index[matrix], type_)
 
-    def _constant_codes(self, codes: Array, encoding: Encoding) -> Value:
-        value = self.quantized_constant(shifted(codes, encoding.dtype), encoding.table())
+    def _constant_qvalues(self, qvalues: Array, encoding: Encoding) -> Value:
+        value = self.quantized_constant(shifted(qvalues, encoding.dtype), encoding.table())
         self._encodings[self._index[value]] = encoding
         return value
 
@@ -202,7 +202,7 @@ class Operators:
         """The tensor that holds the operand in its own dtype."""
         stored = self.encoding(operand)
         if stored and isinstance(operand, Value) and stored.dtype != operand.dtype:
-            operand = self.codes(operand, stored.with_dtype(operand.dtype))
+            operand = self.qvalues(operand, stored.with_dtype(operand.dtype))
         return self._stored(operand)
 
     def _stored(self, operand: Operand) -> int:
@@ -220,8 +220,8 @@ class Operators:
 
     def _dequantized(self, x: Value) -> Operand:
         assert x.node
-        if tensor := converted_codes(x.node):
-            return self.op("DEQUANTIZE", self.stored_codes(tensor), out=x)
+        if tensor := converted_qvalues(x.node):
+            return self.op("DEQUANTIZE", self.stored_qvalues(tensor), out=x)
         (bias,) = evaluate(x.node.op, [operand.const for operand in x.node.operands])
         return np.asarray(bias)
 
@@ -241,7 +241,7 @@ class Operators:
         self._computed.remove(index)  # runtimes treat it as a constant
         return index
 
-    def _define_codes(self, value: Value, encoding: Encoding | None) -> int:
+    def _define_qvalues(self, value: Value, encoding: Encoding | None) -> int:
         index = self._define(value, quantization=encoding.table() if encoding else None)
         if encoding:
             self._encodings[index] = encoding

@@ -110,7 +110,7 @@ def softmax_before_transpose(node: Node[ops.AlongAxis], b: Builder) -> Value | N
     return b.emit(transpose.op, b.emit(node.op.replace(axis=last), *transpose.operands))
 
 
-def softmax_of_codes(node: Node[ops.AlongAxis], b: Builder) -> Value | None:
+def softmax_of_qvalues(node: Node[ops.AlongAxis], b: Builder) -> Value | None:
     """softmax(x) = transpose(softmax(transpose(x))), for dequantised x, since the shared rule would stay in float"""
     (x,), axis = node.operands, node.op.axis
     if axis == x.rank - 1 or not x.producer(ops.Dequantize):
@@ -149,7 +149,7 @@ RULES = (
     Rule((ops.ArgReduce,), wide_extreme),
     Rule((ops.NonMaxSuppression,), suppress_separately),
     Rule((ops.AlongAxis,), softmax_before_transpose),
-    Rule((ops.Softmax, ops.LogSoftmax), softmax_of_codes),
+    Rule((ops.Softmax, ops.LogSoftmax), softmax_of_qvalues),
     # Ahead of the shared rule that would split off a fused activation.
     Rule((ops.Conv, ops.ConvTranspose), spatial.add_height),
     Rule((ops.Conv,), spatial.pad_explicitly),

@@ -27,17 +27,17 @@ class _Either(Op):
 
 
 def offer(
-    b: Builder, x: Value, rounded: Value, step: Value, zero: Value | int, codes: range, axis: int | None
+    b: Builder, x: Value, rounded: Value, step: Value, zero: Value | int, qvalues: range, axis: int | None
 ) -> Value:
-    """`rounded`, which is `x` as `(code - zero) * step` for one of `codes`, with its canonical form if it has one."""
-    scale, zero_code = step.const, zero.const if isinstance(zero, Value) else np.asarray(zero)
-    if x.dtype != DType.FLOAT32 or codes.stop - codes.start > 2**8 or scale is None or zero_code is None:
+    """`rounded`, which is `x` as `(q - zero) * step` for one of `qvalues`, with its canonical form if it has one."""
+    scale, zero_qvalue = step.const, zero.const if isinstance(zero, Value) else np.asarray(zero)
+    if x.dtype != DType.FLOAT32 or qvalues.stop - qvalues.start > 2**8 or scale is None or zero_qvalue is None:
         return rounded
     if not scale.size or not ((scale >= 0) & (scale < np.inf)).all():
         return rounded
     # Integer runtimes want int8, in which a symmetric range has the zero point 0.
-    offset = codes.stop // 2 if codes.start >= 0 else 0
-    zero_point = np.broadcast_to(zero_code - offset, scale.shape).astype(np.int8)
+    offset = qvalues.stop // 2 if qvalues.start >= 0 else 0
+    zero_point = np.broadcast_to(zero_qvalue - offset, scale.shape).astype(np.int8)
     shape = () if scale.size == 1 else (-1,)
     parameters = scale.reshape(shape), zero_point.reshape(shape)
     if shape and (axis is None or x.shape[axis] != scale.size):
@@ -49,8 +49,8 @@ def offer(
         stored = b.const(np.asarray(steps, np.int8))
         stored.name = x.name
     elif x.const is None and not shape and scale.all():
-        low, high = (((code - zero_code).astype(np.float32) * scale).item() for code in (codes[0], codes[-1]))
-        clamped = x if len(codes) == 2**8 else b.emit(ops.Clip(low, high), x)
+        low, high = (((qvalue - zero_qvalue).astype(np.float32) * scale).item() for qvalue in (qvalues[0], qvalues[-1]))
+        clamped = x if len(qvalues) == 2**8 else b.emit(ops.Clip(low, high), x)
         stored = b.emit(ops.Quantize(DType.INT8), clamped, *parameters)
     else:
         return rounded

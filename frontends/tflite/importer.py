@@ -22,7 +22,7 @@ from irc.ir.errors import CompileWarning
 from irc.ir.state import NEXT
 from irc.runtime.folding import FoldingBuilder
 
-_CODES = (DType.INT8, DType.UINT8, DType.INT16)
+_QVALUE_DTYPES = (DType.INT8, DType.UINT8, DType.INT16)
 
 
 def supported_ops() -> set[str]:
@@ -132,8 +132,8 @@ class _Importer:
                 self.declare_variable(name)
 
     def note_quantization(self, side: str, name: str, tensor: Tensor | None) -> None:
-        """Callers need the scale and zero point even where no op does, as when the model only moves the codes."""
-        quantization = tensor.quantization if tensor and tensor.dtype in _CODES else None
+        """Callers need the scale and zero point even where no op does, as when the model only moves elements."""
+        quantization = tensor.quantization if tensor and tensor.dtype in _QVALUE_DTYPES else None
         if isinstance(quantization, Quantization) and len(quantization.scale) == 1 and quantization.scale[0] > 0:
             text = f"{float(quantization.scale[0])!r} {quantization.zero_point[:1].sum()}"
             self.b.module.metadata[port_key(side, name)] = text

@@ -24,15 +24,15 @@ Quantised inputs arrive as floats, and a float result is quantised as its tensor
 LOWERINGS: Lowerings[Lowering] = Lowerings()
 lowering = LOWERINGS.register
 
-ON_CODES: set[str] = set()
-"""The operators that LiteRT runs on quantised codes as they are. Their lowerings get the codes."""
+ON_QUANTIZED: set[str] = set()
+"""The operators that LiteRT runs on quantised values as they are. Their lowerings get those, not floats."""
 WITH_GAPS: set[str] = set()
 """The operators that may omit an input before the last. Their lowerings get None for it."""
 
 
-def on_codes(*names: str) -> Callable[[FunctionT], FunctionT]:
+def on_quantized(*names: str) -> Callable[[FunctionT], FunctionT]:
     """Register the lowering of operators that only move, order or count elements."""
-    ON_CODES.update(names)
+    ON_QUANTIZED.update(names)
     return lowering(*names)
 
 

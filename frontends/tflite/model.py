@@ -26,7 +26,7 @@ _OMITTED = -1
 
 @attrs.frozen(eq=False)
 class Quantization:
-    """`(code - zero_point) * scale`, with one pair for the tensor or one per position along `axis`."""
+    """`(q - zero_point) * scale`, with one pair for the tensor or one per position along `axis`."""
 
     scale: Array
     zero_point: Array
@@ -35,7 +35,7 @@ class Quantization:
 
 @attrs.frozen(eq=False)
 class BlockQuantization:
-    """One scale and zero point for each `block` codes along the last axis. They are tensors of their own."""
+    """One scale and zero point for each `block` values along the last axis. They are tensors of their own."""
 
     scale: Tensor
     zero_point: Tensor | None

@@ -1,4 +1,4 @@
-"""Between a tensor's codes and the real numbers that they stand for."""
+"""Between a tensor's quantised values and the real numbers that they stand for."""
 
 from __future__ import annotations
 
@@ -40,15 +40,15 @@ def holds_sums(tensor: Tensor) -> bool:
     return tensor.dtype in _WIDE
 
 
-def dequantize_sums(b: Builder, codes: Value, scale: Value, axis: int = 0) -> Value:
-    """Wide codes with no zero point. No target dequantises int64, and a bias is small, so that becomes floats."""
-    if codes.dtype == DType.INT32:
-        return b.emit(ops.Dequantize(axis=axis), codes, scale)
-    return b.mul(b.cast(codes, DType.FLOAT32), aligned(b, scale, axis, codes.rank) if scale.rank else scale)
+def dequantize_sums(b: Builder, qvalues: Value, scale: Value, axis: int = 0) -> Value:
+    """Wide integers with no zero point. No target dequantises int64, and a bias is small, so that becomes floats."""
+    if qvalues.dtype == DType.INT32:
+        return b.emit(ops.Dequantize(axis=axis), qvalues, scale)
+    return b.mul(b.cast(qvalues, DType.FLOAT32), aligned(b, scale, axis, qvalues.rank) if scale.rank else scale)
 
 
-def move_codes(b: Builder, x: Value, move: Callable[[Value], Value]) -> Value:
-    """`move(x)`, done on the codes if `x` has one scale, so that its `dequantize` stays beside the op that reads it."""
+def move_quantized(b: Builder, x: Value, move: Callable[[Value], Value]) -> Value:
+    """`move(x)`, done before the `dequantize` if `x` has one scale, so that it stays beside the op that reads it."""
     node = x.producer(ops.Dequantize)
     if node is None or node.operands[1].rank:
         return move(x)
@@ -60,7 +60,7 @@ def transpose_weights(b: Builder, weights: Value, perm: Sequence[int]) -> Value:
     checks.check_rank(weights, len(perm), "the weights")
     node = weights.node
     if node is None or not isinstance(node.op, ops.Dequantize | ops.Cast) or node.operands[0].const is None:
-        return move_codes(b, weights, lambda x: b.transpose(x, perm))
+        return move_quantized(b, weights, lambda x: b.transpose(x, perm))
     stored, *parameters = node.operands
     if not isinstance(node.op, ops.Dequantize):
         return b.cast(b.transpose(stored, perm), weights.dtype)
@@ -84,12 +84,12 @@ def _parameters(b: Builder, tensor: Tensor, quantization: Quantization, rank: in
     return quantization.axis if rank > 1 else 0, b.const(scale.copy()), b.const(zero_point, dtype)
 
 
-def _dequantize_blocks(b: Builder, codes: Value, blocks: BlockQuantization) -> Value:
-    checks.require(codes.rank and blocks.block > 0, f"{codes.type} has no blocks of {blocks.block}")
+def _dequantize_blocks(b: Builder, qvalues: Value, blocks: BlockQuantization) -> Value:
+    checks.require(qvalues.rank and blocks.block > 0, f"{qvalues.type} has no blocks of {blocks.block}")
 
     def spread(tensor: Tensor, dtype: DType) -> Value:
-        return b.reshape(b.const(stored_array(tensor).astype(dtype.numpy), dtype), [*sizes_of(b, codes, 0, -1), -1])
+        return b.reshape(b.const(stored_array(tensor).astype(dtype.numpy), dtype), [*sizes_of(b, qvalues, 0, -1), -1])
 
-    zero_point = [spread(blocks.zero_point, codes.dtype)] if blocks.zero_point else []
-    op = ops.Dequantize(axis=codes.rank - 1, block=blocks.block)
-    return b.emit(op, codes, spread(blocks.scale, DType.FLOAT32), *zero_point)
+    zero_point = [spread(blocks.zero_point, qvalues.dtype)] if blocks.zero_point else []
+    op = ops.Dequantize(axis=qvalues.rank - 1, block=blocks.block)
+    return b.emit(op, qvalues, spread(blocks.scale, DType.FLOAT32), *zero_point)

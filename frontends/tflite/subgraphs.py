@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from irc.frontends.lowering import Unsupported, accepts, lowering_node
-from irc.frontends.tflite.lowering import LOWERINGS, ON_CODES, WITH_GAPS, SourceNode
+from irc.frontends.tflite.lowering import LOWERINGS, ON_QUANTIZED, WITH_GAPS, SourceNode
 from irc.frontends.tflite.model import Model, Operator, Subgraph, Tensor
 from irc.frontends.tflite.quantization import from_real, holds_sums, to_real
 from irc.frontends.tflite.refusals import refusal
@@ -100,7 +100,7 @@ class Program:
     def _apply(self, operator: Operator, values: list[Value | None]) -> list[Value]:
         b, node, lower = self.b, SourceNode(operator), LOWERINGS[operator.op]
         checks.require(accepts(lower, 2 + len(values)), f"cannot take {len(values)} inputs")
-        if operator.op not in ON_CODES:
+        if operator.op not in ON_QUANTIZED:
             values = [
                 to_real(b, value, tensor) if value and tensor and not holds_sums(tensor) else value
                 for value, tensor in zip(values, operator.inputs, strict=False)

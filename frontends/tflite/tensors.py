@@ -45,11 +45,11 @@ def stored_value(b: Builder, tensor: Tensor) -> Value:
 
 
 def reset_array(tensor: Tensor) -> Array:
-    """What a variable tensor holds before the first run: zero, or the code for it."""
+    """What a variable tensor holds before the first run: zero, or the quantised value for it."""
     _check_shape(tensor, is_bounded=False)
     quantization = tensor.quantization
-    codes = quantization.zero_point[:1] if isinstance(quantization, Quantization) else np.zeros(0)
-    return np.broadcast_to(codes.sum().astype(dtype_of(tensor).numpy), tensor.shape)
+    qvalues = quantization.zero_point[:1] if isinstance(quantization, Quantization) else np.zeros(0)
+    return np.broadcast_to(qvalues.sum().astype(dtype_of(tensor).numpy), tensor.shape)
 
 
 def _check_shape(tensor: Tensor, is_bounded: bool) -> None:

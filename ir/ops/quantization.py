@@ -1,4 +1,4 @@
-"""Conversion between floats and quantised codes, and exact products of 8-bit codes."""
+"""Conversion between floats and quantised values, and exact products of 8-bit values."""
 
 from __future__ import annotations
 
@@ -17,7 +17,13 @@ from irc.ir.types import DType, TensorType
 if TYPE_CHECKING:
     from irc.ir.builder import Builder
 
-_FLOAT_CODES = (DType.FLOAT4E2M1, DType.FLOAT8E4M3FN, DType.FLOAT8E4M3FNUZ, DType.FLOAT8E5M2, DType.FLOAT8E5M2FNUZ)
+_FLOAT_QVALUE_DTYPES = (
+    DType.FLOAT4E2M1,
+    DType.FLOAT8E4M3FN,
+    DType.FLOAT8E4M3FNUZ,
+    DType.FLOAT8E5M2,
+    DType.FLOAT8E5M2FNUZ,
+)
 
 
 @base_record(kw_only=True)
@@ -25,14 +31,14 @@ class Quantization(Op):
     """The base of `quantize` and `dequantize`.
 
     `scale` is a scalar, a vector along `axis`, or with a `block` a tensor shaped like `x` but with one element per
-    `block` of them along `axis`. `zero_point` has the shape of `scale` and the dtype of the codes; it is 0 if absent.
+    `block` of them along `axis`. `zero_point` has the shape of `scale` and the quantised dtype; it is 0 if absent.
     """
 
     axis: int = 0
     block: int = 0
 
-    def check_parameters(self, x: Value, scale: Value, zero_point: Value | None, codes: DType) -> None:
-        require(codes.is_integer or codes.is_float, f"{codes} cannot hold quantised codes")
+    def check_parameters(self, x: Value, scale: Value, zero_point: Value | None, qvalues: DType) -> None:
+        require(qvalues.is_integer or qvalues.is_float, f"{qvalues} cannot hold quantised values")
         require(self.block >= 0, "the block must not be negative")
         if scale.rank or self.block:
             checks.check_axes([self.axis], x.rank)
@@ -40,7 +46,7 @@ class Quantization(Op):
             shape[self.axis] = dims.ceildiv(shape[self.axis], self.block or 1)
             checks.check_shape(scale, tuple(shape) if self.block else (shape[self.axis],), "the scale")
         if zero_point is not None:
-            require(zero_point.dtype == codes, f"the zero point must be {codes}, got {zero_point.dtype}")
+            require(zero_point.dtype == qvalues, f"the zero point must be {qvalues}, got {zero_point.dtype}")
             checks.check_shape(zero_point, scale.shape, "the zero point")
 
     def permutable_operands(self, operands: Sequence[Value]) -> int:
@@ -62,7 +68,7 @@ class Quantize(Quantization):
 
     def infer(self, x: Value, scale: Value, zero_point: Value | None = None) -> TensorType:
         common_dtype(x, scale, kinds=FLOAT)
-        require(self.dtype.is_integer or self.dtype in _FLOAT_CODES, f"cannot quantise to {self.dtype}")
+        require(self.dtype.is_integer or self.dtype in _FLOAT_QVALUE_DTYPES, f"cannot quantise to {self.dtype}")
         self.check_parameters(x, scale, zero_point, self.dtype)
         return TensorType(self.dtype, x.shape)
 
@@ -80,10 +86,10 @@ class Dequantize(Quantization):
 
 @define_op("dynamic_quantize")
 class DynamicQuantize(Op):
-    """Quantises float32 to uint8 over its own range, widened to hold 0. Gives the codes, scale and zero point.
+    """Quantises float32 to uint8 over its own range, widened to hold 0. Gives the result, scale and zero point.
 
     The scale is `(max - min) / 255`, or 1 where all is zero; the zero point is `round(-min / scale)`.
-    A NaN has no part in the range, and its code is 0.
+    A NaN has no part in the range, and its quantised value is 0.
     """
 
     def infer(self, x: Value) -> list[TensorType]:
@@ -97,8 +103,9 @@ class DynamicQuantize(Op):
         return b.emit_all(self, *operands)
 
 
-def _check_codes(codes: Value, zero_point: Value | None) -> None:
-    require(common_dtype(codes, zero_point or codes) in (DType.INT8, DType.UINT8), f"needs 8 bits, got {codes.dtype}")
+def _check_qvalues(qvalues: Value, zero_point: Value | None) -> None:
+    dtype = common_dtype(qvalues, zero_point or qvalues)
+    require(dtype in (DType.INT8, DType.UINT8), f"needs 8 bits, got {qvalues.dtype}")
 
 
 @define_op("matmul_integer")
@@ -109,9 +116,9 @@ class MatMulInteger(Op):
     """
 
     def infer(self, a: Value, b: Value, a_zero: Value | None = None, b_zero: Value | None = None) -> TensorType:
-        shape = MatMul().infer(*(Value(TensorType(DType.INT32, codes.shape)) for codes in (a, b))).shape
-        _check_codes(a, a_zero)
-        _check_codes(b, b_zero)
+        shape = MatMul().infer(*(Value(TensorType(DType.INT32, qvalues.shape)) for qvalues in (a, b))).shape
+        _check_qvalues(a, a_zero)
+        _check_qvalues(b, b_zero)
         if a_zero is not None:
             checks.check_broadcasts_to(a_zero, (*a.shape[:-1], 1), "the first zero point")
         if b_zero is not None:
@@ -133,8 +140,8 @@ class ConvInteger(Convolution):
         self, x: Value, weights: Value, x_zero: Value | None = None, weights_zero: Value | None = None
     ) -> TensorType:
         result = Conv(**self.attributes()).infer(*(Value(TensorType(DType.INT32, v.shape)) for v in (x, weights)))
-        _check_codes(x, x_zero)
-        _check_codes(weights, weights_zero)
+        _check_qvalues(x, x_zero)
+        _check_qvalues(weights, weights_zero)
         require(self.activation == "none", "takes no activation")
         if x_zero is not None:
             checks.check_rank(x_zero, 0, "the input's zero point")

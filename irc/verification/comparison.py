@@ -38,7 +38,7 @@ class Tolerance:
     loss: float = 0.0
     """For a lossy compilation, the relative error and the share of changed answers that a whole output may have."""
     step: float = 0.0
-    """For an output that integer kernels compute, one step of its codes, by which it may differ by default."""
+    """For an output that integer kernels compute, one quantisation step, by which it may differ by default."""
 
     @property
     def is_default(self) -> bool:
@@ -67,7 +67,7 @@ class Difference:
     noise: float | None = None
     """If the source's own rounding explains the errors, how far that moves this output."""
     step: float | None = None
-    """Of a quantised output: one step of its codes."""
+    """Of a quantised output: its scale."""
     fidelity_db: float | None = None
     """Of a calibrated result: the signal-to-noise ratio."""
 

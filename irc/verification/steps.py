@@ -11,17 +11,17 @@ import numpy as np
 from irc import runtime
 from irc.frontends.oracle import Feeds
 from irc.ir import Builder, ExecutionError, Module, Value, ops
-from irc.transforms.quantized import CODE_DTYPES, dequantized, quantized
+from irc.transforms.quantized import QVALUE_DTYPES, dequantized, quantized
 
 # More would sample the rounding better, but each is a whole run of the interpreter.
 _RUNS = 4
-# In steps. Fixed-point multipliers, and the direction of ties, tip a few percent of a layer's codes.
+# In steps. Fixed-point multipliers, and the direction of ties, tip a few percent of a layer's quantised values.
 _MAX_OFFSET = 0.05
 
 
 def step_of(output: Value) -> float:
     """The distance between neighbouring values of a quantised output, and 0 for any other."""
-    if output.dtype in CODE_DTYPES:
+    if output.dtype in QVALUE_DTYPES:
         return 1.0
     tensor = dequantized(output)
     return float(tensor.scale.max()) if tensor else 0.0

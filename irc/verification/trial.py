@@ -32,7 +32,7 @@ INTERPRETER = "irc's interpreter"
 # From this size of weights, a child lives for one call, so that no two runtimes hold the model at once.
 _LARGE_BYTES = 2**26
 _FIXED_POINT_LOSS = 0.05  # as for int8 weights
-_CODES = (np.int8, np.uint8, np.int16)
+_QVALUE_DTYPES = (np.int8, np.uint8, np.int16)
 
 
 class Trial(contextlib.ExitStack):
@@ -135,7 +135,7 @@ class Trial(contextlib.ExitStack):
                 expected = expected.reshape(actual.shape)
             if compiled and not self.runtime.keeps_dtypes:
                 actual = actual.astype(expected.dtype)
-            if self.is_in_fixed_point and actual.dtype == expected.dtype and actual.dtype in _CODES:
+            if self.is_in_fixed_point and actual.dtype == expected.dtype and actual.dtype in _QVALUE_DTYPES:
                 actual, expected = actual.astype(np.float32), expected.astype(np.float32)
         return actual, expected
 

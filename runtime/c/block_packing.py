@@ -32,18 +32,18 @@ def fits_bfloat16(scales: Array) -> bool:
 
 
 def line_counts(row_bytes: int, blocks: int, has_short_scales: bool, has_zeros: bool) -> tuple[int, int, int]:
-    """How many lines of a panel the codes, the scales and the zero points take."""
+    """How many lines of a panel the quantised values, the scales and the zero points take."""
     return row_bytes // 4, -(-blocks // 2) if has_short_scales else blocks, -(-blocks // 4) * has_zeros
 
 
-def pack_blocks(codes: Array, scales: Array, zeros: Array | None, bits: int, has_short_scales: bool) -> Array:
+def pack_blocks(qvalues: Array, scales: Array, zeros: Array | None, bits: int, has_short_scales: bool) -> Array:
     """`[panels, lines, BLOCK_PANEL]` words."""
-    lines = sum(line_counts(codes.shape[1], scales.shape[1], has_short_scales, zeros is not None))
-    panels = np.empty((-(-len(codes) // BLOCK_PANEL), lines, BLOCK_PANEL), np.uint32)
-    for start in range(0, len(codes), ROWS_AT_ONCE):
+    lines = sum(line_counts(qvalues.shape[1], scales.shape[1], has_short_scales, zeros is not None))
+    panels = np.empty((-(-len(qvalues) // BLOCK_PANEL), lines, BLOCK_PANEL), np.uint32)
+    for start in range(0, len(qvalues), ROWS_AT_ONCE):
         rows = slice(start, start + ROWS_AT_ONCE)
         parts = [
-            swap_bits(row_words(codes[rows]), NIBBLE_SWAPS if bits == 4 else ()),
+            swap_bits(row_words(qvalues[rows]), NIBBLE_SWAPS if bits == 4 else ()),
             row_words((scales[rows].view(np.uint32) >> 16).astype("<u2") if has_short_scales else scales[rows]),
             *([] if zeros is None else [row_words(zeros[rows])]),
         ]

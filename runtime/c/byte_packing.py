@@ -12,15 +12,15 @@ from irc.runtime.reference.common import Array
 WORD_BYTES = 4
 
 
-def signed_codes(codes: Array) -> Array:
-    """8-bit codes as int8. Unsigned ones move down by 128, which keeps their distance from a zero point."""
-    return codes if codes.dtype == np.int8 else np.asarray(codes ^ np.uint8(0x80)).view(np.int8)
+def signed_qvalues(qvalues: Array) -> Array:
+    """8-bit values as int8. Unsigned ones move down by 128, which keeps their distance from a zero point."""
+    return qvalues if qvalues.dtype == np.int8 else np.asarray(qvalues ^ np.uint8(0x80)).view(np.int8)
 
 
-def _to_words(codes: Array) -> Array:
+def _to_words(qvalues: Array) -> Array:
     """`[count, rows, columns]` with each four rows of a column in one int32. Zeros fill up the last."""
-    count, rows, columns = codes.shape
-    whole = np.pad(signed_codes(codes), [(0, 0), (0, -rows % WORD_BYTES), (0, 0)])
+    count, rows, columns = qvalues.shape
+    whole = np.pad(signed_qvalues(qvalues), [(0, 0), (0, -rows % WORD_BYTES), (0, 0)])
     return np.ascontiguousarray(whole.reshape(count, -1, WORD_BYTES, columns).swapaxes(2, 3)).view(np.int32)[..., 0]
 
 
@@ -55,7 +55,7 @@ def unpack_bands(packed: Array, height: int, sizes: tuple[int, ...], dtype: str)
 
 
 def centred_sums(filters: Array, zero_points: tuple[int, ...]) -> Array:
-    """For each output, the sum of its codes less their zero point."""
+    """For each output, the sum of its values less their zero point."""
     rows = filters.reshape(-1, filters.shape[-1])
     return (rows.sum(0, np.int64) - np.array(zero_points, np.int64) * len(rows)).astype(np.int32)
 

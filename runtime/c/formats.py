@@ -37,9 +37,9 @@ def from_half_bits(bits: Array, kind: str) -> Array:
     return np.asarray(np.left_shift(bits, 16, dtype=np.uint32)).view(np.float32)
 
 
-def pack_words(codes: Array, groups: int, kind: str) -> Array:
+def pack_words(qvalues: Array, groups: int, kind: str) -> Array:
     """Integers `[..., outputs]` as panels of words, which pass for float32."""
-    panels, rows = pack_filters(codes, groups), 32 // FORMAT_BITS[kind]
+    panels, rows = pack_filters(qvalues, groups), 32 // FORMAT_BITS[kind]
     if excess := -panels.shape[2] % rows:
         panels = np.pad(panels, [(0, 0), (0, 0), (0, excess), (0, 0)])
     lines = panels.reshape(*panels.shape[:2], -1, rows, PANEL_WIDTH)
@@ -102,15 +102,15 @@ def unpack_scaled(
         by_panel = parameters.reshape(*parameters.shape[:2], -1, min(parameters.shape[2], PANEL_WIDTH)).swapaxes(1, 2)
         return by_panel[:, :, block_starts(depth, *blocking).cumsum() - 1]
 
-    codes = _unpack_words(packed, depth, kind).astype(np.float32)
-    return unpack_filters((codes if zeros is None else codes - spread(zeros)) * spread(scales), sizes)
+    qvalues = _unpack_words(packed, depth, kind).astype(np.float32)
+    return unpack_filters((qvalues if zeros is None else qvalues - spread(zeros)) * spread(scales), sizes)
 
 
-def pack_fields(codes: Array, bits: int) -> Array:
+def pack_fields(qvalues: Array, bits: int) -> Array:
     """Integers as the bytes that the op `unpack` reads."""
     per_byte = 8 // bits
     fields = np.pad(
-        codes.view(np.uint8) & 2**bits - 1, [(0, 0)] * (codes.ndim - 1) + [(0, -codes.shape[-1] % per_byte)]
+        qvalues.view(np.uint8) & 2**bits - 1, [(0, 0)] * (qvalues.ndim - 1) + [(0, -qvalues.shape[-1] % per_byte)]
     )
-    shifted = fields.reshape(*codes.shape[:-1], -1, per_byte) << np.arange(0, 8, bits, dtype=np.uint8)
+    shifted = fields.reshape(*qvalues.shape[:-1], -1, per_byte) << np.arange(0, 8, bits, dtype=np.uint8)
     return np.asarray(shifted.sum(-1, np.uint8))

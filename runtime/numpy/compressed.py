@@ -1,7 +1,7 @@
 """Layers and lookups whose weights stay compressed. A band of them at a time is expanded, and stays in cache.
 
-The weights have one row per output channel or table entry. They are float16, bfloat16 as uint16, or unsigned codes
-that stand for `(code - zero) * scale`. Codes of 4 bits share a byte, the first in the low half. A row of codes is cut
+The weights have one row per output channel or table entry. They are float16, bfloat16 as uint16, or unsigned values
+that stand for `(q - zero) * scale`. Values of 4 bits share a byte, the first in the low half. A row of values is cut
 into equal blocks, with a column of `scales` and `zeros` for each; `zeros` may be `[1, 1]`.
 """
 
@@ -41,13 +41,13 @@ def as_rows(
         return stored.reshape(sizes).transpose(order).reshape(count, length)
     if dtype.endswith("4") and padding is not None and order == (0, 1) and stored.shape == (count, length / 2):
         return stored ^ np.uint8(0x88) if dtype == "int4" else stored
-    codes = stored if padding is None else unpack(stored, dtype=dtype, padding=padding)
-    codes = codes.reshape(sizes).transpose(order).reshape(count, -1).view(np.uint8)
+    qvalues = stored if padding is None else unpack(stored, dtype=dtype, padding=padding)
+    qvalues = qvalues.reshape(sizes).transpose(order).reshape(count, -1).view(np.uint8)
     if dtype.startswith("int"):
-        codes = codes + np.uint8(2 ** (int(dtype[-1]) - 1))
-    if codes.shape[1] < length:
-        codes = np.pad(codes, [(0, 0), (0, length - codes.shape[1])])
-    return codes if dtype.endswith("8") else codes[:, ::2] | codes[:, 1::2] << 4
+        qvalues = qvalues + np.uint8(2 ** (int(dtype[-1]) - 1))
+    if qvalues.shape[1] < length:
+        qvalues = np.pad(qvalues, [(0, 0), (0, length - qvalues.shape[1])])
+    return qvalues if dtype.endswith("8") else qvalues[:, ::2] | qvalues[:, 1::2] << 4
 
 
 def widen_floats(stored: Array, out: Array) -> Array:
@@ -66,22 +66,22 @@ def widen_floats(stored: Array, out: Array) -> Array:
     return out
 
 
-def expand_rows(codes: Array, scales: Array | None, zeros: Array | None, bits: int, out: Array) -> Array:
+def expand_rows(qvalues: Array, scales: Array | None, zeros: Array | None, bits: int, out: Array) -> Array:
     """Fills the contiguous float32 `out`."""
     if scales is None or zeros is None:
-        return widen_floats(codes, out)
+        return widen_floats(qvalues, out)
     if bits == 4:
-        # Each code gets a byte of its own, by passes that have no strides.
-        pairs = codes.astype("<u2")
+        # Each quantised value gets a byte of its own, by passes that have no strides.
+        pairs = qvalues.astype("<u2")
         pairs |= pairs << 4
         pairs &= 0x0F0F
-        codes = pairs.view(np.uint8)
+        qvalues = pairs.view(np.uint8)
     blocks = out.reshape(*scales.shape, out.shape[1] // scales.shape[1])
     if bits == 4 or (zeros.size == 1 and zeros.item() == 128):
         # The differences fit in a byte, and long runs of bytes take far less time than short ones of floats.
-        out[...] = (codes - (zeros if zeros.size == 1 else zeros.repeat(blocks.shape[2], 1))).view(np.int8)
+        out[...] = (qvalues - (zeros if zeros.size == 1 else zeros.repeat(blocks.shape[2], 1))).view(np.int8)
     else:
-        out[...] = codes
+        out[...] = qvalues
         blocks -= zeros.astype(np.float32)[..., None]
     blocks *= scales[..., None]
     return out
@@ -93,61 +93,62 @@ def some_rows(array: Array | None, rows: slice | Array) -> Array | None:
 
 def multiply_bands(tape: Tape, x: Array, weights: tuple[Array, Array | None, Array | None, int], out: Array) -> None:
     """`out = x @ weights.T`, for matrices with contiguous rows."""
-    codes, scales, zeros, bits = weights
-    length = codes.shape[1] * codes.itemsize * 8 // bits
+    qvalues, scales, zeros, bits = weights
+    length = qvalues.shape[1] * qvalues.itemsize * 8 // bits
     most = (NARROW_BAND if len(x) < MANY_ROWS else WIDE_BAND) // length
-    for band in tape.spread(spans(len(codes), most, tape.threads)):
+    for band in tape.spread(spans(len(qvalues), most, tape.threads)):
         expanded = tape.scratch("expanded", (band.stop - band.start, length))
-        tape.add(expand_rows, codes[band], some_rows(scales, band), some_rows(zeros, band), bits, expanded)
+        tape.add(expand_rows, qvalues[band], some_rows(scales, band), some_rows(zeros, band), bits, expanded)
         tape.add(np.matmul, x, expanded[:, : x.shape[1]].T, out[:, band])
 
 
 @recorded
 def dense_compressed(
-    tape: Tape, x: Array, codes: Array, scales: Array | None = None, zeros: Array | None = None, *, bits: int,
+    tape: Tape, x: Array, qvalues: Array, scales: Array | None = None, zeros: Array | None = None, *, bits: int,
     depth: int, bias: Array | None = None, residual: Array | None = None, activation: str = "none",
     out: Array | None = None,
 ) -> Array:  # fmt: skip
     check_channels(x, depth)
-    out, count = tape.result(out, (*x.shape[:-1], len(codes))), math.prod(x.shape[:-1])
+    out, count = tape.result(out, (*x.shape[:-1], len(qvalues))), math.prod(x.shape[:-1])
     if count:
-        expect_products(tape, (count + 32) * depth * len(codes))
+        expect_products(tape, (count + 32) * depth * len(qvalues))
         block, rows = staging(tape, out), tape.contiguous(x, "operand").reshape(count, depth)
-        multiply_bands(tape, rows, (codes, scales, zeros, bits), block.reshape(count, -1))
+        multiply_bands(tape, rows, (qvalues, scales, zeros, bits), block.reshape(count, -1))
         finish(tape, block, Epilogue(bias, residual, activation), out)
     return out
 
 
 @recorded
 def conv_compressed(
-    tape: Tape, x: Array, codes: Array, scales: Array | None = None, zeros: Array | None = None, *, bits: int,
+    tape: Tape, x: Array, qvalues: Array, scales: Array | None = None, zeros: Array | None = None, *, bits: int,
     depth: int, window: Pair, strides: Pair = (1, 1), dilations: Pair = (1, 1), bias: Array | None = None,
     residual: Array | None = None, activation: str = "none", out: Array | None = None,
 ) -> Array:  # fmt: skip
     """A convolution of a padded image, with one group."""
     check_channels(x, depth // math.prod(window))
     windows = image_windows(tape.contiguous(x, "operand"), window, strides, dilations)
-    out, epilogue = tape.result(out, (*windows.shape[:3], len(codes))), Epilogue(bias, residual, activation)
+    out, epilogue = tape.result(out, (*windows.shape[:3], len(qvalues))), Epilogue(bias, residual, activation)
     expect_products(tape, out.size * depth)
     # Small weights cost little to expand again, and short blocks then stay in cache.
-    elements = min(max(4 * len(codes) * depth, 4 * BLOCK), MAX_WINDOW_ELEMENTS)
-    pixels = max(elements // max(depth, len(codes)), MIN_BLOCK_PIXELS)
+    elements = min(max(4 * len(qvalues) * depth, 4 * BLOCK), MAX_WINDOW_ELEMENTS)
+    pixels = max(elements // max(depth, len(qvalues)), MIN_BLOCK_PIXELS)
     for index in tape.spread(image_blocks(out, pixels, tape.threads)):
         patches, block = windows[index], staging(tape, out[index])
         if not patches.flags.c_contiguous:
             columns = tape.scratch("columns", patches.shape)
             tape.copy(as_runs(patches), as_runs(columns))
             patches = columns
-        multiply_bands(tape, patches.reshape(-1, depth), (codes, scales, zeros, bits), block.reshape(-1, len(codes)))
+        weights = (qvalues, scales, zeros, bits)
+        multiply_bands(tape, patches.reshape(-1, depth), weights, block.reshape(-1, len(qvalues)))
         finish(tape, block, epilogue.at(index), out[index])
     return out
 
 
 def look_up_compressed(
-    indices: Array, codes: Array, scales: Array | None = None, zeros: Array | None = None, *, bits: int, depth: int
+    indices: Array, qvalues: Array, scales: Array | None = None, zeros: Array | None = None, *, bits: int, depth: int
 ) -> Array:
     rows = np.reshape(indices, -1)
-    expanded = np.empty((len(rows), codes.shape[1] * codes.itemsize * 8 // bits), np.float32)
+    expanded = np.empty((len(rows), qvalues.shape[1] * qvalues.itemsize * 8 // bits), np.float32)
     chosen_scales = None if scales is None else scales[rows]
-    expand_rows(codes[rows], chosen_scales, some_rows(zeros, rows), bits, expanded)
+    expand_rows(qvalues[rows], chosen_scales, some_rows(zeros, rows), bits, expanded)
     return expanded[:, :depth].reshape(*np.shape(indices), depth)

@@ -70,8 +70,8 @@ def unpack(x: Array, *, dtype: str, padding: int) -> Array:
         return np.asarray(np.left_shift(x, 16, dtype=np.uint32)).view(np.float32)
     bits, carrier = int(dtype[-1]), np.uint8 if dtype.startswith("u") else np.int8
     per_byte = 8 // bits
-    codes = np.empty((*x.shape[:-1], x.shape[-1] * per_byte), carrier)
+    elements = np.empty((*x.shape[:-1], x.shape[-1] * per_byte), carrier)
     for place in range(per_byte):
-        # A code moves to the top of its byte. The shift back down extends its sign.
-        codes[..., place::per_byte] = (x << (8 - bits * (place + 1))).view(carrier) >> (8 - bits)
-    return codes[..., : codes.shape[-1] - padding]
+        # An element moves to the top of its byte. The shift back down extends its sign.
+        elements[..., place::per_byte] = (x << (8 - bits * (place + 1))).view(carrier) >> (8 - bits)
+    return elements[..., : elements.shape[-1] - padding]

@@ -25,8 +25,8 @@ def test_the_digits_are_still_read_from_integer_ports(irc_command):
     flags = "--target", "onnx", "--integer-io", "--json"
     report = json.loads(irc_command("compile", "model.pb", *QUANTIZE, *flags).stdout)
     (image,), (output,), (images, digits) = report["inputs"], report["outputs"], sample(100, seed=2)
-    codes = np.int8(np.rint(images / image["scale"] + image["zero_point"]).clip(-128, 127))
-    scores = OnnxSession(report["out"]).run({"image": codes}, ["probabilities"])["probabilities"]
+    qvalues = np.int8(np.rint(images / image["scale"] + image["zero_point"]).clip(-128, 127))
+    scores = OnnxSession(report["out"]).run({"image": qvalues}, ["probabilities"])["probabilities"]
     assert (image["dtype"], scores.dtype, report["float_ops"]) == ("int8", np.int8, [])
     assert (output["scale"], output["zero_point"]) == (1 / 256, -128)
     assert (scores.argmax(1) == digits).mean() > 0.97

@@ -11,7 +11,11 @@ from irc.runtime import run
 from irc.testing import run_pass
 
 COUNT = 1000 if os.environ.get("IRC_PROPERTIES") == "long" else 40
-PIPELINES = ["default", "layout(to=channels_first), default, fuse-activations", "default, layout, default, sum-codes"]
+PIPELINES = [
+    "default",
+    "layout(to=channels_first), default, fuse-activations",
+    "default, layout, default, sum-quantized",
+]
 
 
 class Network:
@@ -40,8 +44,8 @@ class Network:
     def weights(self, shape, axis):
         scales = np.float32(2.0 ** self.random.integers(-4, -2, self.pick((), shape[axis])))
         zeros = np.full(scales.shape, self.pick(0, 0, 1), np.int8)
-        codes = self.random.integers(-3, 4, shape).astype(np.int8)
-        return self.b.emit(ops.Dequantize(axis=axis), codes, scales, zeros)
+        qvalues = self.random.integers(-3, 4, shape).astype(np.int8)
+        return self.b.emit(ops.Dequantize(axis=axis), qvalues, scales, zeros)
 
     def finish(self, y, axis):
         """A layer's result after a bias, a scale and a clamp, each perhaps."""

@@ -14,7 +14,7 @@ def graph(inputs, body, outputs="%y"):
     """A whole graph. In `body` a constant may stand where it is read.
 
     `f'2'` is a float32 scalar, `i'[1, 2]'` an int64 vector, and `h`, `d` and `b` give float16, float64 and bool.
-    `s`, `u` and `c` give int8, uint8 and int32, for quantised codes.
+    `s`, `u` and `c` give int8, uint8 and int32, for quantised values.
     `w'3, 4'` is a float32 tensor of that shape which counts up in quarters.
     """
     constants = []

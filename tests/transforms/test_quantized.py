@@ -5,16 +5,16 @@ from irc.ir import Builder, DType, Module, TensorType, ops
 from irc.runtime import run
 from irc.transforms.quantized import absorbed, covering_group, is_absorbed, match_group
 
-CODES = np.random.default_rng(0).integers(-127, 128, (6, 3)).astype(np.int8)
+QVALUES = np.random.default_rng(0).integers(-127, 128, (6, 3)).astype(np.int8)
 SCALES = np.float32([0.01, 0.02, 0.03])
 X_SCALE, X_ZERO, Y_SCALE, Y_ZERO = np.float32(0.05), np.uint8(120), np.float32(0.1), np.uint8(100)
 
 
-def dense(scales=SCALES, bias=None, *, axis=1, codes=CODES, after=(), activation="none"):
-    """The builder, and the float op of a quantised dense layer. `bias` holds floats, or int32 codes and scales."""
+def dense(scales=SCALES, bias=None, *, axis=1, qvalues=QVALUES, after=(), activation="none"):
+    """The builder, and the float op of a quantised dense layer. `bias` holds floats, or int32 values and scales."""
     b = Builder(Module())
     x = b.emit(ops.Dequantize(), b.module.add_input("x", TensorType(DType.UINT8, (64, 6))), X_SCALE, X_ZERO)
-    operands = [x, b.emit(ops.Dequantize(axis=axis), codes, scales)]
+    operands = [x, b.emit(ops.Dequantize(axis=axis), qvalues, scales)]
     if bias is not None:
         operands.append(b.emit(ops.Dequantize(), *bias) if isinstance(bias, tuple) else b.const(np.float32(bias)))
     y = product = b.emit(ops.Dense(activation), *operands)
@@ -31,14 +31,14 @@ def assert_integers_agree(b, group):
     sums += 0 if group.bias is None else group.bias
     assert np.abs(sums).max() < 2**31
     assert (weights.scale > 0).all()
-    codes = np.clip(np.rint(sums * group.sum_scale / Y_SCALE) + Y_ZERO, *group.clamp)
-    assert np.abs(codes - run(b.module, {"x": x})["y"]).max() <= 1
+    qvalues = np.clip(np.rint(sums * group.sum_scale / Y_SCALE) + Y_ZERO, *group.clamp)
+    assert np.abs(qvalues - run(b.module, {"x": x})["y"]).max() <= 1
 
 
-def test_an_int32_bias_at_the_usual_scale_keeps_its_codes():
-    codes = np.int32([2**30 + 1, -7, 0])
-    group = match_group(dense(bias=(codes, X_SCALE * SCALES))[1])
-    np.testing.assert_array_equal(group.bias, codes)
+def test_an_int32_bias_at_the_usual_scale_keeps_its_values():
+    qvalues = np.int32([2**30 + 1, -7, 0])
+    group = match_group(dense(bias=(qvalues, X_SCALE * SCALES))[1])
+    np.testing.assert_array_equal(group.bias, qvalues)
 
 
 @pytest.mark.parametrize(
@@ -99,4 +99,4 @@ def test_the_other_dtype_stands_for_the_same_numbers():
     x, weights = match_group(dense()[1]).inputs
     assert x.with_dtype(DType.INT8).zero_point == -8
     unsigned = weights.with_dtype(DType.UINT8)
-    np.testing.assert_array_equal(unsigned.const.astype(int) - unsigned.zero_point, CODES)
+    np.testing.assert_array_equal(unsigned.const.astype(int) - unsigned.zero_point, QVALUES)

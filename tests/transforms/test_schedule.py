@@ -14,7 +14,7 @@ from irc.transforms.schedule import schedule
 pytestmark = pytest.mark.usefixtures("scratch_registries")
 
 ORDERS = {
-    "numpy": "layout prepare-numpy simplify sum-codes fuse-activations lower cse compress",
+    "numpy": "layout prepare-numpy simplify sum-quantized fuse-activations lower cse compress",
     "tflite": "layout sink-transposes simplify fuse-activations lower cse compress",
     "mnn": "layout sink-transposes simplify narrow-integers fuse-activations lower cse place-int8 lower compress",
 }

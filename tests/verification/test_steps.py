@@ -17,7 +17,7 @@ def rounded(b, x):
 
 
 def chain(layers, folder):
-    """Each layer magnifies a difference, so that one tipped code reaches all the outputs."""
+    """Each layer magnifies a difference, so that one tipped quantised value reaches all the outputs."""
     b, random = Builder(Module()), np.random.default_rng(0)
     x = rounded(b, b.module.add_input("x", TensorType(DType.FLOAT32, (16, WIDTH))))
     for _ in range(layers):

@@ -123,7 +123,7 @@ class Calibrator:
             self._expected = Spool(map(Runner(self.module).run, counted(held_out, "running sample", self.progress)))
         runner, fidelity = Runner(module), Fidelity()
         for feeds, expected in zip(counted(held_out, "checking sample", self.progress), self._expected, strict=True):
-            results = runner.run({name: inputs[name].codes(x) if name in inputs else x for name, x in feeds.items()})
+            results = runner.run({name: inputs[name].qvalues(x) if name in inputs else x for name, x in feeds.items()})
             named = zip(module.output_names, results, strict=True)
             fidelity.add([outputs[name].numbers(y) if name in outputs else y for name, y in named], expected)
         return fidelity

@@ -10,7 +10,7 @@ import numpy as np
 
 from irc.ir import Array, Node, Op, Value
 from irc.runtime.interpreter import Data
-from irc.transforms.calibration.grids import picks_codes
+from irc.transforms.calibration.grids import picks_qvalues
 from irc.transforms.calibration.runner import Progress, Runner, compute, counted
 from irc.transforms.calibration.samples import Subset
 from irc.transforms.calibration.scheme import Scheme
@@ -93,8 +93,8 @@ def layer_fidelities(runner: Runner, scheme: Scheme, samples: Subset, progress: 
 
 
 def _rounds(node: Node[Op]) -> bool:
-    """An op that picks codes adds error only through a constant, such as a table of embeddings."""
-    return not picks_codes(node.op) or any(node.operands[index].const is not None for index in data_operands(node))
+    """An op that picks quantised values adds error only through a constant, such as a table of embeddings."""
+    return not picks_qvalues(node.op) or any(node.operands[index].const is not None for index in data_operands(node))
 
 
 def _outermost(node: Node[Op]) -> Node[Op]:

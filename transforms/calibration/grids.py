@@ -18,7 +18,7 @@ def _in_float32(number: float) -> float:
 
 @attrs.frozen
 class Grid:
-    """The numbers `(code - zero_point) * scale`."""
+    """The numbers `(q - zero_point) * scale`."""
 
     scale: float = attrs.field(converter=_in_float32)
     zero_point: int
@@ -34,11 +34,11 @@ class Grid:
     def of_constant(cls, array: Array) -> Grid:
         return cls.covering(array.min(initial=0), array.max(initial=0))
 
-    def codes(self, x: Array) -> Array:
+    def qvalues(self, x: Array) -> Array:
         return np.asarray(self._steps(x) + self.zero_point).astype(np.int8)
 
-    def numbers(self, codes: Array) -> Array:
-        return np.asarray((codes.astype(np.float32) - self.zero_point) * np.float32(self.scale))
+    def numbers(self, qvalues: Array) -> Array:
+        return np.asarray((qvalues.astype(np.float32) - self.zero_point) * np.float32(self.scale))
 
     def rounded(self, x: Array) -> Array:
         """What `quantize` and then `dequantize` give."""
@@ -70,11 +70,11 @@ def fixed_grid(op: Op) -> Grid | None:
     return _FIXED.get(type(op))
 
 
-def picks_codes(op: Op) -> bool:
+def picks_qvalues(op: Op) -> bool:
     """Whether each element of its results is an element of an operand, so that it adds no error."""
     return isinstance(op, _PICKING) or (isinstance(op, ops.Resize) and op.mode == "nearest")
 
 
 def shares_grid(op: Op) -> bool:
     """Whether its operands and results must have one grid."""
-    return picks_codes(op) or isinstance(op, ops.AvgPool | ops.Resize)
+    return picks_qvalues(op) or isinstance(op, ops.AvgPool | ops.Resize)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from irc.ir import Node, Op, Value, ops
-from irc.transforms.calibration.grids import picks_codes
+from irc.transforms.calibration.grids import picks_qvalues
 from irc.transforms.quantized import is_layer
 
 MASKED = "it handles a mask, whose huge values int8 cannot hold"
@@ -39,7 +39,7 @@ def _masked(nodes: Sequence[Node[Op]]) -> set[Node[Op]]:
     pending: list[Node[Op]] = []
     for node in nodes:
         ends = isinstance(node.op, _ENDING_MASKS)
-        carries = picks_codes(node.op) or isinstance(node.op, _CARRYING_MASKS)
+        carries = picks_qvalues(node.op) or isinstance(node.op, _CARRYING_MASKS)
         if (ends or carries) and any(x.node in carriers or _is_huge(x) for x in node.operands):
             (pending.append if ends else carriers.add)(node)
     found = set(pending)
@@ -68,6 +68,6 @@ def _positional(nodes: Sequence[Node[Op]]) -> set[Node[Op]]:
 
 
 def _jumps(node: Node[Op]) -> bool:
-    # The best class is as good from codes, and a classifier should be all integer.
+    # The best class is as good from quantised values, and a classifier should be all integer.
     gives_integers = not any(y.dtype.is_float for y in node.results) and not isinstance(node.op, ops.ArgReduce)
     return gives_integers or isinstance(node.op, ops.Floor | ops.Ceil | ops.Round | ops.Range)

@@ -27,7 +27,7 @@ def insert(module: Module, scheme: Scheme) -> None:
     for index, value in enumerate(terminator.operands):
         if grid := scheme.outputs.get(inserter.originals.get(value, value)):
             with inserter.b.before(terminator):
-                terminator.set_operand(index, inserter.codes(value, grid))
+                terminator.set_operand(index, inserter.qvalues(value, grid))
     module.body.erase_dead_nodes()
 
 
@@ -45,7 +45,7 @@ class _Inserter:
         module, grid = self.b.module, self.scheme.written[value]
         value.type = TensorType(DType.INT8, value.shape)
         if name in module.defaults:
-            module.defaults[name] = grid.codes(module.defaults[name])
+            module.defaults[name] = grid.qvalues(module.defaults[name])
         with self.b.before(next(iter(module.body), module.body.terminator)):
             self._replace(value, list(value.uses), value, grid)
 
@@ -62,9 +62,9 @@ class _Inserter:
             with b.before(self.following[result.node]), b.from_source(*result.node.sources):
                 self._replace(result, uses, self._quantize(result, grid), grid)
 
-    def codes(self, value: Value, grid: Grid) -> Value:
+    def qvalues(self, value: Value, grid: Grid) -> Value:
         if value.const is not None:
-            return self.b.const(grid.codes(value.const))
+            return self.b.const(grid.qvalues(value.const))
         if value.node and self._is_on(value, grid):
             return value.node.operands[0]
         return self._quantize(value, grid)
@@ -73,38 +73,38 @@ class _Inserter:
         return value in self.originals and self.scheme.written[self.originals[value]] == grid
 
     def _rounded(self, value: Value, grid: Grid, reader: Node[Op]) -> Value:
-        # A region gets a `dequantize` of its own, so that codes cross its edge and not floats.
+        # A region gets a `dequantize` of its own, so that integers cross its edge and not floats.
         if value.node and value.node.block is reader.block and self._is_on(value, grid):
             return value
         key = value, grid, reader.block
         if key not in self._made:
-            self._made[key] = self._dequantize(self.codes(value, grid), grid)
+            self._made[key] = self._dequantize(self.qvalues(value, grid), grid)
         return self._made[key]
 
-    def _replace(self, value: Value, uses: list[tuple[Node[Op], int]], codes: Value, grid: Grid) -> None:
-        rounded = self._dequantize(codes, grid)
+    def _replace(self, value: Value, uses: list[tuple[Node[Op], int]], qvalues: Value, grid: Grid) -> None:
+        rounded = self._dequantize(qvalues, grid)
         self.originals[rounded] = value
         for reader, index in uses:
-            reader.set_operand(index, codes if isinstance(reader.op, ops.Shape) else rounded)
+            reader.set_operand(index, qvalues if isinstance(reader.op, ops.Shape) else rounded)
 
     def _quantize(self, value: Value, grid: Grid) -> Value:
         return self.b.emit(ops.Quantize(dtype=DType.INT8), value, np.float32(grid.scale), np.int8(grid.zero_point))
 
-    def _dequantize(self, codes: Value, grid: Grid) -> Value:
-        return self.b.emit(ops.Dequantize(), codes, np.float32(grid.scale), np.int8(grid.zero_point))
+    def _dequantize(self, qvalues: Value, grid: Grid) -> Value:
+        return self.b.emit(ops.Dequantize(), qvalues, np.float32(grid.scale), np.int8(grid.zero_point))
 
     def _weights(self, node: Node[Op], weights: Weights) -> list[Value]:
         original = node.operands[1]
-        # Only weights that were rounded to the nearest have several readers, so the scale tells the codes.
+        # Only weights that were rounded to the nearest have several readers, so the scale tells the quantised values.
         key = original, weights.axis, weights.scale.tobytes(), node.block
         if key not in self._made:
-            self._made[key] = self._constant(weights.codes, weights.scale, weights.axis or 0, original.name)
-        if (bias := weights.bias_codes) is None:
+            self._made[key] = self._constant(weights.qvalues, weights.scale, weights.axis or 0, original.name)
+        if (bias := weights.bias_qvalues) is None:
             return [self._made[key]]
         name = node.operands[2].name if len(node.operands) > 2 else ""
         return [self._made[key], self._constant(bias, weights.sum_scale, 0, name)]
 
-    def _constant(self, codes: Array, scale: Array, axis: int, name: str) -> Value:
-        stored = self.b.const(np.ascontiguousarray(codes))
+    def _constant(self, qvalues: Array, scale: Array, axis: int, name: str) -> Value:
+        stored = self.b.const(np.ascontiguousarray(qvalues))
         stored.name = name
         return self.b.emit(ops.Dequantize(axis=axis), stored, scale)

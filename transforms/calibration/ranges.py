@@ -125,11 +125,11 @@ def _lattice(histogram: Histogram) -> Grid | None:
     span = levels[-1] - levels[0]
     step = span / round(span / np.median(np.diff(levels)))
     positions = levels / step
-    codes = np.rint(positions)
-    offsets = positions - codes
+    qvalues = np.rint(positions)
+    offsets = positions - qvalues
     if np.ptp(offsets) > _LATTICE_SLACK or np.abs(offsets).max() > 0.5 - _LATTICE_SLACK:
         return None
-    first, last = int(min(codes[0], 0)), int(max(codes[-1], 0))
+    first, last = int(min(qvalues[0], 0)), int(max(qvalues[-1], 0))
     if last - first > STEPS:
         return None
     spare = STEPS - (last - first)

@@ -25,7 +25,7 @@ _FEEDBACK_DAMPING = (0.001, 0.1)
 
 
 class BiasCorrection:
-    """Rounds each weight to the nearest code, and takes the mean error of each output out of the bias."""
+    """Rounds each weight to the nearest quantised value, and takes the mean error of each output out of the bias."""
 
     def __init__(self, node: Node[Op], x: Grid, result: Grid) -> None:
         self._node, self._nearest = node, round_to_nearest(node, x, result)
@@ -111,19 +111,19 @@ class Regression:
         bias = operands[2].const if len(operands) > 2 else np.zeros(self._products.shape[0])
         scale = weight_scale(np.abs(ideal).max((1, 2)).ravel(), bias, self._x, self._result)
         steps = scale.reshape(self._products.groups, 1, 1, -1)
-        codes = round_with_feedback(ideal / steps, self._damped(covariance, *_FEEDBACK_DAMPING))
+        qvalues = round_with_feedback(ideal / steps, self._damped(covariance, *_FEEDBACK_DAMPING))
 
         mean_patch = self._origin + shift
 
         def mean_result(matrices: Array) -> Array:
             return np.asarray((matrices * mean_patch).sum((1, 2)).ravel())
 
-        rounding = codes * steps - ideal
+        rounding = qvalues * steps - ideal
         own_error = (self._matrices * self._own_errors / self._count).sum((1, 2)).ravel()
         own_bias = bias + own_error - mean_result(rounding)
         full_bias = bias + mean_error.sum(1).ravel() - mean_result(rounding + correction)
         alone = self._products.weights((self._matrices + rounding).astype(np.float32)), own_bias.astype(np.float32)
-        stored, sum_scale = self._products.weights(codes.astype(np.int8)), scale * np.float32(self._x.scale)
+        stored, sum_scale = self._products.weights(qvalues.astype(np.int8)), scale * np.float32(self._x.scale)
         return Weights(stored, scale, scale_axis(self._node), sum_scale, full_bias, alone)
 
     def _damped(self, covariance: Array, share: float, share_per_weight: float) -> Array:
@@ -137,18 +137,18 @@ class Regression:
 def round_with_feedback(weights: Array, covariance: Array) -> Array:
     """Whole numbers near `[..., depth, outputs]` weights, whose products with inputs of that covariance err little.
 
-    With `covariance = L @ L.T`, the squared error is that of `L.T @ (weights - codes)`. Going from the last row to
-    the first, each code can cancel all but half a step of its row of that. This is GPTQ without the inverse.
+    With `covariance = L @ L.T`, the squared error is that of `L.T @ (weights - q)`. Going from the last row to
+    the first, each quantised value can cancel all but half a step of its row of that. This is GPTQ without the inverse.
     """
     factor = np.linalg.cholesky(covariance)
     feedback = (factor / np.diagonal(factor, axis1=-2, axis2=-1)[..., None, :]).swapaxes(-1, -2).astype(np.float32)
     weights = weights.astype(np.float32)
-    codes, errors = np.empty_like(weights), np.zeros_like(weights)
+    qvalues, errors = np.empty_like(weights), np.zeros_like(weights)
     for stop in range(weights.shape[-2], 0, -_PANEL):
         start = max(stop - _PANEL, 0)
         targets = weights[..., start:stop, :] + feedback[..., start:stop, stop:] @ errors[..., stop:, :]
         for row in reversed(range(start, stop)):
             passed_on = feedback[..., row, None, row + 1 : stop] @ errors[..., row + 1 : stop, :]
-            codes[..., row, :] = np.rint(targets[..., row - start, :] + passed_on[..., 0, :]).clip(-HIGHEST, HIGHEST)
-            errors[..., row, :] = weights[..., row, :] - codes[..., row, :]
-    return codes
+            qvalues[..., row, :] = np.rint(targets[..., row - start, :] + passed_on[..., 0, :]).clip(-HIGHEST, HIGHEST)
+            errors[..., row, :] = weights[..., row, :] - qvalues[..., row, :]
+    return qvalues

@@ -8,7 +8,7 @@ import attrs
 
 from irc.ir import Array, Module, Node, Op, Value, ops
 from irc.runtime.interpreter import Data
-from irc.transforms.calibration.grids import Grid, fixed_grid, picks_codes, shares_grid
+from irc.transforms.calibration.grids import Grid, fixed_grid, picks_qvalues, shares_grid
 from irc.transforms.calibration.histograms import Histogram
 from irc.transforms.calibration.ranges import best_grid
 from irc.transforms.calibration.runner import compute
@@ -21,11 +21,11 @@ from irc.transforms.calibration.weights import Weights
 class Scheme:
     selection: Selection
     written: Mapping[Value, Grid]
-    """The values that exist only as codes: the results of integer nodes, and integer inputs."""
+    """The values that exist only in quantised form: the results of integer nodes, and integer inputs."""
     read: Mapping[Node[Op], Mapping[int, Grid]]
     """For each integer node, the grids in which it takes its data operands."""
     outputs: Mapping[Value, Grid]
-    """Those of the module that are given as codes."""
+    """Those of the module that are given as quantised values."""
     weights: dict[Node[Op], Weights] = attrs.Factory(dict)
 
     def operands(self, node: Node[Op], operands: Sequence[Data]) -> list[Data]:
@@ -61,7 +61,7 @@ def make_scheme(
     fixed: dict[Value, Grid] = {}
     for node in selection.integer:
         _link(node, selection, families, fixed)
-    # A state that is fed back as codes must leave on the grid on which it enters.
+    # A state that is fed back as quantised values must leave on the grid on which it enters.
     pairs = [(module.inputs[name], module.outputs[output]) for name, output in module.state.items()]
     fed_into = {y: x for x, y in pairs if x in inputs}
     for y, x in fed_into.items():
@@ -110,4 +110,4 @@ def _fills(node: Node[Op]) -> bool:
 
 def _is_only_picked(value: Value, selection: Selection) -> bool:
     readers = (user for user in value.users if not isinstance(user.op, ops.Shape))
-    return all(reader in selection.integer and picks_codes(reader.op) for reader in readers)
+    return all(reader in selection.integer and picks_qvalues(reader.op) for reader in readers)

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from irc.ir import DType, Module, Node, Op, TensorType, Trait, Value, ops
-from irc.transforms.calibration.grids import fixed_grid, picks_codes, shares_grid
+from irc.transforms.calibration.grids import fixed_grid, picks_qvalues, shares_grid
 from irc.transforms.calibration.hazards import hazards, is_product
 from irc.transforms.quantized import clamp_bounds, is_layer
 
@@ -29,7 +29,7 @@ class Selection:
         return [clamped] if clamped else [result for result in node.results if is_float32(result)]
 
     def tensors(self, node: Node[Op]) -> list[Value]:
-        """All that an integer node reads or writes as codes, but for constants."""
+        """All that an integer node reads or writes in quantised form, but for constants."""
         operands = (node.operands[index] for index in data_operands(node))
         return [*(x for x in operands if x.const is None), *self.results(node)]
 
@@ -44,7 +44,7 @@ def source_name(node: Node[Op]) -> str:
 
 
 def has_weights(node: Node[Op]) -> bool:
-    """Whether its second operand gets symmetric codes."""
+    """Whether its second operand is quantised symmetrically."""
     return is_layer(node.op) or (isinstance(node.op, ops.MatMul) and node.operands[1].const is not None)
 
 
@@ -74,7 +74,7 @@ def select(module: Module, has_integer_form: Callable[[Node[Op]], bool], barred:
             integer[source] = node.result
         elif reason := reason or _obstacle(node) or (None if has_integer_form(node) else NO_INTEGER_FORM):
             floats[node] = reason
-        elif node.sources in partly_float and not is_product(node) and not picks_codes(node.op):
+        elif node.sources in partly_float and not is_product(node) and not picks_qvalues(node.op):
             floats[node] = "it is part of an op that needs floats"
         elif not is_product(node) and (makers := _makers(node)) and all(maker in floats for maker in makers):
             floats[node] = _AMONG_FLOATS

@@ -1,4 +1,4 @@
-"""A layer's weights as symmetric int8 codes, and its bias as int32 at the scale of the sums."""
+"""A layer's weights as symmetric int8 values, and its bias as int32 at the scale of the sums."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _MIN_MULTIPLIER = 2.0**-20
 
 @attrs.frozen(eq=False)
 class Weights:
-    codes: Array
+    qvalues: Array
     scale: Array
     """float32: a vector along `axis`, or a scalar if that is None."""
     axis: int | None
@@ -30,7 +30,7 @@ class Weights:
     """Float weights and a bias with this layer's own rounding, but not what makes up for the layers before it."""
 
     @property
-    def bias_codes(self) -> Array | None:
+    def bias_qvalues(self) -> Array | None:
         if self.bias is None:
             return None
         limit = np.iinfo(np.int32).max
@@ -38,9 +38,9 @@ class Weights:
 
     def floats(self, op: Op) -> list[Array]:
         """The operands that follow the layer's input."""
-        weights = in_kernel_order(op, self.codes * _spread(self.scale, self.axis, self.codes.ndim))
-        codes = self.bias_codes
-        return [weights] if codes is None else [weights, codes.astype(np.float32) * self.sum_scale]
+        weights = in_kernel_order(op, self.qvalues * _spread(self.scale, self.axis, self.qvalues.ndim))
+        qvalues = self.bias_qvalues
+        return [weights] if qvalues is None else [weights, qvalues.astype(np.float32) * self.sum_scale]
 
 
 def scale_axis(node: Node[Op]) -> int | None:
@@ -65,8 +65,8 @@ def round_to_nearest(node: Node[Op], x: Grid, result: Grid) -> Weights:
     axis, bias = scale_axis(node), rest[0] if rest else None
     peaks = np.asarray(np.abs(weights).max(tuple(other for other in range(weights.ndim) if other != axis)))
     scale = weight_scale(peaks, bias, x, result)
-    codes = np.rint(weights / _spread(scale, axis, weights.ndim)).astype(np.int8)
-    return Weights(codes, scale, axis, np.asarray(scale * np.float32(x.scale)), bias)
+    qvalues = np.rint(weights / _spread(scale, axis, weights.ndim)).astype(np.int8)
+    return Weights(qvalues, scale, axis, np.asarray(scale * np.float32(x.scale)), bias)
 
 
 def _spread(scale: Array, axis: int | None, rank: int) -> Array:

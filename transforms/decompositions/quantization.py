@@ -28,23 +28,23 @@ def _offset(zero_points: list[Value]) -> Value | None:
     return next((point for point in zero_points if point.const is None or point.const.any()), None)
 
 
-def _exact_float(codes: DType, floats: DType) -> DType:
+def _exact_float(qvalues: DType, floats: DType) -> DType:
     """A float type that holds both exactly."""
-    return DType.of(np.result_type(codes.numpy, floats.numpy, np.float32))
+    return DType.of(np.result_type(qvalues.numpy, floats.numpy, np.float32))
 
 
 @decomposition(ops.Quantize)
 def quantize(node: Node[ops.Quantize], b: Builder) -> Value:
     """quantize(x, scale, zero) = cast(clip(round(x / scale) + zero))"""
     op, (x, scale, *zero_point) = node.op, node.operands
-    codes = b.cast(b.div(x, _spread(b, op, scale, x)), _exact_float(op.dtype, x.dtype))
+    qvalues = b.cast(b.div(x, _spread(b, op, scale, x)), _exact_float(op.dtype, x.dtype))
     if op.dtype.is_integer:
-        codes = b.emit(ops.Round(), codes)
+        qvalues = b.emit(ops.Round(), qvalues)
     if zero := _offset(zero_point):
-        codes = b.add(codes, _spread(b, op, b.cast(zero, codes.dtype), x))
+        qvalues = b.add(qvalues, _spread(b, op, b.cast(zero, qvalues.dtype), x))
     if op.dtype.is_integer or op.saturate:
-        codes = b.emit(ops.Clip(*op.dtype.limits), codes)
-    return b.cast(codes, op.dtype)
+        qvalues = b.emit(ops.Clip(*op.dtype.limits), qvalues)
+    return b.cast(qvalues, op.dtype)
 
 
 @decomposition(ops.Dequantize)
@@ -52,8 +52,8 @@ def dequantize(node: Node[ops.Dequantize], b: Builder) -> Value:
     """dequantize(x, scale, zero) = (cast(x) - cast(zero)) * scale"""
     op, (x, scale, *zero_point) = node.op, node.operands
     if x.dtype.is_carried and x.dtype.is_integer:
-        # Few targets have narrower codes, and weights widen to bytes when compiling.
-        x, *zero_point = (b.cast(codes, DType.of(x.dtype.numpy)) for codes in (x, *zero_point))
+        # Few targets have narrower quantised values, and weights widen to bytes when compiling.
+        x, *zero_point = (b.cast(qvalues, DType.of(x.dtype.numpy)) for qvalues in (x, *zero_point))
         return b.emit(op, x, scale, *zero_point)
     wide = _exact_float(DType.INT8, scale.dtype)
     if zero := _offset(zero_point):
@@ -75,9 +75,9 @@ def dynamic_quantize(node: Node[ops.DynamicQuantize], b: Builder) -> list[Value]
     return [b.emit(ops.Quantize(DType.UINT8), b.where(is_nan, low, x), scale, zero_point), scale, zero_point]
 
 
-def _centred(b: Builder, codes: Value, zero_points: list[Value], dtype: DType) -> Value:
+def _centred(b: Builder, qvalues: Value, zero_points: list[Value], dtype: DType) -> Value:
     zero = _offset(zero_points)
-    return b.cast(codes, dtype) if zero is None else b.sub(b.cast(codes, dtype), b.cast(zero, dtype))
+    return b.cast(qvalues, dtype) if zero is None else b.sub(b.cast(qvalues, dtype), b.cast(zero, dtype))
 
 
 @decomposition(ops.MatMulInteger)

@@ -1,4 +1,4 @@
-"""Moves the ops that only move or pick elements onto codes, which completes the groups that they stood in."""
+"""Runs ops that only move or pick elements on quantised values, which completes the groups that they stood in."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from irc.ir import Builder, DType, Node, Op, Value, ops
 from irc.transforms.base import define_pass
 from irc.transforms.passes.merge_quantization import implied_clamp, round_trip
-from irc.transforms.passes.move_codes import into_weights
+from irc.transforms.passes.move_quantized import into_weights
 from irc.transforms.quantized import Quantized, dequantized, quantized
 from irc.transforms.quantized_weights import QuantizedWeights
 from irc.transforms.triggered import TriggeredPass
@@ -20,12 +20,12 @@ _OF_FIRST_OPERAND = (
     ops.ReduceMin, ops.Pad, ops.Resize,
 )  # fmt: skip
 _MOVES = (*_OF_FIRST_OPERAND, ops.Concat, ops.Min, ops.Max, ops.Where)
-_MAX_NUMBER = 2.0**100  # as a scale, it leaves all codes finite
+_MAX_NUMBER = 2.0**100  # as a scale, it leaves all quantised values finite
 
 
 @define_pass("complete-groups")
 class CompleteGroups(TriggeredPass):
-    """Runs pads, reshapes, joins, maxima and the like on codes, also those that a decomposition has just added."""
+    """Runs pads, reshapes, joins, maxima and the like on quantised values, also those that a decomposition added."""
 
     automatic = False
     group = "lower"
@@ -55,29 +55,29 @@ def _source(x: Value) -> Quantized | None:
     return tensor if tensor and tensor.axis is None and tensor.is_reversible else None
 
 
-def _exact_codes(b: Builder, x: Value, like: Quantized) -> Value | None:
-    """The codes for which `x` stands with the parameters of `like`, if it needs no rounding."""
+def _exact_qvalues(b: Builder, x: Value, like: Quantized) -> Value | None:
+    """The quantised values for which `x` stands with the parameters of `like`, if it needs no rounding."""
     if source := _source(x):
-        return source.codes if source.has_parameters_of(like) else None
+        return source.qvalues if source.has_parameters_of(like) else None
     if x.const is None or x.const.size != 1:
         return None
-    code = like.code_of(x.const.item()) if np.isfinite(x.const).all() else None
+    qvalue = like.qvalue_of(x.const.item()) if np.isfinite(x.const).all() else None
     return (
-        b.const(np.full(x.const.shape, code), like.dtype)
-        if code is not None and like.number_of(code) == x.const
+        b.const(np.full(x.const.shape, qvalue), like.dtype)
+        if qvalue is not None and like.number_of(qvalue) == x.const
         else None
     )
 
 
-def _on_codes(b: Builder, node: Node[Op], codes: dict[int, Value], zero_point: Value) -> list[Value]:
-    operands = [codes.get(position, x) for position, x in enumerate(node.operands)]
+def _on_quantized(b: Builder, node: Node[Op], qvalues: dict[int, Value], zero_point: Value) -> list[Value]:
+    operands = [qvalues.get(position, x) for position, x in enumerate(node.operands)]
     if isinstance(node.op, ops.Pad) and node.op.mode == "constant" and len(operands) == 2:
         operands.append(zero_point)
     return b.emit_all(node.op, *operands)
 
 
-def _dequantize(b: Builder, codes: Value, like: Quantized) -> Value:
-    return b.emit(ops.Dequantize(), codes, like.scale, like.zero_point)
+def _dequantize(b: Builder, qvalues: Value, like: Quantized) -> Value:
+    return b.emit(ops.Dequantize(), qvalues, like.scale, like.zero_point)
 
 
 @CompleteGroups.rule(*_MOVES)
@@ -87,19 +87,19 @@ def before_dequantize(node: Node[Op], b: Builder) -> list[Value] | None:
     like = next(filter(None, map(_source, moved.values())), None)
     if not like or all(QuantizedWeights.of(x) or x.const is not None for x in node.operands):
         return None
-    codes = {position: found for position, x in moved.items() if (found := _exact_codes(b, x, like))}
-    if len(codes) < len(moved):
+    qvalues = {position: found for position, x in moved.items() if (found := _exact_qvalues(b, x, like))}
+    if len(qvalues) < len(moved):
         return None
-    return [_dequantize(b, result, like) for result in _on_codes(b, node, codes, b.const(like.zero_point))]
+    return [_dequantize(b, result, like) for result in _on_quantized(b, node, qvalues, b.const(like.zero_point))]
 
 
 @CompleteGroups.rule(ops.ArgReduce, ops.TopK, ops.Shape)
-def order_of_codes(node: Node[Op], b: Builder) -> list[Value] | None:
+def order_of_qvalues(node: Node[Op], b: Builder) -> list[Value] | None:
     """argmax(dequantize(x)) = argmax(x), and likewise the shape and the largest few"""
     x, *rest = node.operands
     if not (source := _source(x)):
         return None
-    results = b.emit_all(node.op, source.codes, *rest)
+    results = b.emit_all(node.op, source.qvalues, *rest)
     return [_dequantize(b, result, source) if result.dtype == source.dtype else result for result in results]
 
 
@@ -119,8 +119,8 @@ def after_quantize(node: Node[ops.Quantize], b: Builder) -> Value | None:
     def quantize(x: Value) -> Value:
         return b.emit(node.op, b.emit(clamp.op, x) if clamp else x, result.scale, result.zero_point)
 
-    codes = {position: quantize(x) for position, x in moved.items()}
-    return _on_codes(b, move, codes, quantize(b.const(0, DType.FLOAT32)))[0]
+    qvalues = {position: quantize(x) for position, x in moved.items()}
+    return _on_quantized(b, move, qvalues, quantize(b.const(0, DType.FLOAT32)))[0]
 
 
 @CompleteGroups.rule(ops.Quantize)
@@ -140,7 +140,7 @@ def _is_quantized_next(x: Value) -> bool:
 
 
 @CompleteGroups.rule(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Pow, ops.PRelu)
-def number_as_code(node: Node[Op], b: Builder) -> Value | None:
+def number_as_qvalue(node: Node[Op], b: Builder) -> Value | None:
     """f(dequantize(x), c) = f(dequantize(x), dequantize(sign(c), |c|)), for one number between conversions"""
     others = [x for x in node.operands if not _source(x)]
     number = others[0].const if len(others) == 1 else None
@@ -151,5 +151,5 @@ def number_as_code(node: Node[Op], b: Builder) -> Value | None:
         or not _is_quantized_next(node.result)
     ):
         return None
-    code = b.emit(ops.Dequantize(), np.asarray(np.sign(number), np.int8), np.float32(abs(number.item()) or 1))
-    return b.emit(node.op, *(code if x is others[0] else x for x in node.operands))
+    qvalue = b.emit(ops.Dequantize(), np.asarray(np.sign(number), np.int8), np.float32(abs(number.item()) or 1))
+    return b.emit(node.op, *(qvalue if x is others[0] else x for x in node.operands))

@@ -169,9 +169,9 @@ def _as_int4(b: Builder, weights: _Weights, readers: list[_Reader], portable: bo
     if portable and (depth % BLOCK or not _FLOAT16_RANGE[0] <= peak <= _FLOAT16_RANGE[1]):
         return None
     blocks = quantize_blocks(rows, _widened, _importance(readers, depth), portable=portable)
-    codes = packed_rows(b, blocks.codes, DType.UINT4, depth)
+    qvalues = packed_rows(b, blocks.qvalues, DType.UINT4, depth)
     zero_points = packed_rows(b, blocks.zero_points, DType.UINT4, blocks.scales.shape[1])
-    table = b.emit(ops.Dequantize(axis=1, block=BLOCK), codes, blocks.scales, zero_points)
+    table = b.emit(ops.Dequantize(axis=1, block=BLOCK), qvalues, blocks.scales, zero_points)
     return b.transpose(table, (1, 0)) if axis else table
 
 

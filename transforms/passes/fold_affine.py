@@ -47,7 +47,7 @@ def _scaled_weights(b: Builder, linear: Node[Op], scale: Array, outputs: bool) -
     if (scale == 1).all():
         return weights
     if outputs and (stored := QuantizedWeights.of(weights)):
-        rescaled = stored.scaled(_per_weight(linear.op, stored.codes, scale, outputs))
+        rescaled = stored.scaled(_per_weight(linear.op, stored.qvalues, scale, outputs))
         return rescaled.emit(b) if rescaled else None
     if weights.const is None or not is_rewritable(weights):
         return None
@@ -103,7 +103,7 @@ def quantized_bias(node: Node[ops.Add], b: Builder) -> Value | None:
         sizes = (1,) * (x.rank - addend.rank) + addend.shape
         axes = source.channel_axes
         is_per_channel = axes and sizes == tuple(size if axis in axes else 1 for axis, size in enumerate(x.shape))
-        if is_per_channel and (bias := stored.reshaped([stored.codes.size])):
+        if is_per_channel and (bias := stored.reshaped([stored.qvalues.size])):
             return source.viewed(b, b.emit(source.node.op, *source.node.operands, bias.emit(b)))
     return None
 

@@ -55,19 +55,19 @@ def pad_into_max_pool(node: Node[ops.MaxPool], b: Builder) -> Value | None:
 
 
 @FoldPadding.rule(ops.Conv, ops.MaxPool)
-def pad_through_codes(node: Node[ops.Conv | ops.MaxPool], b: Builder) -> Value | None:
-    """conv(dequantize(quantize(pad(x, p, 0)))) = conv(dequantize(quantize(x)), pads=p), and so for padded codes."""
+def pad_through_qvalues(node: Node[ops.Conv | ops.MaxPool], b: Builder) -> Value | None:
+    """conv(dequantize(quantize(pad(x, p, 0)))) = conv(dequantize(quantize(x)), pads=p), and so for a pad of q."""
     x, *parameters = node.operands
     if not (tensor := dequantized(x)) or tensor.axis is not None or not (dequantize := x.node):
         return None
     neutral = int(tensor.zero_point) if isinstance(node.op, ops.Conv) else tensor.limits[0]
-    quantize, stored = tensor.codes.private_producer(ops.Quantize), quantized(tensor.codes)
+    quantize, stored = tensor.qvalues.private_producer(ops.Quantize), quantized(tensor.qvalues)
     if quantize and stored:
-        fills = tuple(fill for fill in (0, -math.inf) if stored.code_of(fill) == neutral)
+        fills = tuple(fill for fill in (0, -math.inf) if stored.qvalue_of(fill) == neutral)
         merged = _merged_pads(node.op, quantize.operands[0], fills)
         merged = merged and (b.emit(quantize.op, merged[0], *quantize.operands[1:]), merged[1])
     else:
-        merged = _merged_pads(node.op, tensor.codes, (neutral,))
+        merged = _merged_pads(node.op, tensor.qvalues, (neutral,))
     if not merged:
         return None
     source = b.emit(dequantize.op, merged[0], *dequantize.operands[1:])

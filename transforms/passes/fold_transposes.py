@@ -23,7 +23,7 @@ class FoldTransposes(RewritePass):
 
 @FoldTransposes.rule(ops.Dense)
 def transpose_into_weights(node: Node[ops.Dense], b: Builder) -> Value | None:
-    """dense(flatten(transpose(x)), w) = dense(flatten(x), w with its rows reordered), on floats or on codes."""
+    """dense(flatten(transpose(x)), w) = dense(flatten(x), w with its rows reordered), quantised or not."""
     features, weights, *bias = node.operands
     dequantize = features.private_producer(ops.Dequantize)
     if dequantize and not dequantize.operands[1].rank:
@@ -43,7 +43,7 @@ def transpose_into_weights(node: Node[ops.Dense], b: Builder) -> Value | None:
     order = [0, *(axis - first + 1 for axis in transpose.op.inverse[first:]), len(moved) + 1]
     blocks = matrix.const.reshape(rows // count, *(size for size in moved if isinstance(size, int)), columns)
     array = blocks.transpose(order).reshape(rows, columns)
-    reordered = attrs.evolve(stored, codes=array).emit(b) if stored else b.const(array)
+    reordered = attrs.evolve(stored, qvalues=array).emit(b) if stored else b.const(array)
     reordered.name = weights.name
     features = b.emit(flatten.op, transpose.operands[0], flatten.operands[1])
     if dequantize:

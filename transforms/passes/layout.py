@@ -5,7 +5,7 @@ from __future__ import annotations
 from irc.ir import Builder, Module, Node, Value, ops
 from irc.transforms.base import Analyses, Pass, define_pass
 from irc.transforms.passes.cancel_transposes import CancelTransposes
-from irc.transforms.passes.move_codes import MoveCodes
+from irc.transforms.passes.move_quantized import MoveQuantized
 from irc.transforms.permute import transposed
 from irc.transforms.rewrite import Rule, apply_rules
 
@@ -30,7 +30,7 @@ class SetLayout(Pass):
             return False
         CancelTransposes().run(module, analyses)
         # Even at -O0, a transpose must not come between a layer and its `dequantize` or `quantize`.
-        apply_rules(module, MoveCodes.rules)
+        apply_rules(module, MoveQuantized.rules)
         return True
 
     def convert(self, node: Node[ops.Spatial], b: Builder) -> Value | None:

@@ -1,4 +1,4 @@
-"""Removes conversions and clamps that change no code, and adds the conversions that a source left implied."""
+"""Removes conversions and clamps that change no quantised value, and adds conversions that a source left implied."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ _MAX_DEPTH = 4
 
 @define_pass("merge-quantization")
 class MergeQuantization(TriggeredPass):
-    """Drops a `quantize` that undoes a `dequantize`, and clamps that the range of the codes implies."""
+    """Drops a `quantize` that undoes a `dequantize`, and clamps that the quantised range implies."""
 
     group = "simplify"
     triggers = (ops.Quantization,)
     requires = ("pruned",)
-    after = ("move-codes",)
+    after = ("move-quantized",)
     before = ("cse",)
 
 
@@ -34,23 +34,23 @@ def _activation(x: Value) -> Quantized | None:
 def round_trip(node: Node[ops.Quantize], b: Builder) -> Value | None:
     """quantize(dequantize(x)) = x, for equal parameters."""
     source, result = _activation(node.operands[0]), quantized(node.result)
-    return source.codes if source and result and source.has_parameters_of(result) else None
+    return source.qvalues if source and result and source.has_parameters_of(result) else None
 
 
 @MergeQuantization.rule(ops.Quantize)
 def implied_clamp(node: Node[ops.Quantize], b: Builder) -> Value | None:
-    """quantize(clip(x)) = quantize(x), where the codes end at the clip's bounds or inside them."""
+    """quantize(clip(x)) = quantize(x), where the quantised range ends at the clip's bounds or inside them."""
     x, *parameters = node.operands
     clamp: Node[Op] | None = x.private_producer(ops.Relu, ops.Clip)
     result = quantized(node.result)
-    if not clamp or not result or tuple(map(result.code_of, clamp_bounds(clamp.op))) != result.limits:
+    if not clamp or not result or tuple(map(result.qvalue_of, clamp_bounds(clamp.op))) != result.limits:
         return None
     return b.emit(node.op, clamp.operands[0], *parameters)
 
 
 @MergeQuantization.rule(ops.Relu, ops.Clip)
 def idle_clamp(node: Node[Op], b: Builder) -> Value | None:
-    """clip(dequantize(x)) = dequantize(x), where no code stands for a number beyond the bounds."""
+    """clip(dequantize(x)) = dequantize(x), where no quantised value stands for a number beyond the bounds."""
     (x,) = node.operands
     if not (source := _activation(x)):
         return None
@@ -65,9 +65,9 @@ def clamp_between_pairs(node: Node[ops.Quantize], b: Builder) -> Value | None:
     if not clamp or not clamp.operands[0].private_producer(ops.Dequantize):
         return None
     source, result = _activation(clamp.operands[0]), quantized(node.result)
-    if not source or not result or not (first := source.codes.private_producer(ops.Quantize)):
+    if not source or not result or not (first := source.qvalues.private_producer(ops.Quantize)):
         return None
-    stored = quantized(source.codes)
+    stored = quantized(source.qvalues)
     if not stored or not result.has_parameters_of(source) or not result.has_parameters_of(stored):
         return None
     return b.emit(node.op, b.emit(clamp.op, first.operands[0]), *node.operands[1:])

@@ -1,4 +1,4 @@
-"""Dense layers and lookups whose weights stay codes of 4 or 8 bits, with a scale per block or per channel."""
+"""Dense layers and lookups whose weights stay values of 4 or 8 bits, with a scale per block or per channel."""
 
 from __future__ import annotations
 
@@ -60,35 +60,35 @@ LOOK_UP_BLOCKS = define_kernel(
 )
 
 
-def _codes_of(node: Node[Op]) -> CompressedMatrix | None:
+def _qvalues_of(node: Node[Op]) -> CompressedMatrix | None:
     matrix = matrix_of(node)
     return matrix if matrix and matrix.dequantize else None
 
 
 def _panels(p: CBuilder, node: Node[Op]) -> tuple[View, dict[str, Parameter]]:
     """The node's weights, and the kernels' parameters that describe them."""
-    matrix = _codes_of(node)
+    matrix = _qvalues_of(node)
     assert matrix
-    codes, scales, zeros = stored_rows(p.weights, matrix)
+    qvalues, scales, zeros = stored_rows(p.weights, matrix)
     has_zeros, has_short_scales = zeros.shape != (1, 1), block_packing.fits_bfloat16(array_of(scales.buffer))
     row_bytes = matrix.blocks * matrix.block * matrix.bits // 8
     counts = block_packing.line_counts(row_bytes, matrix.blocks, has_short_scales, has_zeros)
     panels = p.weights.derive(
         f"{name_hint(matrix.stored)}_blocks",
         block_packing.pack_blocks,
-        *(codes, scales, zeros if has_zeros else None, matrix.bits, has_short_scales),
+        *(qvalues, scales, zeros if has_zeros else None, matrix.bits, has_short_scales),
         dtype=DType.UINT32,
         shape=(dims.ceildiv(matrix.rows, BLOCK_PANEL), sum(counts), BLOCK_PANEL),
     )
     forms = "nibbles" if matrix.bits == 4 else "bytes", "bfloat16" if has_short_scales else "float32", "bytes"
-    for index, view in enumerate((codes, scales, zeros) if has_zeros else (codes, scales)):
+    for index, view in enumerate((qvalues, scales, zeros) if has_zeros else (qvalues, scales)):
         arguments = panels, sum(counts[:index]), counts[index], view.shape, forms[index]
         p.restorations[view.buffer] = Recipe(block_packing.unpack_blocks, arguments, at_load=True)
     zero_point = _OWN_ZERO_POINTS if has_zeros else array_of(zeros.buffer).item()
     return panels, dict(zip(_FORMAT, (matrix.bits, matrix.block, zero_point, has_short_scales), strict=True))
 
 
-@EMITTERS.register(ops.Dense, ops.MatMul, when=_codes_of, fusion=layers)
+@EMITTERS.register(ops.Dense, ops.MatMul, when=_qvalues_of, fusion=layers)
 def dense_by_blocks(p: CBuilder, layer: Layer) -> View:
     node, x = layer.node, p[layer.node.operands[0]]
     depth, columns = node.operands[1].shape
@@ -109,7 +109,7 @@ def dense_by_blocks(p: CBuilder, layer: Layer) -> View:
     return out
 
 
-@EMITTERS.register(ops.Gather, when=_codes_of)
+@EMITTERS.register(ops.Gather, when=_qvalues_of)
 def look_up(p: CBuilder, node: Node[ops.Gather]) -> View:
     (entries, depth), indices = node.operands[0].shape, p[node.operands[1]]
     # A subscript checks its range. This one leads to the same zero from everywhere.

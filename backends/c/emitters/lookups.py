@@ -20,7 +20,7 @@ from irc.runtime.reference import cast, shape
 
 
 def _is_float_table(node: Node[ops.Gather]) -> bool:
-    """Tables of codes have a kernel of their own."""
+    """Tables of quantised values have a kernel of their own."""
     table, picks = node.operands
     is_one_row = picks.const is not None and not picks.rank
     if is_one_row or not is_filled_weight(table) or table.dtype not in (DType.FLOAT32, DType.FLOAT16, DType.BFLOAT16):

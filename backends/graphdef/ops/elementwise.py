@@ -96,15 +96,15 @@ def bitcast(g: Graph, node: Node[ops.BitCast]) -> Tensor:
     return g.add("Bitcast", *node.operands, type=node.op.dtype)
 
 
-def _not_plain_codes(node: Node[ops.Dequantize]) -> str | None:
+def _not_plain_qvalues(node: Node[ops.Dequantize]) -> str | None:
     is_plain = len(node.operands) == 2 and not node.op.block and node.operands[1].const is not None
     return None if is_plain and node.result.dtype == DType.FLOAT32 else ""
 
 
-@EMITTERS.register(ops.Dequantize, unless=_not_plain_codes)
+@EMITTERS.register(ops.Dequantize, unless=_not_plain_qvalues)
 def dequantize(g: Graph, node: Node[ops.Dequantize]) -> Tensor:
     """Compressed weights stay small in the file; TensorFlow expands them once, when it loads the graph."""
-    codes, scale = node.operands
+    qvalues, scale = node.operands
     assert scale.const is not None
-    factors = scale.const.reshape(-1, *[1] * (codes.rank - 1 - node.op.axis)) if scale.rank else scale.const
-    return g.add("Mul", g.add("Cast", codes, DstT=DType.FLOAT32), factors)
+    factors = scale.const.reshape(-1, *[1] * (qvalues.rank - 1 - node.op.axis)) if scale.rank else scale.const
+    return g.add("Mul", g.add("Cast", qvalues, DstT=DType.FLOAT32), factors)

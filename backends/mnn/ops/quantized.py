@@ -1,4 +1,4 @@
-"""int8 convolutions and the conversions around them. uint8 codes are held as int8 ones, 128 lower."""
+"""int8 convolutions and the conversions around them. uint8 values are held as int8 ones, 128 lower."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def _convolve(g: Graph, layer: IntegerLayer) -> Tensor:
     group, op = layer.group, layer.group.node.op
     assert isinstance(op, ops.Conv)
     x, result = (tensor.with_dtype(DType.INT8) for tensor in (group.inputs[0], group.result))
-    low, high = (code + result.limits[0] - group.result.limits[0] for code in group.clamp)
+    low, high = (qvalue + result.limits[0] - group.result.limits[0] for qvalue in group.clamp)
     parameters = _parameters(
         x.zero_point,
         (low, high),
@@ -36,7 +36,7 @@ def _convolve(g: Graph, layer: IntegerLayer) -> Tensor:
     )
     common = convolution_common(op.replace(activation="none"), layer.weights.shape)
     main = mnn.Convolution2D(common=common, symmetricQuan=parameters)
-    return g.op("DepthwiseConvInt8" if op.groups > 1 else "ConvInt8", x.codes, main=main, packed=True)
+    return g.op("DepthwiseConvInt8" if op.groups > 1 else "ConvInt8", x.qvalues, main=main, packed=True)
 
 
 @EMITTERS.register(ops.Quantize, ops.Dequantize, unless=lambda node: None if is_conversion(node) else "")

@@ -140,8 +140,8 @@ def pool(g: Graph, node: Node[ops.Pool]) -> Tensor:
     op, (x,) = node.op, node.operands
     pooled = _pooled(g, op, x)
     is_floor_unseen = g.ranges[x].low >= _POOL_FLOOR or all(_hides_floor(user.op) for user in node.result.users)
-    codes = dequantized(x)
-    is_floor_unseen |= bool(codes and codes.axis is None and codes.number_of(codes.limits[0]) >= _POOL_FLOOR)
+    qvalues = dequantized(x)
+    is_floor_unseen |= bool(qvalues and qvalues.axis is None and qvalues.number_of(qvalues.limits[0]) >= _POOL_FLOOR)
     if isinstance(op, ops.AvgPool) or is_floor_unseen:
         return pooled
     binary = functools.partial(g.binary, packed=True)

@@ -95,7 +95,7 @@ def integer_product_by_weights(p: NumpyBuilder, node: Node[ops.MatMulInteger]) -
     if weights.rank != 2 or len(arrays) < len(fixed) or not is_filled_weight(weights):
         return None
     floats = p.weights.derive(
-        name_hint(weights), quantization.centre_codes, *(p[value] for value in fixed), at_load=True
+        name_hint(weights), quantization.centre_qvalues, *(p[value] for value in fixed), at_load=True
     )
     operands = p[x], floats, *(p[point] for point in zero_points[:1])
     return p.compute(

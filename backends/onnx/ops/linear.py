@@ -1,4 +1,4 @@
-"""Matrix products, in floats and in quantised codes."""
+"""Matrix products, in floats and in quantised values."""
 
 from __future__ import annotations
 
@@ -56,13 +56,13 @@ def det(g: Graph, node: Node[ops.Det]) -> Tensor:
     return g.add("Det", *node.operands)
 
 
-def _unusual_codes(node: Node[ops.Quantize | ops.Dequantize]) -> str | None:
+def _unusual_qvalues(node: Node[ops.Quantize | ops.Dequantize]) -> str | None:
     x, scale, *zero = node.operands
-    codes = node.op.dtype if isinstance(node.op, ops.Quantize) else x.dtype
-    if codes == DType.INT32 and isinstance(node.op, ops.Dequantize):
+    qvalues = node.op.dtype if isinstance(node.op, ops.Quantize) else x.dtype
+    if qvalues == DType.INT32 and isinstance(node.op, ops.Dequantize):
         is_known = not zero or (zero[0].const is not None and not zero[0].const.any())
     else:
-        is_known = codes in dtypes("int2 uint2 int4 uint4 int8 uint8 int16 uint16")
+        is_known = qvalues in dtypes("int2 uint2 int4 uint4 int8 uint8 int16 uint16")
     return None if is_known and scale.dtype in SINGLE else ""
 
 
@@ -79,7 +79,7 @@ def _would_be_propagated(node: Node[ops.Quantize | ops.Dequantize]) -> bool:
     return any(isinstance(other.op, _PROPAGATING) and not match_group(other) for other in neighbours)
 
 
-@EMITTERS.register(ops.Quantize, ops.Dequantize, unless=_unusual_codes)
+@EMITTERS.register(ops.Quantize, ops.Dequantize, unless=_unusual_qvalues)
 def quantization(g: Graph, node: Node[ops.Quantize | ops.Dequantize]) -> Tensor:
     (x, scale, *given), op = node.operands, node.op
     zero: Input = given[0] if given else None

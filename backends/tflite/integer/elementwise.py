@@ -40,7 +40,7 @@ def _fits_ratios(group: Group) -> bool:
 def _largest(tensor: Quantized) -> float:
     """The largest magnitude that it can stand for."""
     ends = tensor.limits if tensor.const is None else (tensor.const.min(), tensor.const.max())
-    return max(abs(tensor.number_of(int(code))) for code in ends)
+    return max(abs(tensor.number_of(int(qvalue))) for qvalue in ends)
 
 
 def _fits_16_bits(largest: float, group: Group) -> bool:
@@ -65,8 +65,8 @@ def arithmetic(call: Call) -> Value:
     return call.op(call.node.op.name.upper(), call.input(0), call.input(1))
 
 
-def _numbers(tensor: Quantized, codes: Array) -> Array:
-    return np.asarray((codes.astype(np.float32) - tensor.zero_point) * tensor.scale)
+def _numbers(tensor: Quantized, qvalues: Array) -> Array:
+    return np.asarray((qvalues.astype(np.float32) - tensor.zero_point) * tensor.scale)
 
 
 def _factor(group: Group) -> float:
@@ -91,7 +91,7 @@ def _fits_factor(group: Group) -> bool:
 def scale(call: Call) -> Value:
     factor = _factor(call.group)
     encoding = Encoding(DType.INT8, abs(factor), 0).with_dtype(call.dtype)
-    return call.op("MUL", call.input(), call.g.codes(np.array(np.sign(factor), np.int8), encoding))
+    return call.op("MUL", call.input(), call.g.qvalues(np.array(np.sign(factor), np.int8), encoding))
 
 
 @kernel(ops.Relu, ops.Clip, fits=_fits_ratios)
@@ -164,9 +164,9 @@ def look_up(call: Call) -> Value:
     g, group, position = call.g, call.group, _variable_position(call.node)
     assert position is not None
     low, high = group.inputs[position].limits
-    every_code = np.arange(low, high + 1)
+    every_qvalue = np.arange(low, high + 1)
     operands = [
-        _numbers(x, every_code if index == position or x.const is None else x.const.reshape(()))
+        _numbers(x, every_qvalue if index == position or x.const is None else x.const.reshape(()))
         for index, x in enumerate(group.inputs)
     ]
     with np.errstate(all="ignore"):
@@ -175,4 +175,4 @@ def look_up(call: Call) -> Value:
     table = np.clip(steps + int(group.result.zero_point), *group.clamp).astype(group.result.dtype.numpy)
     wide = TensorType(DType.INT32, call.node.result.shape)
     places = g.op("ADD", g.op("CAST", call.input(position), out=wide), int32(-np.iinfo(np.int8).min), out=wide)
-    return g.op("GATHER", g.codes(table, call.result), places)
+    return g.op("GATHER", g.qvalues(table, call.result), places)

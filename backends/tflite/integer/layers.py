@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from irc.backends.tflite.encoding import is_encodable, quantization_table, shifted
-from irc.backends.tflite.integer.table import CODE_SPAN, MAX_SUM, SIGNED, Call, kernel, ratio, survives_shift
+from irc.backends.tflite.integer.table import MAX_SUM, QVALUE_SPAN, SIGNED, Call, kernel, ratio, survives_shift
 from irc.backends.tflite.model import EMITTERS
 from irc.backends.tflite.ops.spatial import conv_operator, result_sizes, window_options
 from irc.backends.weights import Weights
@@ -33,7 +33,7 @@ def _multipliers(group: Group) -> Array:
 
 
 def _steps(weights: Quantized) -> Array:
-    """The codes less their zero point."""
+    """The quantised values less their zero point."""
     assert weights.const is not None
     if weights.dtype == DType.INT8 and not weights.zero_point.any():
         return weights.const
@@ -46,9 +46,9 @@ def _fits_layer(group: Group) -> bool:
         return False
     if multipliers.max() < 1:
         return True
-    channel_axis = output_channel_axis(group.node.op, weights.codes.rank)
-    others = tuple(axis for axis in range(weights.codes.rank) if axis != channel_axis)
-    largest_sums = CODE_SPAN * np.abs(_steps(weights).astype(np.int16)).sum(others, np.int64)
+    channel_axis = output_channel_axis(group.node.op, weights.qvalues.rank)
+    others = tuple(axis for axis in range(weights.qvalues.rank) if axis != channel_axis)
+    largest_sums = QVALUE_SPAN * np.abs(_steps(weights).astype(np.int16)).sum(others, np.int64)
     return survives_shift(multipliers, largest_sums + (0 if group.bias is None else np.abs(group.bias)))
 
 
@@ -65,19 +65,19 @@ def _weights_and_bias(call: Call, perm: Sequence[int], needs_bias: bool = True) 
     assert weights.const is not None
     channel_axis = output_channel_axis(call.node.op, len(perm))
     if call.dtype == DType.INT8:
-        codes, zero_point = _steps(weights).astype(np.int8, copy=False), 0
+        qvalues, zero_point = _steps(weights).astype(np.int8, copy=False), 0
     else:
-        codes, zero_point = shifted(weights.const, DType.UINT8), int(shifted(weights.zero_point, DType.UINT8))
-    scale, bias = weights.scale, np.zeros(codes.shape[channel_axis], np.int32) if group.bias is None else group.bias
+        qvalues, zero_point = shifted(weights.const, DType.UINT8), int(shifted(weights.zero_point, DType.UINT8))
+    scale, bias = weights.scale, np.zeros(qvalues.shape[channel_axis], np.int32) if group.bias is None else group.bias
     if (is_idle := _multipliers(group) < _MIN_MULTIPLIER).any():
         scale = np.where(is_idle, np.float32(_IDLE_MULTIPLIER / ratio(group)), scale)
-        codes = np.where(weights.spread(is_idle), codes.dtype.type(zero_point), codes)
+        qvalues = np.where(weights.spread(is_idle), qvalues.dtype.type(zero_point), qvalues)
         bias = np.where(is_idle, np.int32(0), bias)
     axis = 0 if weights.axis is None else perm.index(channel_axis)
-    filters = call.g.quantized_constant(codes.transpose(perm), quantization_table(scale, zero_point, axis))
+    filters = call.g.quantized_constant(qvalues.transpose(perm), quantization_table(scale, zero_point, axis))
     if group.bias is None and not needs_bias:
         return filters, None
-    sums = np.ascontiguousarray(np.broadcast_to(bias, codes.shape[channel_axis]))
+    sums = np.ascontiguousarray(np.broadcast_to(bias, qvalues.shape[channel_axis]))
     return filters, call.g.quantized_constant(sums, quantization_table(x.scale * scale, 0))
 
 
@@ -109,7 +109,7 @@ def _fits_matmul(group: Group) -> bool:
         return False
     if not isinstance(depth, int):
         return multiplier < 1
-    return depth * CODE_SPAN**2 < MAX_SUM and survives_shift(multiplier, depth * CODE_SPAN**2)
+    return depth * QVALUE_SPAN**2 < MAX_SUM and survives_shift(multiplier, depth * QVALUE_SPAN**2)
 
 
 def _is_plain_product(node: Node[ops.MatMul]) -> bool:

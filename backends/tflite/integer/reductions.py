@@ -8,7 +8,7 @@ import numpy as np
 
 from irc.backends.queries import static_sizes
 from irc.backends.tflite.encoding import Encoding, quantization_table
-from irc.backends.tflite.integer.table import CODE_SPAN, SIGNED, Call, can_requantize, kernel, ratio, survives_shift
+from irc.backends.tflite.integer.table import QVALUE_SPAN, SIGNED, Call, can_requantize, kernel, ratio, survives_shift
 from irc.backends.tflite.model import EMITTERS, int32
 from irc.backends.tflite.ops.kernels import DELEGATED_RANK
 from irc.backends.tflite.ops.spatial import window_options
@@ -43,7 +43,7 @@ def _takes_sum(node: Node[ops.Reduce]) -> bool:
 def _fits_sum(group: Group) -> bool:
     op, shape = group.node.op, group.node.operands[0].shape
     terms = dims.product(shape[axis] for axis in op.axes) if isinstance(op, ops.ReduceSum) else 1
-    largest_sum = CODE_SPAN * (terms if isinstance(terms, int) else _MAX_TERMS)
+    largest_sum = QVALUE_SPAN * (terms if isinstance(terms, int) else _MAX_TERMS)
     return _SUM_RATIOS[0] <= ratio(group) < _SUM_RATIOS[1] and survives_shift(ratio(group), largest_sum)
 
 
@@ -125,7 +125,7 @@ def _fits_exponentials(group: Group, gives: Encoding) -> bool:
 def _fits_softmax(group: Group) -> bool:
     """A long row with close values reaches the largest sum. At a fine enough scale, every row would."""
     length = static_sizes(group.node.result.shape)[-1]
-    typical_sum = length * math.exp(-CODE_SPAN / 2 * float(group.inputs[0].scale))
+    typical_sum = length * math.exp(-QVALUE_SPAN / 2 * float(group.inputs[0].scale))
     return _fits_exponentials(group, _PROBABILITIES) and typical_sum < _MAX_SOFTMAX_SUM
 
 

@@ -9,7 +9,7 @@ import attrs
 
 from irc.backends.float_nodes import NO_INTEGER_FORM, NOT_QUANTIZED, computes_with_floats
 from irc.backends.tflite import blocks
-from irc.backends.tflite.encoding import converted_codes, is_encodable
+from irc.backends.tflite.encoding import converted_qvalues, is_encodable
 from irc.backends.tflite.integer.table import KERNELS, Call, Kernel
 from irc.backends.tflite.model import Model, Subgraph
 from irc.ir import DType, Module, Node, Op, Value, ops
@@ -43,7 +43,7 @@ def _choose(group: Group | None) -> Choice | None:
     node = group.node
     has_weights = is_layer(node.op) or (isinstance(node.op, ops.MatMul) and group.inputs[1].const is not None)
     activations = group.inputs[:1] if has_weights else group.inputs
-    # A region is passed the floats that it reads from outside, not their codes.
+    # A region is passed the floats that it reads from outside, not their quantised values.
     sources = (x.producer(ops.Dequantize) for x in node.operands)
     is_local = all(not x or x.block is node.block or x.operands[0].const is not None for x in sources)
     if not is_local or not all(map(is_encodable, (*activations, group.result))):
@@ -83,17 +83,17 @@ def choose_kernels(module: Module) -> list[Choice]:
 
 
 def float_nodes(module: Module) -> dict[Node[Op], str]:
-    if all(_is_stored(tensor.codes) for tensor in filter(None, map(converted_codes, module.walk()))):
+    if all(_is_stored(tensor.qvalues) for tensor in filter(None, map(converted_qvalues, module.walk()))):
         return {}
     covered = {node for choice in choose_kernels(module) for node in choice.group.nodes}
     others = (node for node in module.walk() if node not in covered and not blocks.is_absorbed(node))
     return {node: _obstacle(node) for node in others if computes_with_floats(node)}
 
 
-def _is_stored(codes: Value) -> bool:
-    """Whether they are weights, or rows of a table. A model with no other codes is only compressed."""
-    lookup = codes.producer(ops.Gather)
-    return (lookup.operands[0] if lookup else codes).const is not None
+def _is_stored(qvalues: Value) -> bool:
+    """Whether they are weights, or rows of a table. A model with no other quantised values is only compressed."""
+    lookup = qvalues.producer(ops.Gather)
+    return (lookup.operands[0] if lookup else qvalues).const is not None
 
 
 def _obstacle(node: Node[Op]) -> str:

@@ -16,7 +16,7 @@ from irc.ir import Array, DType, Node, Op, Value
 from irc.transforms.quantized import Group
 
 SIGNED, EITHER_SIGN = (DType.INT8,), (DType.INT8, DType.UINT8)
-CODE_SPAN = 255
+QVALUE_SPAN = 255
 MAX_SUM = 2**31 - 1
 
 _CLAMPS = {"RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
@@ -29,13 +29,13 @@ Emitter: TypeAlias = Callable[["Call"], Value]
 
 @attrs.frozen
 class Kernel:
-    """One way to run an op on codes."""
+    """One way to run an op on quantised values."""
 
     emit: Emitter
     takes: Callable[[Node[Any]], bool]
     """Whether the attributes and shapes of the float node suit it."""
     dtypes: Callable[[Group], Sequence[DType]]
-    """The dtypes of codes in which it computes the group right. There are none if the scales do not suit it."""
+    """The quantised dtypes in which it computes the group right. There are none if it cannot take the scales."""
 
 
 KERNELS: dict[type[Op], list[Kernel]] = {}
@@ -72,13 +72,13 @@ def survives_shift(multiplier: Array | float, largest_sum: Array | int) -> bool:
 
 
 def can_requantize(scale: float, group: Group) -> bool:
-    """Whether a result that was first rounded to `scale` ends within one step of the right code."""
+    """Whether a result that was first rounded to `scale` ends within one step of the right quantised value."""
     return scale <= _MAX_REFINEMENT * float(group.result.scale)
 
 
 @attrs.frozen
 class Call:
-    """A group as it is being written, in one dtype of codes."""
+    """A group as it is being written, in one quantised dtype."""
 
     g: Subgraph
     group: Group
@@ -96,7 +96,7 @@ class Call:
         return Encoding.of(self.group.inputs[position]).with_dtype(self.dtype)
 
     def input(self, position: int = 0) -> Value:
-        return self.g.codes(self.group.inputs[position].codes, self.encoding(position))
+        return self.g.qvalues(self.group.inputs[position].qvalues, self.encoding(position))
 
     def op(self, operator: str, *inputs: Operand, gives: Encoding | None = None, **options: Any) -> Value:
         """The group's operator, and what it needs to give the result. `gives` is an encoding that it insists on."""
@@ -107,23 +107,23 @@ class Call:
         result = self.g.op(operator, *inputs, encoding=encoding, **options)
         return result if fused else self.finish(result)
 
-    def finish(self, codes: Value) -> Value:
-        """Codes of any encoding in that of the result, and clamped."""
-        if self.g.encoding(codes) != self.result:
-            codes = self.g.op("QUANTIZE", codes, encoding=self.result)
-        codes, name = self.g.codes(codes, self.result), self._clamp_name()
+    def finish(self, qvalues: Value) -> Value:
+        """Quantised values of any encoding in that of the result, and clamped."""
+        if self.g.encoding(qvalues) != self.result:
+            qvalues = self.g.op("QUANTIZE", qvalues, encoding=self.result)
+        qvalues, name = self.g.qvalues(qvalues, self.result), self._clamp_name()
         if name in ("RELU", "RELU6"):  # TFLite Micro has no operator for the third
-            return self.g.op(name, codes, encoding=self.result)
+            return self.g.op(name, qvalues, encoding=self.result)
         tensor = self.group.result
         for operator, bound, limit in zip(("MAXIMUM", "MINIMUM"), self.group.clamp, tensor.limits, strict=True):
             if bound != limit:
-                codes = self.g.op(operator, codes, self.g.codes(np.array(bound, tensor.dtype.numpy), self.result))
-        return codes
+                qvalues = self.g.op(operator, qvalues, self.g.qvalues(np.array(bound, tensor.dtype.numpy), self.result))
+        return qvalues
 
     def _clamp_name(self) -> str | None:
-        """The activation that clamps as the group does. XNNPACK takes none that leaves only one code."""
+        """The activation that clamps as the group does. XNNPACK takes none that leaves only one quantised value."""
         if not self.group.is_clamped:
             return "NONE"
-        clamp, code_of = self.group.clamp, self.group.result.code_of
-        names = (name for name, bounds in _CLAMPS.items() if tuple(map(code_of, bounds)) == clamp)
+        clamp, qvalue_of = self.group.clamp, self.group.result.qvalue_of
+        names = (name for name, bounds in _CLAMPS.items() if tuple(map(qvalue_of, bounds)) == clamp)
         return next(names, None) if clamp[0] < clamp[1] else None

@@ -10,7 +10,7 @@ from irc.backends.emitters import dtypes
 from irc.backends.queries import may_be_nan
 from irc.backends.refusals import scaled_elu
 from irc.backends.tflite.model import EMITTERS, Subgraph, clamp_name
-from irc.backends.tflite.ops.kernels import CODES, FLOAT, NARROW_NUMBERS, NUMBERS, NUMBERS_AND_BOOL
+from irc.backends.tflite.ops.kernels import FLOAT, NARROW_NUMBERS, NUMBERS, NUMBERS_AND_BOOL, QUANTIZED
 from irc.ir import DType, Node, Op, Value, ops
 from irc.transforms.match import broadcasts_into
 
@@ -29,8 +29,8 @@ _DIRECT: dict[type[Op], tuple[str, frozenset[DType], int]] = {
     ops.FloorDiv: ("FLOOR_DIV", _INT32, 4),
     ops.Mod: ("FLOOR_MOD", NUMBERS, 4),
     ops.Pow: ("POW", FLOAT, 4),
-    ops.Min: ("MINIMUM", NUMBERS | CODES, 5),
-    ops.Max: ("MAXIMUM", NUMBERS | CODES, 5),
+    ops.Min: ("MINIMUM", NUMBERS | QUANTIZED, 5),
+    ops.Max: ("MAXIMUM", NUMBERS | QUANTIZED, 5),
     ops.Atan2: ("ATAN2", FLOAT, -1),
     ops.And: ("LOGICAL_AND", _BOOL, 4),
     ops.Or: ("LOGICAL_OR", _BOOL, 4),
@@ -42,7 +42,7 @@ _DIRECT: dict[type[Op], tuple[str, frozenset[DType], int]] = {
     ops.LessEqual: ("LESS_EQUAL", NUMBERS, 4),
     ops.Greater: ("GREATER", NUMBERS, 4),
     ops.GreaterEqual: ("GREATER_EQUAL", NUMBERS, 4),
-    ops.Where: ("SELECT_V2", NUMBERS_AND_BOOL | CODES, 5),
+    ops.Where: ("SELECT_V2", NUMBERS_AND_BOOL | QUANTIZED, 5),
     ops.Not: ("LOGICAL_NOT", _BOOL, 0),
     ops.Neg: ("NEG", NUMBERS, 0),
     ops.Abs: ("ABS", NARROW_NUMBERS, 0),

@@ -10,7 +10,7 @@ from irc.backends.refusals import not_largest_of_last_axis, rank_above, scalar_o
 from irc.backends.tflite.blocks import block_matrix
 from irc.backends.tflite.model import EMITTERS, Subgraph, int32
 from irc.backends.tflite.operators import Operand
-from irc.backends.tflite.ops.kernels import CODES, MOVABLE, NUMBERS
+from irc.backends.tflite.ops.kernels import MOVABLE, NUMBERS, QUANTIZED
 from irc.ir import Array, DType, Node, TensorType, Value, dims, ops
 from irc.transforms.compressed import CompressedMatrix
 from irc.transforms.decompositions.indexing import scatters_rows
@@ -111,7 +111,7 @@ def nonzero(g: Subgraph, node: Node[ops.NonZero]) -> Value:
     return g.op("WHERE", *node.operands)
 
 
-@EMITTERS.register(ops.TopK, dtypes=NUMBERS | CODES, unless=not_largest_of_last_axis)
+@EMITTERS.register(ops.TopK, dtypes=NUMBERS | QUANTIZED, unless=not_largest_of_last_axis)
 def top_k(g: Subgraph, node: Node[ops.TopK]) -> list[Value]:
     (x, k), (like, _) = node.operands, node.results
     values, indices = g.op_all("TOPK_V2", x, g.sizes(k), out=[like.type, TensorType(DType.INT32, like.shape)])

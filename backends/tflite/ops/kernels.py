@@ -8,7 +8,7 @@ FLOAT = dtypes("float32")
 NARROW_NUMBERS = dtypes("float32 int32")
 NUMBERS = dtypes("float32 int32 int64")
 NUMBERS_AND_BOOL = dtypes("float32 int32 int64 bool")
-CODES = dtypes("int8 uint8")
+QUANTIZED = dtypes("int8 uint8")
 MOVABLE = dtypes("float32 int32 int64 int16 int8 uint8 bool")
 
 DELEGATED_RANK = 6

@@ -7,7 +7,7 @@ from irc.backends.queries import may_be_nan
 from irc.backends.refusals import last_index_or_kept_axis, rank_above
 from irc.backends.tflite.blocks import block_matrix
 from irc.backends.tflite.model import EMITTERS, Subgraph, int32
-from irc.backends.tflite.ops.kernels import CODES, DELEGATED_RANK, FLOAT, NUMBERS, NUMBERS_AND_BOOL
+from irc.backends.tflite.ops.kernels import DELEGATED_RANK, FLOAT, NUMBERS, NUMBERS_AND_BOOL, QUANTIZED
 from irc.formats import tflite
 from irc.ir import DType, Node, Op, Value, dims, ops
 from irc.transforms.decompositions.long_sums import is_long_sum
@@ -59,7 +59,7 @@ def _unfit_reduction(node: Node[ops.Reduce]) -> str | None:
 
 @EMITTERS.register(ops.ReduceMean, dtypes=FLOAT, unless=_unfit_reduction)
 @EMITTERS.register(ops.ReduceSum, ops.ReduceProd, dtypes=NUMBERS, unless=_unfit_reduction)
-@EMITTERS.register(ops.ReduceMax, ops.ReduceMin, dtypes=NUMBERS_AND_BOOL | CODES, unless=_unfit_reduction)
+@EMITTERS.register(ops.ReduceMax, ops.ReduceMin, dtypes=NUMBERS_AND_BOOL | QUANTIZED, unless=_unfit_reduction)
 def reduce(g: Subgraph, node: Node[ops.Reduce]) -> Value:
     operator = (_LOGICAL_REDUCERS if node.result.dtype == DType.BOOL else _REDUCERS)[type(node.op)]
     (x,), axes = node.operands, int32(node.op.axes)
@@ -70,7 +70,7 @@ def reduce(g: Subgraph, node: Node[ops.Reduce]) -> Value:
     return result
 
 
-@EMITTERS.register(ops.ArgMax, ops.ArgMin, dtypes=dtypes("float32 int32") | CODES, unless=last_index_or_kept_axis)
+@EMITTERS.register(ops.ArgMax, ops.ArgMin, dtypes=dtypes("float32 int32") | QUANTIZED, unless=last_index_or_kept_axis)
 def arg_reduce(g: Subgraph, node: Node[ops.ArgReduce]) -> Value:
     operator = "ARG_MAX" if isinstance(node.op, ops.ArgMax) else "ARG_MIN"
     return g.op(operator, *node.operands, int32(node.op.axis), output_type=tflite.TENSOR_TYPES[DType.INT64])

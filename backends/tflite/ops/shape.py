@@ -8,7 +8,7 @@ from irc.backends.emitters import dtypes
 from irc.backends.queries import static_sizes
 from irc.backends.refusals import rank_above
 from irc.backends.tflite.model import EMITTERS, Subgraph, int32
-from irc.backends.tflite.ops.kernels import CODES, DELEGATED_RANK, MOVABLE, NUMBERS, NUMBERS_AND_BOOL
+from irc.backends.tflite.ops.kernels import DELEGATED_RANK, MOVABLE, NUMBERS, NUMBERS_AND_BOOL, QUANTIZED
 from irc.formats import tflite
 from irc.ir import DType, Node, Op, TensorType, Value, ops
 
@@ -76,7 +76,7 @@ def expand(g: Subgraph, node: Node[ops.Expand]) -> Value:
     return g.op("BROADCAST_TO", x, target)
 
 
-@EMITTERS.register(ops.Tile, dtypes=NUMBERS_AND_BOOL | CODES)
+@EMITTERS.register(ops.Tile, dtypes=NUMBERS_AND_BOOL | QUANTIZED)
 def tile(g: Subgraph, node: Node[ops.Tile]) -> Value:
     x, repeats = node.operands
     return g.op("TILE", x, g.sizes(repeats)) if x.rank else x
@@ -85,13 +85,13 @@ def tile(g: Subgraph, node: Node[ops.Tile]) -> Value:
 @EMITTERS.register(ops.Concat, dtypes=MOVABLE, unless=rank_above(DELEGATED_RANK))
 def concat(g: Subgraph, node: Node[ops.Concat]) -> Value:
     parts = [part for part in node.operands if part.shape[node.op.axis] != 0] or node.operands
-    while node.result.dtype in CODES and len(parts) > _MAX_MICRO_PARTS:
+    while node.result.dtype in QUANTIZED and len(parts) > _MAX_MICRO_PARTS:
         runs = [parts[start : start + _MAX_MICRO_PARTS] for start in range(0, len(parts), _MAX_MICRO_PARTS)]
         parts = [g.op("CONCATENATION", *run, out=node.op.infer(*run), axis=node.op.axis) for run in runs]
     return g.op("CONCATENATION", *parts, axis=node.op.axis)
 
 
-@EMITTERS.register(ops.Split, dtypes=NUMBERS | CODES)
+@EMITTERS.register(ops.Split, dtypes=NUMBERS | QUANTIZED)
 def split(g: Subgraph, node: Node[ops.Split]) -> list[Value]:
     x, sizes = node.operands
     return g.op_all("SPLIT_V", x, g.sizes(sizes), int32(node.op.axis), num_splits=len(node.results))
@@ -110,7 +110,7 @@ def _unpaddable(node: Node[ops.Pad]) -> str | None:
     return None if all(isinstance(size, int) and amount < size for size, amount in mirrored) else ""
 
 
-@EMITTERS.register(ops.Pad, dtypes=NUMBERS | CODES, unless=_unpaddable)
+@EMITTERS.register(ops.Pad, dtypes=NUMBERS | QUANTIZED, unless=_unpaddable)
 def pad(g: Subgraph, node: Node[ops.Pad]) -> Value:
     x, pads, *fill = node.operands
     if node.op.mode != "constant":

@@ -8,7 +8,7 @@ import numpy as np
 
 from irc.backends.tflite.model import EMITTERS, Subgraph, int32
 from irc.backends.tflite.operators import Operand
-from irc.backends.tflite.ops.kernels import CODES, FLOAT, NUMBERS
+from irc.backends.tflite.ops.kernels import FLOAT, NUMBERS, QUANTIZED
 from irc.formats import tflite
 from irc.ir import DType, Node, TensorType, Value, dims, ops
 from irc.ir.ops.spatial import resolve_same_padding
@@ -111,7 +111,7 @@ def _unfit_pool(node: Node[ops.Pool]) -> str | None:
     return _unfit_window(node) or ("padding never counts" if counts_pads else None)
 
 
-@EMITTERS.register(ops.MaxPool, ops.AvgPool, dtypes=FLOAT | CODES, unless=_unfit_pool)
+@EMITTERS.register(ops.MaxPool, ops.AvgPool, dtypes=FLOAT | QUANTIZED, unless=_unfit_pool)
 def pool(g: Subgraph, node: Node[ops.Pool]) -> Value:
     operator = "MAX_POOL_2D" if isinstance(node.op, ops.MaxPool) else "AVERAGE_POOL_2D"
     return g.op(operator, *node.operands, fused_activation_function=g.fuse_activation(node), **window_options(node))
@@ -126,7 +126,7 @@ def _unfit_resize(node: Node[ops.Resize]) -> str | None:
     return None if node.op.has_exact_positions(node.operands[0], node.result) or op.convention == "tensorflow" else ""
 
 
-@EMITTERS.register(ops.Resize, dtypes=FLOAT | CODES, unless=_unfit_resize)
+@EMITTERS.register(ops.Resize, dtypes=FLOAT | QUANTIZED, unless=_unfit_resize)
 def resize(g: Subgraph, node: Node[ops.Resize]) -> Value:
     (x, sizes), (corners, centres) = node.operands, node.op.tensorflow_flags() or (False, False)
     operator = "RESIZE_BILINEAR" if node.op.mode == "linear" else "RESIZE_NEAREST_NEIGHBOR"
@@ -136,7 +136,7 @@ def resize(g: Subgraph, node: Node[ops.Resize]) -> Value:
 @EMITTERS.register(
     ops.DepthToSpace,
     ops.SpaceToDepth,
-    dtypes=NUMBERS | CODES,
+    dtypes=NUMBERS | QUANTIZED,
     unless=lambda node: None if node.op.layout == "channels_last" else "",
 )
 def move_depth(g: Subgraph, node: Node[ops.DepthToSpace | ops.SpaceToDepth]) -> Value:
@@ -146,7 +146,7 @@ def move_depth(g: Subgraph, node: Node[ops.DepthToSpace | ops.SpaceToDepth]) -> 
 @EMITTERS.register(
     ops.SpaceToBatch,
     ops.BatchToSpace,
-    dtypes=NUMBERS | CODES,
+    dtypes=NUMBERS | QUANTIZED,
     unless=lambda node: None if (node.result.rank, len(node.op.block)) == (4, 2) else "",
 )
 def move_batch(g: Subgraph, node: Node[ops.SpaceToBatch | ops.BatchToSpace]) -> Value:

@@ -19,7 +19,7 @@ def _real(b: Builder, node: SourceNode, index: int) -> Value:
     return standard(b, "DequantizeLinear", *node.inputs[index : index + 3])
 
 
-def _codes(b: Builder, node: SourceNode, x: Value, index: int, dtype: DType) -> Value:
+def _qvalues(b: Builder, node: SourceNode, x: Value, index: int, dtype: DType) -> Value:
     """`x` by the scale at `index` and the zero point after it."""
     return standard(b, "QuantizeLinear", x, node.input(index), node.optional(index + 1) or b.const(0, dtype))
 
@@ -32,7 +32,7 @@ def conversion(b: Builder, node: SourceNode) -> Value:
 @contrib("QLinearAdd", "QLinearMul", inputs=8)
 def binary(b: Builder, node: SourceNode) -> Value:
     result = standard(b, node.op.partition("QLinear")[2], _real(b, node, 0), _real(b, node, 3))
-    return _codes(b, node, result, 6, node.input().dtype)
+    return _qvalues(b, node, result, 6, node.input().dtype)
 
 
 @contrib("QLinearSigmoid", "QLinearLeakyRelu", inputs=5, attributes=["alpha"])
@@ -45,19 +45,19 @@ def unary(b: Builder, node: SourceNode) -> Value:
         result = b.div(window_sums(b, node, x), math.prod(node["kernel_shape"]))
     else:
         result = standard(b, node.op.partition("QLinear")[2], x, **node.attributes)
-    return _codes(b, node, result, 3, node.input().dtype)
+    return _qvalues(b, node, result, 3, node.input().dtype)
 
 
 @contrib("QLinearSoftmax", inputs=5, attributes=["axis", "opset"])
 def softmax(b: Builder, node: SourceNode) -> Value:
     result = standard(b, "Softmax", _real(b, node, 0), opset=node["opset"], axis=node.get("axis", -1))
-    return _codes(b, node, result, 3, node.input().dtype)
+    return _qvalues(b, node, result, 3, node.input().dtype)
 
 
 @contrib("QLinearConcat", inputs=None, attributes=["axis"])
 def concat(b: Builder, node: SourceNode) -> Value:
     parts = [_real(b, node, index) for index in range(2, len(node.inputs), 3)]
-    return _codes(b, node, standard(b, "Concat", *parts, axis=node["axis"]), 0, node.input(2).dtype)
+    return _qvalues(b, node, standard(b, "Concat", *parts, axis=node["axis"]), 0, node.input(2).dtype)
 
 
 @contrib("QGemm", inputs=9, attributes=["alpha", "transA", "transB"])
@@ -70,10 +70,10 @@ def gemm(b: Builder, node: SourceNode) -> Value:
         operands = [real(b, x, node.input(1), node.optional(2)), real(b, y, node.input(4), node.optional(5), axis=1)]
         if bias:
             operands.append(real(b, bias, b.mul(node.input(1), node.input(4))))
-        return _codes(b, node, b.emit(ops.Dense(), *operands), 7, x.dtype)
+        return _qvalues(b, node, b.emit(ops.Dense(), *operands), 7, x.dtype)
     sums = biased(b, standard(b, "MatMulInteger", x, y, node.optional(2), node.optional(5)), bias)
     result = b.mul(b.cast(sums, DType.FLOAT32), b.mul(b.mul(node.input(1), node.input(4)), node.get("alpha", 1.0)))
-    return _codes(b, node, result, 7, x.dtype) if result_scale else result
+    return _qvalues(b, node, result, 7, x.dtype) if result_scale else result
 
 
 def _scaled_product(b: Builder, operands: Sequence[Value | None], x_scale: Value, y_scale: Value) -> Value:
@@ -88,8 +88,8 @@ def matmul_integer_to_float(b: Builder, node: SourceNode) -> Value:
 
 def dynamic_product(b: Builder, x: Value, weights: Value, scale: Value, zero_point: Value | None) -> Value:
     """`x`, quantised over its own range, times quantised weights."""
-    codes, x_scale, x_zero = b.emit_all(ops.DynamicQuantize(), x)
-    return _scaled_product(b, [codes, weights, x_zero, zero_point], x_scale, scale)
+    qvalues, x_scale, x_zero = b.emit_all(ops.DynamicQuantize(), x)
+    return _scaled_product(b, [qvalues, weights, x_zero, zero_point], x_scale, scale)
 
 
 @contrib("DynamicQuantizeMatMul", inputs=5)

@@ -35,9 +35,9 @@ def _parameters(b: Builder, node: SourceNode, dtype: DType) -> tuple[dict[str, A
 def quantize_linear(b: Builder, node: SourceNode) -> Value:
     precision = stated_dtype(node, "precision", node.input(1).dtype)
     zero_point = node.optional(2)
-    codes = zero_point.dtype if zero_point else stated_dtype(node, "output_dtype", DType.UINT8)
+    qvalues = zero_point.dtype if zero_point else stated_dtype(node, "output_dtype", DType.UINT8)
     options, operands = _parameters(b, node, _computable(precision))
-    op = ops.Quantize(codes, saturate=not codes.startswith("float8") or node.get("saturate", 1), **options)
+    op = ops.Quantize(qvalues, saturate=not qvalues.startswith("float8") or node.get("saturate", 1), **options)
     return b.emit(op, b.cast(node.input(), _computable(precision)), *operands)
 
 
@@ -75,7 +75,7 @@ def matmul_integer(b: Builder, node: SourceNode) -> Value:
 
 
 def _requantize(b: Builder, node: SourceNode, sums: Value, x_scale: Value, y_scale: Value) -> Value:
-    """Scale exact sums by one float32 multiplier, as integer runtimes do, to the codes of a QLinear op's result."""
+    """Scale exact sums by one float32 multiplier, as integer runtimes do, to a QLinear op's quantised result."""
     x_scale, y_scale, result_scale = (b.cast(scale, DType.FLOAT32) for scale in (x_scale, y_scale, node.input(6)))
     scaled = b.mul(b.cast(sums, DType.FLOAT32), b.div(b.mul(x_scale, y_scale), _single(b, result_scale)))
     zero_point = _single(b, node.input(7))
@@ -83,7 +83,7 @@ def _requantize(b: Builder, node: SourceNode, sums: Value, x_scale: Value, y_sca
 
 
 def is_static_layer(x: Value, parameters: Sequence[Value | None], activation_scales: Sequence[Value]) -> bool:
-    """Whether a QLinear product has the canonical form: 8-bit codes, constant parameters, one scale per activation.
+    """Whether a QLinear product has the canonical form: 8-bit values, constant parameters, one scale per activation.
 
     Any other is lowered to exact integer sums.
     """
@@ -92,15 +92,15 @@ def is_static_layer(x: Value, parameters: Sequence[Value | None], activation_sca
     return x.dtype in (DType.INT8, DType.UINT8) and is_constant and is_per_tensor
 
 
-def real(b: Builder, codes: Value, scale: Value, zero_point: Value | None = None, axis: int = 0) -> Value:
+def real(b: Builder, qvalues: Value, scale: Value, zero_point: Value | None = None, axis: int = 0) -> Value:
     """`dequantize`, by one scale or by a vector of them along `axis`."""
     scale, zero_point = _single(b, scale), zero_point and _single(b, zero_point)
     if zero_point and zero_point.shape != scale.shape:
         scale, zero_point = b.expand(scale, b.shape(zero_point)), b.expand(zero_point, b.shape(scale))
-    return b.emit(ops.Dequantize(axis=axis if scale.rank else 0), codes, scale, *filter(None, [zero_point]))
+    return b.emit(ops.Dequantize(axis=axis if scale.rank else 0), qvalues, scale, *filter(None, [zero_point]))
 
 
-def _result_codes(b: Builder, node: SourceNode, y: Value) -> Value:
+def _result_qvalues(b: Builder, node: SourceNode, y: Value) -> Value:
     return b.emit(ops.Quantize(node.input(7).dtype), y, _single(b, node.input(6)), _single(b, node.input(7)))
 
 
@@ -111,7 +111,7 @@ def qlinear_matmul(b: Builder, node: SourceNode) -> Value:
     is_plain = y.dtype.is_integer and all(parameter.rank <= 1 for parameter in parameters)
     if is_plain and is_static_layer(x, parameters, [node.input(1), node.input(6)]):
         factors = real(b, x, node.input(1), node.input(2)), real(b, y, node.input(4), node.input(5), y.rank - 1)
-        return b.squeeze(_result_codes(b, node, b.emit(ops.MatMul(), *factors)), added)
+        return b.squeeze(_result_qvalues(b, node, b.emit(ops.MatMul(), *factors)), added)
     zero_points = _per_row(b, node.input(2)), _single(b, node.input(5))
     if x.dtype.is_integer and y.dtype.is_integer:
         sums = b.emit(ops.MatMulInteger(), x, y, *zero_points)
@@ -143,7 +143,7 @@ def qlinear_conv(b: Builder, node: SourceNode) -> Value:
         if bias:
             operands.append(real(b, bias, b.mul(node.input(1), node.input(4))))
         op = ops.Conv(groups=node.get("group", 1), **window_attributes(node, x.shape[2:], weights.shape[2:]))
-        return _result_codes(b, node, b.emit(op, *operands))
+        return _result_qvalues(b, node, b.emit(op, *operands))
     sums = _convolve(b, node, x, weights, _zero_points(b, x, node.input(2), node.input(5)))
     if bias:
         sums = b.add(sums, per_channel(bias))

@@ -38,8 +38,8 @@ def _rounding(node: SourceNode, default: str) -> Callable[[Builder, Value], Valu
     return node.choice("round_mode", modes, default)
 
 
-def _code_range(dtype: DType) -> tuple[int, int]:
-    checks.require(dtype.is_integer, f"{dtype} cannot hold quantised codes")
+def _qvalue_range(dtype: DType) -> tuple[int, int]:
+    checks.require(dtype.is_integer, f"{dtype} cannot hold quantised values")
     limits = np.iinfo(dtype.numpy)
     return limits.min, limits.max
 
@@ -58,7 +58,7 @@ def _spread(b: Builder, bound: Value, axis: int | None, x: Value) -> Value:
 @lowering("Dequantize")
 def dequantize(b: Builder, node: SourceNode, x: Value, low: Value, high: Value) -> Value:
     mode, axis = node.choice("mode", _MODES, "MIN_COMBINED"), _channel_axis(node, x)
-    lowest, highest = _code_range(x.dtype)
+    lowest, highest = _qvalue_range(x.dtype)
     if axis is None:
         low, high = b.reshape(low, []), b.reshape(high, [])
     op = ops.Dequantize(axis=axis or 0)
@@ -75,20 +75,20 @@ def dequantize(b: Builder, node: SourceNode, x: Value, low: Value, high: Value) 
 
 
 def _symmetric_scales(b: Builder, low: Value, high: Value, lowest: int, highest: int) -> tuple[Value, Value]:
-    """The largest factors that keep each bound within the codes while zero stays zero."""
+    """The largest factors that keep each bound within the quantised range while zero stays zero."""
     unlimited = float(np.finfo(low.dtype.numpy).max)
     below, above = (
-        b.where(b.emit(ops.Greater(), b.mul(bound, code), 0), b.div(code, bound), unlimited)
-        for bound, code in ((low, lowest), (high, highest))
+        b.where(b.emit(ops.Greater(), b.mul(bound, qvalue), 0), b.div(qvalue, bound), unlimited)
+        for bound, qvalue in ((low, lowest), (high, highest))
     )
     return below, above
 
 
 @lowering("QuantizeV2")
 def quantize(b: Builder, node: SourceNode, x: Value, low: Value, high: Value) -> list[Value]:
-    """The codes and the range that they stand for, which is widened to hold zero and to a least width."""
+    """The quantised values and the range that they stand for, which is widened to hold zero and to a least width."""
     mode, axis, dtype = node.choice("mode", _MODES, "MIN_COMBINED"), _channel_axis(node, x), node.dtype("T")
-    lowest, highest = _code_range(dtype)
+    lowest, highest = _qvalue_range(dtype)
     reach = b.emit(ops.Max(), b.emit(ops.Max(), b.emit(ops.Abs(), low), b.emit(ops.Abs(), high)), 1)
     low = b.emit(ops.Min(), low, 0)
     least = b.add(low, b.mul(reach, node.number("ensure_minimum_range", 0.01)))
@@ -101,13 +101,13 @@ def quantize(b: Builder, node: SourceNode, x: Value, low: Value, high: Value) ->
         scale = b.cast(b.div(highest - lowest, b.cast(b.sub(high, low), DType.FLOAT64)), x.dtype)
     start, stop, factor = (_spread(b, value, axis, x) for value in (low, high, scale))
     if mode == "SCALED":
-        codes = _rounding(node, "HALF_AWAY_FROM_ZERO")(b, b.mul(clamp(b, x, start, stop), factor))
+        qvalues = _rounding(node, "HALF_AWAY_FROM_ZERO")(b, b.mul(clamp(b, x, start, stop), factor))
     elif mode == "MIN_FIRST":
-        codes = b.sub(_half_away(b, b.mul(x, factor)), b.sub(_half_away(b, b.mul(start, factor)), lowest))
+        qvalues = b.sub(_half_away(b, b.mul(x, factor)), b.sub(_half_away(b, b.mul(start, factor)), lowest))
     else:
-        codes = _half_away(b, b.add(b.mul(b.sub(clamp(b, x, start, stop), start), factor), lowest))
+        qvalues = _half_away(b, b.add(b.mul(b.sub(clamp(b, x, start, stop), start), factor), lowest))
     # float32 cannot hold the limits of int32.
-    wide = b.cast(codes, DType.FLOAT64) if dtype == DType.INT32 else codes
+    wide = b.cast(qvalues, DType.FLOAT64) if dtype == DType.INT32 else qvalues
     bounds = [b.reshape(bound, []) if axis is None else bound for bound in (low, high)]
     return [b.cast(b.emit(ops.Clip(lowest, highest), wide), dtype), *bounds]
 
@@ -121,13 +121,13 @@ def fake_quant(b: Builder, node: SourceNode, x: Value, low: Value, high: Value) 
     empty = b.emit(ops.And(), b.emit(ops.Equal(), low, 0), b.emit(ops.Equal(), high, 0))
     width = b.where(empty, 1, b.sub(high, low))
     step, scale = b.div(width, highest - lowest), b.div(highest - lowest, width)
-    zero_code = _half_up(b, clamp(b, b.sub(lowest, b.div(low, step)), lowest, highest))
-    start, stop = (b.mul(b.sub(code, zero_code), step) for code in (lowest, highest))
+    zero_qvalue = _half_up(b, clamp(b, b.sub(lowest, b.div(low, step)), lowest, highest))
+    start, stop = (b.mul(b.sub(qvalue, zero_qvalue), step) for qvalue in (lowest, highest))
     zero = b.emit(ops.Floor(), b.sub(0.5, b.mul(start, scale)))
     steps = b.sub(b.mul(b.sub(clamp(b, x, start, stop), start), scale), zero)
     step = b.where(empty, 0, step)
     rounded = b.mul(b.emit(ops.Floor(), b.add(steps, 0.5)), step)
-    return offer(b, x, rounded, step, zero_code, range(lowest, highest + 1), x.rank - 1 if x.rank else None)
+    return offer(b, x, rounded, step, zero_qvalue, range(lowest, highest + 1), x.rank - 1 if x.rank else None)
 
 
 @lowering("FakeQuantWithMinMaxArgs")

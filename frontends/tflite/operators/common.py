@@ -35,7 +35,7 @@ def fused(b: Builder, node: SourceNode, x: Value) -> Value:
 
 
 def real_bias(b: Builder, node: SourceNode, bias: Value | None, factors: Sequence[int] = (0, 1)) -> list[Value]:
-    """The bias, if any, as floats. Integers are added to products of codes, so have the scale of the `factors`."""
+    """The bias, if any, as floats. Integers are added to quantised products, so have the scale of the `factors`."""
     if bias is None:
         return []
     bias = b.reshape(bias, [-1])

@@ -49,15 +49,15 @@ def non_max_suppression_with_scores(
 
 
 @lowering("TFLite_Detection_PostProcess")
-def detection_postprocess(b: Builder, node: SourceNode, codes: Value, scores: Value, anchors: Value) -> list[Value]:
+def detection_postprocess(b: Builder, node: SourceNode, encodings: Value, scores: Value, anchors: Value) -> list[Value]:
     """The corners, classes and scores of one image's best boxes, padded with zeros, and their count."""
-    checks.check_rank(codes, 3, "the box encodings")
+    checks.check_rank(encodings, 3, "the box encodings")
     checks.check_rank(scores, 3, "the class predictions")
-    checks.common_dtype(codes, scores, anchors, kinds=checks.FLOAT)
+    checks.common_dtype(encodings, scores, anchors, kinds=checks.FLOAT)
     most, labels, classes = map(node.custom_integer, ("max_detections", "max_classes_per_detection", "num_classes"))
     checks.require(min(most, labels, classes) > 0, "its counts of detections and classes must be positive")
     checks.require(scores.shape[2] in (classes, classes + 1), f"{scores.type} does not hold {classes} classes")
-    boxes = _decode_boxes(b, node, b.squeeze(codes, [0]), anchors)
+    boxes = _decode_boxes(b, node, b.squeeze(encodings, [0]), anchors)
     scores = b.slice(b.squeeze(scores, [0]), 1, -classes)  # the background, if any, comes first
     overlap = b.const(node.custom_number("nms_iou_threshold"), DType.FLOAT32)
     floor = _just_below(b, b.const(node.custom_number("nms_score_threshold"), DType.FLOAT32))
@@ -91,11 +91,11 @@ def detection_postprocess(b: Builder, node: SourceNode, codes: Value, scores: Va
     return [listed(corners), *numbers, b.reshape(b.cast(count, DType.FLOAT32), [1])]
 
 
-def _decode_boxes(b: Builder, node: SourceNode, codes: Value, anchors: Value) -> Value:
+def _decode_boxes(b: Builder, node: SourceNode, encodings: Value, anchors: Value) -> Value:
     """From shifts and log sizes, relative to anchors of (y, x, height, width), to (top, left, bottom, right)."""
-    checks.check_shape(anchors, (codes.shape[0], 4), "the anchors")
+    checks.check_shape(anchors, (encodings.shape[0], 4), "the anchors")
     scales = b.const([node.custom_number(f"{part}_scale") for part in "yxhw"], DType.FLOAT32)
-    shifts, log_sizes = split_evenly(b, b.div(b.slice(codes, 1, 0, 4), scales), 1, 2)
+    shifts, log_sizes = split_evenly(b, b.div(b.slice(encodings, 1, 0, 4), scales), 1, 2)
     origins, sizes = split_evenly(b, anchors, 1, 2)
     centres = b.add(b.mul(shifts, sizes), origins)
     halves = b.mul(b.emit(ops.Exp(), log_sizes), b.mul(sizes, 0.5))

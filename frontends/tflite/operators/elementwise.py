@@ -8,7 +8,7 @@ import numpy as np
 
 from irc.frontends.guards import divisor
 from irc.frontends.lowering import Unsupported
-from irc.frontends.tflite.lowering import SourceNode, lowering, on_codes
+from irc.frontends.tflite.lowering import SourceNode, lowering, on_quantized
 from irc.frontends.tflite.operators.common import CLAMPS, activate, fused
 from irc.frontends.tflite.quantization import to_real
 from irc.ir import Builder, DType, InferenceError, Op, Value, checks, ops
@@ -96,7 +96,7 @@ def gelu(b: Builder, node: SourceNode, x: Value) -> Value:
     return b.emit(ops.Gelu(node["approximate"]), x)
 
 
-@on_codes("SELECT", "SELECT_V2")
+@on_quantized("SELECT", "SELECT_V2")
 def select(b: Builder, node: SourceNode, condition: Value, x: Value, y: Value) -> Value:
     """In the older form, a vector of conditions picks whole rows."""
     if node.op == "SELECT" and condition.rank == 1:
@@ -104,7 +104,7 @@ def select(b: Builder, node: SourceNode, condition: Value, x: Value, y: Value) -
     return b.where(condition, x, y)
 
 
-@on_codes("CAST")
+@on_quantized("CAST")
 def cast(b: Builder, node: SourceNode, x: Value) -> Value:
     """Floats saturate at the ends of an integer type, and NaN becomes the upper one."""
     if not (x.dtype.is_float and node.dtype.is_integer):
@@ -115,7 +115,7 @@ def cast(b: Builder, node: SourceNode, x: Value) -> Value:
     return b.where(fits, b.cast(b.emit(ops.Max(), x, float(lowest)), node.dtype), highest)
 
 
-@on_codes("BITCAST")
+@on_quantized("BITCAST")
 def bitcast(b: Builder, node: SourceNode, x: Value) -> Value:
     """Between widths, the narrower elements lie along one more axis, lowest bits first."""
     source, target = (8 * dtype.numpy.itemsize for dtype in (x.dtype, node.dtype))
@@ -134,7 +134,7 @@ def bitcast(b: Builder, node: SourceNode, x: Value) -> Value:
     return b.emit(ops.BitCast(node.dtype), bits)
 
 
-@on_codes("QUANTIZE", "DEQUANTIZE")
+@on_quantized("QUANTIZE", "DEQUANTIZE")
 def convert(b: Builder, node: SourceNode, x: Value) -> Value:
     """`DEQUANTIZE` also widens float16."""
     source = node.operator.inputs[0]
@@ -143,7 +143,7 @@ def convert(b: Builder, node: SourceNode, x: Value) -> Value:
     return b.cast(to_real(b, x, source), DType.FLOAT32)
 
 
-@on_codes("DENSIFY")
+@on_quantized("DENSIFY")
 def densify_(b: Builder, node: SourceNode, x: Value) -> Value:
     """A sparse constant is dense once it is read."""
     return x
@@ -158,7 +158,7 @@ def fake_quant(b: Builder, node: SourceNode, x: Value) -> Value:
     checks.require(1e-30 < node["max"] - node["min"] < 1e30, "its range is empty or not finite")
     low, high, steps = np.array([node["min"], node["max"], 2 ** node["num_bits"] - 1], np.float32)
     step = (high - low) / steps
-    zero_code = np.floor(np.clip(-low / step, 0, steps) + np.float32(0.5))
-    start, stop = float(-zero_code * step), float((steps - zero_code) * step)
-    codes = b.mul(b.sub(b.emit(ops.Clip(start, stop), x), start), float(1 / step))
-    return affine(b, b.emit(ops.Floor(), b.add(codes, 0.5)), float(step), start)
+    zero_qvalue = np.floor(np.clip(-low / step, 0, steps) + np.float32(0.5))
+    start, stop = float(-zero_qvalue * step), float((steps - zero_qvalue) * step)
+    qvalues = b.mul(b.sub(b.emit(ops.Clip(start, stop), x), start), float(1 / step))
+    return affine(b, b.emit(ops.Floor(), b.add(qvalues, 0.5)), float(step), start)

@@ -8,7 +8,7 @@ from irc.frontends.encodings import densify, mark_classes
 from irc.frontends.guards import checked_indices
 from irc.frontends.lowering import normalise_axis, static_array
 from irc.frontends.tables import look_up
-from irc.frontends.tflite.lowering import SourceNode, lowering, on_codes
+from irc.frontends.tflite.lowering import SourceNode, lowering, on_quantized
 from irc.ir import Builder, DType, Value, checks, ops
 from irc.ir.compositions import aligned, clamp, filled, find_buckets, fit_axis
 from irc.ir.sizes import as_size, elements, positions, size_of, sizes_of
@@ -16,13 +16,13 @@ from irc.ir.sizes import as_size, elements, positions, size_of, sizes_of
 _COMBINERS = {"Sum": 0, "Mean": 1, "SqrtN": 2}
 
 
-@on_codes("GATHER")
+@on_quantized("GATHER")
 def gather(b: Builder, node: SourceNode, x: Value, indices: Value) -> Value:
     batch_dims = node["batch_dims"] + (indices.rank if node["batch_dims"] < 0 else 0)
     return b.emit(ops.Gather(normalise_axis(node["axis"], x.rank), batch_dims), x, checked_indices(b, indices))
 
 
-@on_codes("GATHER_ND")
+@on_quantized("GATHER_ND")
 def gather_nd(b: Builder, node: SourceNode, x: Value, indices: Value) -> Value:
     return b.emit(ops.GatherND(), x, checked_indices(b, indices))
 
@@ -51,7 +51,7 @@ def embedding_lookup_sparse(
     return b.div(totals, aligned(b, b.where(b.emit(ops.Greater(), is_filled, 0), norms, 1), 0, totals.rank))
 
 
-@on_codes("HASHTABLE_LOOKUP")
+@on_quantized("HASHTABLE_LOOKUP")
 def hashtable_lookup(b: Builder, node: SourceNode, queries: Value, keys: Value, values: Value) -> list[Value]:
     """The row of each query, or zeros, and whether it was found."""
     checks.check_indices(queries, keys)
@@ -61,18 +61,18 @@ def hashtable_lookup(b: Builder, node: SourceNode, queries: Value, keys: Value, 
     return [rows, look_up(b, known, np.ones(len(known), np.uint8), queries, b.const(0, DType.UINT8))]
 
 
-@on_codes("SCATTER_ND")
+@on_quantized("SCATTER_ND")
 def scatter_nd(b: Builder, node: SourceNode, indices: Value, updates: Value, sizes: Value) -> Value:
     op = ops.ScatterND("max" if updates.dtype == DType.BOOL else "add")
     return b.emit(op, filled(b, sizes, 0, updates.dtype), checked_indices(b, indices), updates)
 
 
-@on_codes("SPARSE_TO_DENSE")
+@on_quantized("SPARSE_TO_DENSE")
 def sparse_to_dense(b: Builder, node: SourceNode, indices: Value, sizes: Value, values: Value, default: Value) -> Value:
     return densify(b, indices, sizes, values, b.reshape(default, []))
 
 
-@on_codes("DYNAMIC_UPDATE_SLICE")
+@on_quantized("DYNAMIC_UPDATE_SLICE")
 def dynamic_update_slice(b: Builder, node: SourceNode, x: Value, update: Value, starts: Value) -> Value:
     """`x` with `update` written at `starts`, which are first moved so that it fits."""
     checks.check_rank(update, x.rank, "the update")
@@ -90,17 +90,17 @@ def dynamic_update_slice(b: Builder, node: SourceNode, x: Value, update: Value, 
     return b.reshape(update, sizes_of(b, x))
 
 
-@on_codes("ONE_HOT")
+@on_quantized("ONE_HOT")
 def one_hot(b: Builder, node: SourceNode, indices: Value, depth: Value, on: Value, off: Value) -> Value:
     return mark_classes(b, indices, depth, b.reshape(on, []), b.reshape(off, []), node["axis"])
 
 
-@on_codes("WHERE")
+@on_quantized("WHERE")
 def where(b: Builder, node: SourceNode, x: Value) -> Value:
     return b.emit(ops.NonZero(), x)
 
 
-@on_codes("UNIQUE")
+@on_quantized("UNIQUE")
 def unique(b: Builder, node: SourceNode, x: Value) -> list[Value]:
     values, _, inverse, _ = b.emit_all(ops.Unique(0, sort=False), x)
     return [values, b.cast(inverse, node.output_dtype(1))]
@@ -111,7 +111,7 @@ def bucketize(b: Builder, node: SourceNode, x: Value) -> Value:
     return find_buckets(b, x, node["boundaries"])
 
 
-@on_codes("MATRIX_SET_DIAG")
+@on_quantized("MATRIX_SET_DIAG")
 def matrix_set_diag(b: Builder, node: SourceNode, x: Value, diagonal: Value) -> Value:
     checks.require(x.rank >= 2, f"needs matrices, got {x.type}")
     checks.check_rank(diagonal, x.rank - 1, "the diagonal")
@@ -120,7 +120,7 @@ def matrix_set_diag(b: Builder, node: SourceNode, x: Value, diagonal: Value) -> 
     return b.where(is_diagonal, b.unsqueeze(fit_axis(b, diagonal, x.rank - 2, columns), [x.rank - 2]), x)
 
 
-@on_codes("MATRIX_DIAG")
+@on_quantized("MATRIX_DIAG")
 def matrix_diag(b: Builder, node: SourceNode, diagonal: Value) -> Value:
     zeros = filled(b, [*sizes_of(b, diagonal), *sizes_of(b, diagonal, -1)], 0, diagonal.dtype)
     return matrix_set_diag(b, node, zeros, diagonal)

@@ -12,9 +12,9 @@ import numpy as np
 from irc.formats import tflite
 from irc.frontends.lowering import Unsupported
 from irc.frontends.slicing import conv_transpose_to
-from irc.frontends.tflite.lowering import SourceNode, lowering, on_codes
+from irc.frontends.tflite.lowering import SourceNode, lowering, on_quantized
 from irc.frontends.tflite.operators.common import fused, real_bias
-from irc.frontends.tflite.quantization import move_codes, transpose_weights
+from irc.frontends.tflite.quantization import move_quantized, transpose_weights
 from irc.ir import Builder, Dim, DType, Value, checks, ops
 from irc.ir.compositions import affine
 from irc.ir.ops.sampling import Interpolation
@@ -125,7 +125,7 @@ def fully_connected(b: Builder, node: SourceNode, x: Value, filters: Value, bias
     if weights.dtype in (DType.FLOAT16, DType.BFLOAT16):
         weights = b.cast(weights, x.dtype)
     if not node["keep_num_dims"] and x.shape[1:] != weights.shape[:1]:
-        x = move_codes(b, x, lambda rows: b.reshape(rows, [-1, b.size(weights, 0)]))
+        x = move_quantized(b, x, lambda rows: b.reshape(rows, [-1, b.size(weights, 0)]))
     return fused(b, node, b.emit(ops.Dense(), x, weights, *real_bias(b, node, bias)))
 
 
@@ -164,7 +164,7 @@ def local_response_normalization(b: Builder, node: SourceNode, x: Value) -> Valu
 
 
 @lowering("RESIZE_BILINEAR")
-@on_codes("RESIZE_NEAREST_NEIGHBOR")
+@on_quantized("RESIZE_NEAREST_NEIGHBOR")
 def resize(b: Builder, node: SourceNode, x: Value, sizes: Value) -> Value:
     checks.check_rank(x, 4, "the images")
     if node["align_corners"] and node["half_pixel_centers"]:

@@ -14,7 +14,7 @@ from irc.frontends.tflite.lowering import SourceNode, with_gaps
 from irc.frontends.tflite.model import Quantization
 from irc.frontends.tflite.operators.common import activate, activation_of, real_bias
 from irc.frontends.tflite.operators.indexing import matrix_diag
-from irc.frontends.tflite.quantization import from_real, move_codes, to_real, transpose_weights
+from irc.frontends.tflite.quantization import from_real, move_quantized, to_real, transpose_weights
 from irc.frontends.tflite.tensors import dtype_of
 from irc.ir import Builder, InferenceError, Value, checks, ops
 from irc.ir.compositions import flipped, stack
@@ -66,7 +66,7 @@ class _Inputs:
 def _time_major(b: Builder, node: SourceNode, x: Value) -> Value:
     """To or from `[steps, batch, features]`."""
     checks.check_rank(x, 3, "the input")
-    return x if node["time_major"] else move_codes(b, x, lambda steps: b.transpose(steps, [1, 0, 2]))
+    return x if node["time_major"] else move_quantized(b, x, lambda steps: b.transpose(steps, [1, 0, 2]))
 
 
 def _scan(b: Builder, cell: Cell, x: Value, states: list[Value], reverse: bool) -> list[Value]:
@@ -181,7 +181,7 @@ def _gates(inputs: _Inputs, first: int, norms: int | None) -> list[_Gate]:
 
 
 def _cell_limit(node: SourceNode, position: int) -> float:
-    """An integer cell state also saturates where its codes end."""
+    """An integer cell state also saturates where its quantised range ends."""
     limit: float = node["cell_clip"] if node["cell_clip"] > 0 else math.inf
     state = node.operator.inputs[position]
     if state and isinstance(state.quantization, Quantization):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from irc.frontends.lowering import normalise_axis, static_axis, static_ints
 from irc.frontends.segments import SEGMENT_REDUCTIONS, reduce_sorted_segments, reduce_unsorted_segments
-from irc.frontends.tflite.lowering import SourceNode, lowering, on_codes
+from irc.frontends.tflite.lowering import SourceNode, lowering, on_quantized
 from irc.ir import Builder, DType, Value, ops
 from irc.ir.sizes import as_size
 
@@ -26,7 +26,7 @@ def reduce(b: Builder, node: SourceNode, x: Value, axes: Value) -> Value:
     return b.emit(_REDUCTIONS[node.op](tuple(sorted(chosen)), node["keep_dims"]), x) if chosen else x
 
 
-@on_codes("ARG_MAX", "ARG_MIN")
+@on_quantized("ARG_MAX", "ARG_MIN")
 def arg_extreme(b: Builder, node: SourceNode, x: Value, axis: Value) -> Value:
     kind = ops.ArgMax if node.op == "ARG_MAX" else ops.ArgMin
     x = b.cast(x, DType.INT32) if x.dtype == DType.BOOL else x
@@ -38,7 +38,7 @@ def cumsum(b: Builder, node: SourceNode, x: Value, axis: Value) -> Value:
     return b.emit(ops.CumSum(static_axis(axis, x.rank), node["exclusive"], node["reverse"]), x)
 
 
-@on_codes("TOPK_V2")
+@on_quantized("TOPK_V2")
 def top_k(b: Builder, node: SourceNode, x: Value, k: Value) -> list[Value]:
     values, indices = b.emit_all(ops.TopK(x.rank - 1), x, as_size(b, k))
     return [values, b.cast(indices, node.output_dtype(1))]

@@ -16,10 +16,10 @@ enum {
     TALLEST = 6
 };
 
-/* FULL_SPAN inputs of a row, or half as many if the weights' blocks need that, rounded to `codes * scale`. */
+/* FULL_SPAN inputs of a row, or half as many if the weights' blocks need that, rounded to `qvalues * scale`. */
 typedef struct {
-    int8_t codes[FULL_SPAN];
-    float scale, sum;  /* the sum of what the codes stand for */
+    int8_t qvalues[FULL_SPAN];
+    float scale, sum;  /* the sum of what the quantised values stand for */
     int32_t zero_term; /* what a zero point that all weights share takes from a dot product with them */
 } RoundedSpan;
 
@@ -33,7 +33,7 @@ typedef struct {
     const float *padded_rows;
 } BlocksJob;
 
-/* `dot_bytes` for codes of 4 bits. The sums of one span are what `finish_nibbles` makes of the results. */
+/* `dot_bytes` for values of 4 bits. The sums of one span are what `finish_nibbles` makes of the results. */
 #if LANES == 8
 /* They fit in 16 bits, so AVX2 widens them only once. */
 INLINE ivec dot_nibbles(ivec a, ivec b, ivec sums) {
@@ -78,16 +78,16 @@ INLINE void sum_rounded(const BlocksJob *job, BlocksTile *t, isize row, int heig
             UNROLLED for (int at = 0; at < HALF_SPAN; at += per_word, line += PANEL) {
                 fetch_next_strip(t, vectors);
                 UNROLLED for (int part = 0; part < parts; part++) {
-                    ivec codes[WIDE_VECTORS];
+                    ivec qvalues[WIDE_VECTORS];
                     UNROLLED for (int v = 0; v < vectors; v++) {
                         uvec words = (uvec)load_words(t->starts[v] + line);
-                        codes[v] = (ivec)(bits == 8 ? words : words >> 4 * part & 0x0f0f0f0f);
+                        qvalues[v] = (ivec)(bits == 8 ? words : words >> 4 * part & 0x0f0f0f0f);
                     }
                     UNROLLED for (int r = 0; r < height; r++) {
-                        ivec inputs = splat_word(x[r].codes + half + at + 4 * part);
+                        ivec inputs = splat_word(x[r].qvalues + half + at + 4 * part);
                         UNROLLED for (int v = 0; v < vectors; v++)
-                            sums[r][v] = bits == 8 ? dot_bytes(codes[v], inputs, sums[r][v])
-                                                   : dot_nibbles(codes[v], inputs, sums[r][v]);
+                            sums[r][v] = bits == 8 ? dot_bytes(qvalues[v], inputs, sums[r][v])
+                                                   : dot_nibbles(qvalues[v], inputs, sums[r][v]);
                     }
                 }
             }
@@ -121,8 +121,9 @@ INLINE void sum_decoded(const BlocksJob *job, BlocksTile *t, isize row, int heig
             fetch_next_strip(t, vectors);
             UNROLLED for (int place = 0; place < per_word; place++, x += height) {
                 UNROLLED for (int v = 0; v < vectors; v++) {
-                    vec codes = centred_code((uvec)load_words(t->starts[v] + line), place, bits, zero_points[v]);
-                    UNROLLED for (int r = 0; r < height; r++) sums[r][v] = multiply_add(codes, splat(x[r]), sums[r][v]);
+                    vec qvalues = centred_qvalue((uvec)load_words(t->starts[v] + line), place, bits, zero_points[v]);
+                    UNROLLED for (int r = 0; r < height; r++)
+                        sums[r][v] = multiply_add(qvalues, splat(x[r]), sums[r][v]);
                 }
             }
         }

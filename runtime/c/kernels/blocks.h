@@ -1,7 +1,7 @@
-/* Weights that are unsigned codes of 4 or 8 bits, with a scale and a zero point for each block of a column.
+/* Weights that are unsigned values of 4 or 8 bits, with a scale and a zero point for each block of a column.
 
    A panel holds PANEL columns, in lines of one 32-bit word per column:
-   - The codes. A word has four of 8 bits, or eight of 4: the first four in the low halves of its bytes. So a mask
+   - The weights. A word has four of 8 bits, or eight of 4: the first four in the low halves of its bytes. So a mask
      gives what a dot product of bytes takes.
    - The scales: float32, or two bfloat16 to a word where that loses nothing.
    - Unless all are the same, the zero points: four bytes to a word. */
@@ -46,11 +46,11 @@ INLINE vec load_zero_points(const Blocks *w, const uint32_t *start, isize block)
     return from_int32((vec)(words >> (int)(block & 3) * 8 & 0xff));
 }
 
-/* The code at `place` in each word, less its zero point. It is set among the bits of a float whose last place, or
+/* The value at `place` in each word, less its zero point. It is set among the bits of a float whose last place, or
    fifth from last, is worth 1: that takes fewer instructions than a conversion. */
-INLINE vec centred_code(uvec words, int place, int bits, vec zero_points) {
+INLINE vec centred_qvalue(uvec words, int place, int bits, vec zero_points) {
     uvec bytes = words >> place % 4 * 8;
     float base = place < 4 ? 0x1p23f : 0x1p19f;
-    uvec code = bytes & (bits == 8 ? 0xffu : place < 4 ? 0x0fu : 0xf0u);
-    return (vec)(code | (uvec)splat(base)) - (zero_points + base);
+    uvec qvalue = bytes & (bits == 8 ? 0xffu : place < 4 ? 0x0fu : 0xf0u);
+    return (vec)(qvalue | (uvec)splat(base)) - (zero_points + base);
 }

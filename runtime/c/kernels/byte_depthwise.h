@@ -1,12 +1,12 @@
-/* Depthwise convolution of codes.
+/* Depthwise convolution of quantised values.
 
-   Four rows of the window make a band. Their codes are interleaved into one word per channel, so that a dot product
+   Four rows of the window make a band. Their values are interleaved into one word per channel, so that a dot product
    takes a whole column of the band. The weights lie likewise, as `[1, bands, window_across, channels]` words. */
 #pragma once
 
 #include "byte_layer.h"
 
-/* So many results of a row are computed from one stretch of interleaved codes, which stays in the first-level cache. */
+/* So many results of a row are computed from one stretch of interleaved inputs, kept in the first-level cache. */
 enum { DEPTHWISE_STRETCH = 4 * MAX_TILE_PIXELS };
 
 /* How many pixels of the input this many results span. */
@@ -22,7 +22,7 @@ INLINE void interleave_band(const ByteLayer *layer, const uint8_t *x, isize band
     for (isize pixel = 0; pixel < pixels; pixel++) {
         ivec rows[4];
         UNROLLED for (int r = 0; r < 4; r++)
-            rows[r] = shift_codes(load_bytes(x + pixel * across + offsets[r], channels));
+            rows[r] = shift_qvalues(load_bytes(x + pixel * across + offsets[r], channels));
         interleave_bytes(rows, words + 4 * pixel);
     }
 }
@@ -50,11 +50,11 @@ INLINE void convolve_depthwise_tile(const ByteLayer *layer, const ivec *words, i
         sum_windows(layer, words, band_stride, tile, v, false, sums);
         UNROLLED for (int r = 0; r < MAX_TILE_PIXELS; r++) tile->sums[r][v] = sums[r];
         if (!layer->weight_zeros) continue;
-        ivec code_sums[MAX_TILE_PIXELS] = {{0}};
-        sum_windows(layer, words, band_stride, tile, v, true, code_sums);
+        ivec qvalue_sums[MAX_TILE_PIXELS] = {{0}};
+        sum_windows(layer, words, band_stride, tile, v, true, qvalue_sums);
         uvec zeros = channel_words(layer->weight_zeros, tile, v);
         UNROLLED for (int r = 0; r < MAX_TILE_PIXELS; r++)
-            tile->sums[r][v] = (ivec)((uvec)sums[r] - zeros * (uvec)code_sums[r]);
+            tile->sums[r][v] = (ivec)((uvec)sums[r] - zeros * (uvec)qvalue_sums[r]);
     }
 }
 

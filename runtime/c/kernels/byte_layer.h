@@ -1,13 +1,13 @@
-/* What the layers that multiply uint8 codes by int8 weights share.
+/* What the layers that multiply uint8 values by int8 weights share.
 
-   With codes a and b, and zero points y and z:  sum (a - y)(b - z) = sum ab - y sum (b - z) - z sum a.
+   With values a and b, and zero points y and z:  sum (a - y)(b - z) = sum ab - y sum (b - z) - z sum a.
    All of it wraps around in 32 bits, so the result is exact if it fits. A layer computes its sums a tile at a time,
    and hands each to a function that turns them into results while they are in the first-level cache. */
 #pragma once
 
-#include "codes.h"
+#include "quantized.h"
 
-/* A strip is the channels that make one vector of codes. Seven pixels divide the widths of most image models. */
+/* A strip is the channels that make one vector of bytes. Seven pixels divide the widths of most image models. */
 enum { STRIP_CHANNELS = BYTE_LANES, MAX_TILE_PIXELS = 7 };
 
 typedef struct {
@@ -47,6 +47,6 @@ INLINE uvec channel_words(const void *array, const ByteTile *tile, isize v) {
 
 /* The terms that are the same for all pixels. */
 INLINE ivec first_sums(const ByteLayer *layer, const ByteTile *tile, isize v) {
-    uint32_t x_zero = (uint32_t)(layer->x_zero - CODE_SHIFT);
+    uint32_t x_zero = (uint32_t)(layer->x_zero - QVALUE_SHIFT);
     return (ivec)(channel_words(layer->bias, tile, v) - x_zero * channel_words(layer->centred_sums, tile, v));
 }

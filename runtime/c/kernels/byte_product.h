@@ -1,7 +1,7 @@
-/* Dense layers and convolutions of codes, as products with packed weights.
+/* Dense layers and convolutions of quantised values, as products with packed weights.
 
    The weights lie in panels as in product.h, but each element is a word that holds four rows of a column. A pixel's
-   codes are read in one run for each tap, a word at a time. So up to three bytes past a run are read too, which must
+   inputs are read in one run for each tap, a word at a time. So up to three bytes past a run are read too, which must
    exist, and which meet weights of zero. */
 #pragma once
 
@@ -27,7 +27,7 @@ typedef struct {
     isize count;
     const uint8_t *x[BYTE_BLOCK_PIXELS + BYTE_TILE_ROWS];
     isize out[BYTE_BLOCK_PIXELS], residual[BYTE_BLOCK_PIXELS];
-    uint32_t code_sums[BYTE_BLOCK_PIXELS];
+    uint32_t qvalue_sums[BYTE_BLOCK_PIXELS];
 } ByteBlock;
 
 /* The weights of the next strip, which are fetched little by little while this one is multiplied. */
@@ -57,7 +57,7 @@ INLINE void multiply_byte_tile(const ByteProduct *p, const uint8_t *const *pixel
                 w[v] = load_words(weights + v * LANES / PANEL * panel_stride + v * LANES % PANEL);
             __builtin_prefetch((const void *)ahead.address, 0, 2);
             UNROLLED for (int r = 0; r < height; r++) {
-                ivec a = shift_codes(splat_word(x[r] + at));
+                ivec a = shift_qvalues(splat_word(x[r] + at));
                 UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = dot_shifted(a, w[v], sums[r][v]);
             }
             weights += PANEL, ahead.address += ahead.step;
@@ -108,14 +108,14 @@ SHARED void multiply_byte_strip(const ByteProduct *p, const ByteBlock *block, is
         for (isize v = 0; layer->weight_zeros && v * LANES < tile.channels; v++) {
             uvec zeros = channel_words(layer->weight_zeros, &tile, v);
             for (isize r = 0; r < tile.pixels; r++)
-                tile.sums[r][v] = (ivec)((uvec)tile.sums[r][v] - zeros * block->code_sums[pixel + r]);
+                tile.sums[r][v] = (ivec)((uvec)tile.sums[r][v] - zeros * block->qvalue_sums[pixel + r]);
         }
         layer->finish(layer->record, &tile);
     }
 }
 
-/* Of the shifted codes in a pixel's window. */
-static uint32_t sum_of_codes(const ByteProduct *p, const uint8_t *pixel) {
+/* Of the shifted quantised values in a pixel's window. */
+static uint32_t sum_of_qvalues(const ByteProduct *p, const uint8_t *pixel) {
     const ByteLayer *layer = p->layer;
     ivec sums = {0}, ones = sums + 0x01010101;
     for (isize down = 0; down < layer->window_down; down++) {
@@ -125,7 +125,7 @@ static uint32_t sum_of_codes(const ByteProduct *p, const uint8_t *pixel) {
                 sums = dot_bytes(load_bytes(x + at, p->run - at), ones, sums);
         }
     }
-    uint32_t total = (uint32_t)(-CODE_SHIFT * layer->window_down * layer->window_across * p->run);
+    uint32_t total = (uint32_t)(-QVALUE_SHIFT * layer->window_down * layer->window_across * p->run);
     for (int lane = 0; lane < LANES; lane++) total += (uint32_t)sums[lane];
     return total;
 }
@@ -148,7 +148,8 @@ static void find_byte_block(const ByteProduct *p, isize first, isize group, Byte
     }
     block->count = count;
     for (isize at = count; at < count + BYTE_TILE_ROWS; at++) block->x[at] = block->x[count - 1];
-    for (isize at = 0; layer->weight_zeros && at < count; at++) block->code_sums[at] = sum_of_codes(p, block->x[at]);
+    for (isize at = 0; layer->weight_zeros && at < count; at++)
+        block->qvalue_sums[at] = sum_of_qvalues(p, block->x[at]);
 }
 
 static void multiply_byte_items(Worker *worker, const void *record, isize begin, isize end) {

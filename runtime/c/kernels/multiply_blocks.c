@@ -1,4 +1,4 @@
-/* Dense layers with block-quantised weights, in float32. The codes become floats in registers for few rows, and in a
+/* Dense layers with block-quantised weights, in float32. The values become floats in registers for few rows, and in a
    small buffer for the float product where there are many. */
 #include "block_tiles.h"
 #include "product.h"
@@ -19,7 +19,7 @@ INLINE void expand_blocks(const Blocks *w, float *panels, isize column, isize fi
             for (isize block_end = least((block + 1) * w->block, end); at < block_end; at += per_word) {
                 uvec words = (uvec)load_words(start + at / per_word * PANEL);
                 UNROLLED for (int place = 0; place < per_word; place++, out += PANEL)
-                    if (at + place < end) store(out, centred_code(words, place, bits, zero_points) * scales);
+                    if (at + place < end) store(out, centred_qvalue(words, place, bits, zero_points) * scales);
             }
         }
     }

@@ -4,7 +4,7 @@
 enum { CACHED_INPUT_BYTES = 1 << 18 }; /* so much of the rounded input stays in the second-level cache */
 
 typedef int16_t span_shorts __attribute__((vector_size(2 * LANES)));
-typedef int8_t span_codes __attribute__((vector_size(LANES)));
+typedef int8_t span_qvalues __attribute__((vector_size(LANES)));
 
 /* With a NaN or an infinity among the inputs the scale is NaN, and so are the results of that row. */
 INLINE void round_span(RoundedSpan *span, const float *x, isize count, int zero_point) {
@@ -17,9 +17,10 @@ INLINE void round_span(RoundedSpan *span, const float *x, isize count, int zero_
     float peak = peak_of_lanes(at_least(peaks, splat(0x1p-119f))), inverse = 127 / peak;
     UNROLLED for (int v = 0; v < FULL_SPAN / LANES; v++) {
         vec shifted = values[v] * inverse + ROUNDER;
-        /* The low byte is the code. GCC narrows whole vectors only by one step at a time. */
-        span_codes codes = __builtin_convertvector(__builtin_convertvector((ivec)shifted, span_shorts), span_codes);
-        memcpy(span->codes + v * LANES, &codes, sizeof codes);
+        /* The low byte is the quantised value. GCC narrows whole vectors only by one step at a time. */
+        span_qvalues qvalues =
+            __builtin_convertvector(__builtin_convertvector((ivec)shifted, span_shorts), span_qvalues);
+        memcpy(span->qvalues + v * LANES, &qvalues, sizeof qvalues);
         sums += shifted - ROUNDER;
     }
     float sum = sum_of_lanes(sums + faults);

@@ -1,9 +1,9 @@
-/* From floats to uint8 codes and back. */
+/* From floats to uint8 values and back. */
 #pragma once
 
-#include "codes.h"
+#include "quantized.h"
 
-/* NaN gives code 0. */
+/* NaN gives 0. */
 INLINE ivec quantize_some(const float *x, isize count, float scale, Encoder encoder) {
     vec steps[4];
     UNROLLED for (int v = 0; v < 4; v++) {

@@ -19,7 +19,7 @@ static void quantize_dynamically(Worker *worker, const QuantizeDynamically *reco
     *record->scale.data = scale = scale == 0 ? 1 : scale;
     *record->zero_point.data = (uint8_t)quantize_some(&span_below, 1, scale, make_encoder(0, 0, 255))[0];
     quantize(worker, &(Quantize){.x = {x, {1, 1, 1, count}, {0}},
-                                 .out = {record->codes.data, {1, 1, 1, count}, {0}},
+                                 .out = {record->qvalues.data, {1, 1, 1, count}, {0}},
                                  .scale = scale,
                                  .zero = *record->zero_point.data});
 }

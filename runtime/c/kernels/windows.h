@@ -1,4 +1,4 @@
-/* What the kernels that slide a window share, on floats and on codes. */
+/* What the kernels that slide a window share, on floats and on quantised values. */
 #pragma once
 
 /* How many taps of a window that starts at `start` lie from `first` up to `end`. */

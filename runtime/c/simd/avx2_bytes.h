@@ -37,4 +37,4 @@ INLINE void interleave_bytes(const ivec *rows, ivec *words) {
     words[3] = (ivec)_mm256_unpackhi_epi16(ab_high, cd_high);
 }
 
-INLINE ivec look_up_bytes(const uint8_t *table, ivec codes) { return look_up_one_by_one(table, codes); }
+INLINE ivec look_up_bytes(const uint8_t *table, ivec qvalues) { return look_up_one_by_one(table, qvalues); }

@@ -35,17 +35,17 @@ INLINE void interleave_bytes(const ivec *rows, ivec *words) {
 }
 
 /* In the low byte of each 16 bits. Permutations of bytes need VBMI, so this fetches the pair that holds an entry. */
-INLINE __m512i look_up_low_bytes(const uint8_t *table, __m512i codes) {
-    __m512i places = _mm512_srli_epi16(codes, 1);
+INLINE __m512i look_up_low_bytes(const uint8_t *table, __m512i qvalues) {
+    __m512i places = _mm512_srli_epi16(qvalues, 1);
     __m512i first = _mm512_permutex2var_epi16(_mm512_loadu_si512(table), places, _mm512_loadu_si512(table + 64));
     __m512i second =
         _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 128), places, _mm512_loadu_si512(table + 192));
-    __m512i pairs = _mm512_mask_mov_epi16(first, _mm512_test_epi16_mask(codes, _mm512_set1_epi16(128)), second);
-    return _mm512_mask_srli_epi16(pairs, _mm512_test_epi16_mask(codes, _mm512_set1_epi16(1)), pairs, 8);
+    __m512i pairs = _mm512_mask_mov_epi16(first, _mm512_test_epi16_mask(qvalues, _mm512_set1_epi16(128)), second);
+    return _mm512_mask_srli_epi16(pairs, _mm512_test_epi16_mask(qvalues, _mm512_set1_epi16(1)), pairs, 8);
 }
 
-INLINE ivec look_up_bytes(const uint8_t *table, ivec codes) {
-    __m512i even = look_up_low_bytes(table, (__m512i)codes);
-    __m512i odd = look_up_low_bytes(table, _mm512_srli_epi16((__m512i)codes, 8));
+INLINE ivec look_up_bytes(const uint8_t *table, ivec qvalues) {
+    __m512i even = look_up_low_bytes(table, (__m512i)qvalues);
+    __m512i odd = look_up_low_bytes(table, _mm512_srli_epi16((__m512i)qvalues, 8));
     return ((ivec)even & 0x00ff00ff) | (ivec)_mm512_slli_epi16(odd, 8);
 }

@@ -17,10 +17,10 @@ INLINE ivec load_in_pieces(const uint8_t *from, isize count) {
     return x;
 }
 
-INLINE ivec look_up_one_by_one(const uint8_t *table, ivec codes) {
+INLINE ivec look_up_one_by_one(const uint8_t *table, ivec qvalues) {
     uvec found = {0};
     UNROLLED for (int lane = 0; lane < LANES; lane++) {
-        uint32_t four = (uint32_t)codes[lane], entries = 0;
+        uint32_t four = (uint32_t)qvalues[lane], entries = 0;
         UNROLLED for (int shift = 0; shift < 32; shift += 8) entries |= (uint32_t)table[four >> shift & 0xff] << shift;
         found[lane] = entries;
     }
@@ -51,14 +51,14 @@ INLINE ivec widen_first(const uint8_t *from, isize count) {
     return __builtin_expect(count >= LANES, 1) ? widen_bytes(from) : widen_low_bytes(load_some_bytes(from, count));
 }
 
-/* `dot_shifted(shift_codes(a), b, sums)` is `dot_bytes` with CODE_SHIFT taken from each byte of `a`.
+/* `dot_shifted(shift_qvalues(a), b, sums)` is `dot_bytes` with QVALUE_SHIFT taken from each byte of `a`.
    That is one instruction on NEON too, and a kernel makes up for it in its zero point. */
 #if HAS_DOT_PRODUCT
-enum { CODE_SHIFT = 128 };
-INLINE ivec shift_codes(ivec a) { return (ivec)((uvec)a ^ 0x80808080); }
+enum { QVALUE_SHIFT = 128 };
+INLINE ivec shift_qvalues(ivec a) { return (ivec)((uvec)a ^ 0x80808080); }
 INLINE ivec dot_shifted(ivec a, ivec b, ivec sums) { return dot_signed_bytes(a, b, sums); }
 #else
-enum { CODE_SHIFT = 0 };
-INLINE ivec shift_codes(ivec a) { return a; }
+enum { QVALUE_SHIFT = 0 };
+INLINE ivec shift_qvalues(ivec a) { return a; }
 INLINE ivec dot_shifted(ivec a, ivec b, ivec sums) { return dot_bytes(a, b, sums); }
 #endif

@@ -32,4 +32,4 @@ INLINE void interleave_bytes(const ivec *rows, ivec *words) {
 }
 
 /* `table` has 256 entries. */
-INLINE ivec look_up_bytes(const uint8_t *table, ivec codes) { return look_up_one_by_one(table, codes); }
+INLINE ivec look_up_bytes(const uint8_t *table, ivec qvalues) { return look_up_one_by_one(table, qvalues); }

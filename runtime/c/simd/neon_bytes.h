@@ -24,9 +24,10 @@ INLINE void interleave_bytes(const ivec *rows, ivec *words) {
 }
 
 /* An instruction covers 64 entries, and leaves the lanes alone whose index is beyond them. */
-INLINE ivec look_up_bytes(const uint8_t *table, ivec codes) {
+INLINE ivec look_up_bytes(const uint8_t *table, ivec qvalues) {
     uint8x16_t found = vdupq_n_u8(0);
     UNROLLED for (int first = 0; first < 256; first += 64)
-        found = vqtbx4q_u8(found, vld1q_u8_x4(table + first), vsubq_u8((uint8x16_t)codes, vdupq_n_u8((uint8_t)first)));
+        found =
+            vqtbx4q_u8(found, vld1q_u8_x4(table + first), vsubq_u8((uint8x16_t)qvalues, vdupq_n_u8((uint8_t)first)));
     return (ivec)found;
 }

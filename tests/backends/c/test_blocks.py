@@ -1,4 +1,4 @@
-"""Products and lookups straight from codes of 4 and 8 bits."""
+"""Products and lookups straight from values of 4 and 8 bits."""
 
 import attrs
 import numpy as np

@@ -136,7 +136,7 @@ def network(storage):
     ("storage", "bits"), [*zip(STORAGES, (16, 16, 8, 8, 4 + (64 + 40) / 16), strict=True), ("float32", 32)], ids=str
 )
 def test_a_package_stores_weights_once_and_its_fallback_gets_them_back(tmp_path, storage, bits):
-    """A block of 16 codes has its scale and zero point in float32 for C, and in 40 bits for the fallback."""
+    """A block of 16 values has its scale and zero point in float32 for C, and in 40 bits for the fallback."""
     case, count = network(storage)
     precision = "bfloat16" if storage == "float32" else "float32"
     folder = irc.compile(case.module, out=tmp_path / "model", native=True, precision=precision).out

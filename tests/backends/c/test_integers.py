@@ -16,7 +16,7 @@ from tests.support.c.integer_cases import ASYMMETRIC, CASES, I8, Maker
 from tests.support.onnx.models import onnx_runtime, save
 
 BY_NAME = {case.name: case for case in CASES}
-# Codes may round the other way only where they lie within a few units in the last place of a tie.
+# Quantised values may round the other way only where they lie within a few units in the last place of a tie.
 MAX_ROUNDED_APART = 0.002
 
 
@@ -46,13 +46,13 @@ def batch(modules):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_case(batch, case):
     called = set(re.findall(r"CALL\((\w+),", batch.code_of(case.name)))
-    assert called - {"fill_code_border", "formula"} == case.kernels
+    assert called - {"fill_quantized_border", "formula"} == case.kernels
     for threads in (1, 2):
         check(case, batch.run(case.name, case.feeds, threads))
 
 
 @pytest.mark.parametrize("name", ["residual-24", "moves"])
-def test_int8_codes_are_flipped_only_at_the_ends(batch, name):
+def test_int8_values_are_flipped_only_at_the_ends(batch, name):
     assert batch.code_of(name).count(" ^ ") == 2
 
 
@@ -84,8 +84,8 @@ def test_a_calibrated_model_stays_in_bytes(tmp_path):
     samples = [{"x0": b.normal(1, 8, 8, 3)} for _ in range(16)]
     out = irc.compile(case.module, "c", tmp_path / "net", quantize="int8", calibrate=samples).out
     called = Counter(re.findall(r"CALL\((\w+),", (out / "src" / "graph.c").read_text()))
-    assert (called.pop("quantize"), called.pop("dequantize"), called["convolve_codes"]) == (1, 1, 5)
-    assert all(name == "look_up" or "code" in name for name in called)
+    assert (called.pop("quantize"), called.pop("dequantize"), called["convolve_quantized"]) == (1, 1, 5)
+    assert all(name == "look_up" or "quantized" in name for name in called)
 
 
 SETS = {
@@ -108,7 +108,7 @@ def test_every_set_gives_the_same_numbers(modules, batch, chosen, build):
 
 
 def test_a_native_package_stores_its_weights_once_and_falls_back_to_them(tmp_path, monkeypatch):
-    """A step in NumPy parts the codes from their second reader."""
+    """A step in NumPy parts the quantised values from their second reader."""
     b = Maker("native", I8)
     x = b.pair(b.conv(b.input(1, 64, 20, 20), (256, 64, 3, 3), weights=ASYMMETRIC))
     volume = b.op("Det", b.op("Slice", x, *np.array([[0, 0], [1, 1], [2, 3]])))
@@ -117,7 +117,7 @@ def test_a_native_package_stores_its_weights_once_and_falls_back_to_them(tmp_pat
     case = b.done("", volume, b.pair(b.conv(y, (256, 64, 4, 3), "ConvTranspose", strides=[2, 3]), 1 / 8))
     monkeypatch.setenv("CFLAGS", "-O1")
     out = irc.compile(save(tmp_path, case.model), out=tmp_path / "model", native=True, isa=["generic"]).out
-    assert "convolve_codes" in (out / "native" / "graph.c").read_text()
+    assert "convolve_quantized" in (out / "native" / "graph.c").read_text()
     assert (out / "weights.bin").stat().st_size < 1.2 * case.model.ByteSize()
     check(case, irc.load_package(out).run(case.feeds).values())
 

@@ -18,6 +18,6 @@ def test_values_and_kernels(name, dtype, tmp_path):
         assert not written & {"Convolution", "ConvolutionDepthwise", "MatMul"}
 
 
-def test_codes_stay_int8_between_layers(tmp_path):
+def test_values_stay_int8_between_layers(tmp_path):
     report = irc.compile(build("depthwise", "uint8")[0], "mnn", tmp_path / "model.mnn")
     assert "FloatToInt8 ConvInt8 DepthwiseConvInt8 Int8ToFloat" in " ".join(operators(report.out))

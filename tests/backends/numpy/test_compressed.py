@@ -18,7 +18,7 @@ def package_of(module, folder, **options):
 
 
 @pytest.mark.parametrize("layer", EXACT, ids=str)
-def test_codes(tmp_path, layer):
+def test_values(tmp_path, layer):
     package = package_of(layer.module(), tmp_path)
     assert (tmp_path / "package/graph.py").read_text().count("_compressed(") == 3
     for count, threads in ((0, 1), (1, 1), (1, 1), (40, 2)):
@@ -50,8 +50,10 @@ def test_every_float16_widens_exactly(finite):
 
 def narrowed(b, weights, dtype, axis):
     if dtype == "int8":
-        codes = np.rint(weights * 127).astype(np.int8)
-        return b.emit(ops.Dequantize(axis=axis), codes, np.linspace(1e-3, 1e-4, weights.shape[axis], dtype=np.float32))
+        qvalues = np.rint(weights * 127).astype(np.int8)
+        return b.emit(
+            ops.Dequantize(axis=axis), qvalues, np.linspace(1e-3, 1e-4, weights.shape[axis], dtype=np.float32)
+        )
     if dtype == "float16":
         return b.cast(b.const(weights.astype(np.float16)), ir.DType.FLOAT32)
     bits = (weights.view(np.uint32) >> 16).astype(np.uint16)

@@ -42,7 +42,7 @@ def test_compressed_weights_make_no_quantised_model(tmp_path):
     assert irc.compile(ir.parse(graph("%i: int32[3]", body)), "tflite", tmp_path / "m.tflite").float_ops == ()
 
 
-def test_integer_io_takes_the_sources_own_codes(tmp_path):
+def test_integer_io_takes_the_sources_own_values(tmp_path):
     report = irc.compile(between_conversions(SOFTMAX), "tflite", tmp_path / "m.tflite", integer_io=True)
     grids = [(0.5, 3), (1 / 256, -128)]
     assert [(port.scale, port.zero_point) for port in (*report.inputs, *report.outputs)] == grids

@@ -81,13 +81,13 @@ def test_versions_of_integer_operators_are_the_converters(converted):
     assert ours == {name: theirs[name] for name in ours}
 
 
-def test_integer_source_keeps_its_codes_and_scales(converted):
-    codes, results = np.int8(SAMPLES[0] * 127), []
+def test_integer_source_keeps_its_values_and_scales(converted):
+    qvalues, results = np.int8(SAMPLES[0] * 127), []
     for path in converted:
         interpreter = Interpreter(str(path))
         interpreter.allocate_tensors()
         (x,), (y,) = interpreter.get_input_details(), interpreter.get_output_details()
-        interpreter.set_tensor(x["index"], codes)
+        interpreter.set_tensor(x["index"], qvalues)
         interpreter.invoke()
         results.append((x["quantization"], y["quantization"], interpreter.get_tensor(y["index"]).tolist()))
     assert results[0] == results[1]

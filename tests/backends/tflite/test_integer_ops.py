@@ -125,7 +125,7 @@ def test_any_op_between_conversions(case, tmp_path):
     check(*scheme(case), tmp_path, ("optimised", "xnnpack"))
 
 
-GRID, CODES = "f'0.05', s'3'", "%x: int8[3, 4]"
+GRID, QVALUES = "f'0.05', s'3'", "%x: int8[3, 4]"
 READ, STORE = f"%a = dequantize(%x, {GRID})", f"%y = quantize(%b, {GRID}, dtype=int8)"
 SIGNED_WEIGHTS = "s'[[1, -128], [127, 4], [-5, 6], [7, 8]]'"
 UNSIGNED_WEIGHTS = "u'[[0, 255], [127, 4], [200, 6], [7, 8]]'"
@@ -142,13 +142,17 @@ GRAPHS = {
     "centred-uint8-weights": (dense(UNSIGNED_WEIGHTS, "f'[0.002, 0.01]'", "u'[128, 128]'"), RUNTIMES, []),
     "lopsided-weights": (dense(SIGNED_WEIGHTS, "f'0.01'", "s'20'"), LITERT, []),
     "lopsided-channels": (dense(UNSIGNED_WEIGHTS, "f'[0.002, 0.01]'", "u'[3, 250]'"), LITERT, ["dense"]),
-    "codes-read-in-two-ways": (f"{READ}  %c = dequantize(%x, f'0.02', s'-9')  %b = add(%a, %c)  {STORE}", RUNTIMES, []),
-    "zero-code-as-padding": (
+    "qvalues-read-in-two-ways": (
+        f"{READ}  %c = dequantize(%x, f'0.02', s'-9')  %b = add(%a, %c)  {STORE}",
+        RUNTIMES,
+        [],
+    ),
+    "zero-qvalue-as-padding": (
         f"%a = pad(%x, i'[[1, 0], [0, 1]]')  %b = dequantize(%a, f'0.03', s'40')  {STORE}",
         RUNTIMES,
         [],
     ),
-    "codes-in-arithmetic": (
+    "qvalues-in-arithmetic": (
         f"{READ}  %b = tanh(%a)  %c = quantize(%b, {GRID}, dtype=int8)  %y = sub(%c, s'5')",
         LITERT,
         [],
@@ -165,16 +169,16 @@ GRAPHS = {
 @pytest.mark.parametrize(("body", "runtimes", "floats"), GRAPHS.values(), ids=GRAPHS)
 def test_unusual_graph(body, runtimes, floats, tmp_path):
     feeds = {"x": np.random.default_rng(0).integers(-100, 100, (3, 4), np.int8)}
-    report = check(ir.parse(graph(CODES, body)), feeds, tmp_path, runtimes, level=0)
+    report = check(ir.parse(graph(QVALUES, body)), feeds, tmp_path, runtimes, level=0)
     assert [found.op for found in report.float_ops] == floats
     assert bool(float_tensors(report.out)) == bool(floats)
 
 
 @pytest.mark.parametrize("flag", [True, False])
-def test_codes_pass_through_a_branch(flag, tmp_path):
+def test_values_pass_through_a_branch(flag, tmp_path):
     b = ir.Builder(ir.Module())
-    codes = b.module.add_input("x", ir.TensorType(ir.DType.UINT8, (3, 4)))
-    x = b.emit(ops.Dequantize(), codes, np.float32(0.05), np.uint8(100))
+    qvalues = b.module.add_input("x", ir.TensorType(ir.DType.UINT8, (3, 4)))
+    x = b.emit(ops.Dequantize(), qvalues, np.float32(0.05), np.uint8(100))
 
     def branch(op):
         return lambda: [b.emit(ops.Quantize(ir.DType.UINT8), b.emit(op, x), np.float32(0.04), np.uint8(90))]

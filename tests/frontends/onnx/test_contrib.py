@@ -13,7 +13,7 @@ from irc.transforms import Pass, Rule, apply_rules
 from tests.support.onnx.models import assert_same, floats, onnx_runtime, save
 
 
-def codes(*shape, dtype=np.uint8):
+def qvalues(*shape, dtype=np.uint8):
     """Of seven bits, since ONNX Runtime's products saturate on some processors."""
     return np.random.default_rng(shape).integers(0, 100, shape).astype(dtype)
 
@@ -41,7 +41,7 @@ def case(op, *inputs, **options):
     return pytest.param(op, inputs, options, id=op)
 
 
-X, ROW, IMAGE = floats(2, 3, 8), floats(8), codes(2, 3, 4, 4)
+X, ROW, IMAGE = floats(2, 3, 8), floats(8), qvalues(2, 3, 4, 4)
 SCALE, ZERO, SCALES = np.float32(0.0371), np.uint8(40), abs(floats(8)) / 300
 RESULT = np.float32(0.0613), np.uint8(7)
 MASK = np.int32([[1, 1, 1], [1, 1, 0]])
@@ -52,7 +52,7 @@ TABLES = floats(100, 8), floats(5, 8), floats(2, 8), ROW, -ROW
 
 
 def lstm(directions, lengths, **options):
-    weights = codes(directions, 8, 16, dtype=np.int8) - 50, codes(directions, 4, 16, dtype=np.int8) - 50
+    weights = qvalues(directions, 8, 16, dtype=np.int8) - 50, qvalues(directions, 4, 16, dtype=np.int8) - 50
     parameters = [np.full(directions, 0.01, np.float32), np.zeros(directions, np.int8)] * 2
     inputs = X, *weights, floats(directions, 32), lengths, floats(directions, 3, 4), None, None, *parameters
     return case("DynamicQuantizeLSTM", *inputs, outputs=("y", "h", "c"), hidden_size=4, **options)
@@ -87,13 +87,15 @@ CASES = [
     case("SkipLayerNormalization", X, X[::-1], ROW, -ROW, ROW, outputs=("y", "", "", "sum")),
     case("SkipSimplifiedLayerNormalization", X, X[::-1], ROW, -ROW, epsilon=0.1),
     case("SimplifiedLayerNormalization", X, ROW, domain=""),
-    case("EmbedLayerNormalization", codes(2, 3, dtype=np.int32), MASK, *TABLES, MASK, outputs=("y", "lengths", "sum")),
+    case(
+        "EmbedLayerNormalization", qvalues(2, 3, dtype=np.int32), MASK, *TABLES, MASK, outputs=("y", "lengths", "sum")
+    ),
     case("Attention", X, *QKV, MASK, num_heads=2),
     case("Attention", X, *QKV, np.int32([2, 3]), None, floats(2, 2, 3, 3), num_heads=2, qkv_hidden_sizes=[6, 6, 12]),
     case("QuantizeLinear", X, SCALE, ZERO),
     case("DequantizeLinear", IMAGE, SCALE, ZERO),
-    case("QLinearAdd", IMAGE, SCALE, ZERO, codes(4), SCALE * 2, ZERO, *RESULT),
-    case("QLinearMul", IMAGE, SCALE, ZERO, codes(4), SCALE, ZERO, *RESULT),
+    case("QLinearAdd", IMAGE, SCALE, ZERO, qvalues(4), SCALE * 2, ZERO, *RESULT),
+    case("QLinearMul", IMAGE, SCALE, ZERO, qvalues(4), SCALE, ZERO, *RESULT),
     case("QLinearSigmoid", IMAGE, SCALE, ZERO, *RESULT),
     case("QLinearLeakyRelu", IMAGE, SCALE, ZERO, *RESULT, alpha=0.2),
     case("QLinearGlobalAveragePool", IMAGE, SCALE, ZERO, *RESULT),
@@ -104,22 +106,24 @@ CASES = [
     case("QLinearConcat", np.array(SCALE), ZERO, IMAGE, *RESULT, IMAGE, SCALE, ZERO, axis=1),
     case(
         "QGemm",
-        codes(2, 5),
+        qvalues(2, 5),
         SCALE,
         ZERO,
-        codes(8, 5),
+        qvalues(8, 5),
         SCALES,
         np.full(8, 9, np.uint8),
-        codes(8, dtype=np.int32),
+        qvalues(8, dtype=np.int32),
         *RESULT,
         transB=1,
     ),
-    case("MatMulIntegerToFloat", IMAGE, codes(4, 8), SCALE, SCALES, ZERO, codes(8), ROW),
-    case("DynamicQuantizeMatMul", X, codes(8, 8), SCALES, codes(8), ROW),
-    case("MatMulNBits", floats(2, 40), codes(8, 3, 8) * 2, floats(24), K=40, N=8, bits=4, block_size=16),
-    case("MatMulNBits", floats(2, 40), codes(8, 3, 8) * 2, floats(24), codes(16), K=40, N=8, bits=4, block_size=16),
-    case("MatMulNBits", floats(2, 40), codes(8, 3, 8) * 2, floats(24), floats(24), K=40, N=8, bits=4, block_size=16),
-    case("MatMulNBits", floats(2, 40), codes(8, 3, 16) * 2, floats(24), codes(24), K=40, N=8, bits=8, block_size=16),
+    case("MatMulIntegerToFloat", IMAGE, qvalues(4, 8), SCALE, SCALES, ZERO, qvalues(8), ROW),
+    case("DynamicQuantizeMatMul", X, qvalues(8, 8), SCALES, qvalues(8), ROW),
+    case("MatMulNBits", floats(2, 40), qvalues(8, 3, 8) * 2, floats(24), K=40, N=8, bits=4, block_size=16),
+    case("MatMulNBits", floats(2, 40), qvalues(8, 3, 8) * 2, floats(24), qvalues(16), K=40, N=8, bits=4, block_size=16),
+    case("MatMulNBits", floats(2, 40), qvalues(8, 3, 8) * 2, floats(24), floats(24), K=40, N=8, bits=4, block_size=16),
+    case(
+        "MatMulNBits", floats(2, 40), qvalues(8, 3, 16) * 2, floats(24), qvalues(24), K=40, N=8, bits=8, block_size=16
+    ),
     case("RotaryEmbedding", X, np.int64([2]), *ANGLES),
     case(
         "RotaryEmbedding",
@@ -246,8 +250,8 @@ def test_a_node_in_a_loop_is_written_back(tmp_path):
 
 
 def test_symmetric_weights_with_a_zero_point_per_channel_stay_integers(tmp_path):
-    weights = codes(8, 64, 3, 3, dtype=np.int8) - 50
-    inputs = [codes(1, 64, 4, 4), weights, ZERO, np.zeros(8, np.int8)]
+    weights = qvalues(8, 64, 3, 3, dtype=np.int8) - 50
+    inputs = [qvalues(1, 64, 4, 4), weights, ZERO, np.zeros(8, np.int8)]
     path = save(tmp_path, model_of("ConvInteger", inputs, domain=""))
     assert written_ops(path, tmp_path) == ["ConvInteger"]
     scalar = tmp_path / "scalar.onnx"  # the runtime itself takes no vector

@@ -54,10 +54,10 @@ def test_a_lookup_in_blocks(tmp_path, data_type, bits, has_zero_points):
 @pytest.mark.parametrize("data_type", [TensorProto.INT4, TensorProto.UINT4])
 def test_four_bit_initializers(tmp_path, data_type, shape):
     nodes = [
-        helper.make_node("DequantizeLinear", ["codes", "scales"], ["w"], axis=1),
+        helper.make_node("DequantizeLinear", ["qvalues", "scales"], ["w"], axis=1),
         helper.make_node("Gather", ["w", "x"], ["y"]),
     ]
-    initializers = [random_tensor("codes", data_type, shape, 4), numpy_helper.from_array(floats(shape[1]), "scales")]
+    initializers = [random_tensor("qvalues", data_type, shape, 4), numpy_helper.from_array(floats(shape[1]), "scales")]
     check_stays_packed(tmp_path, model_of(nodes, initializers, IDS["x"]), IDS)
 
 

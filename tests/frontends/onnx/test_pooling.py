@@ -70,7 +70,7 @@ def test_a_dynamic_axis_that_is_a_little_short_fails_the_run(tmp_path, op, nativ
 
 @pytest.mark.parametrize("counts_pads", [0, 1])
 @pytest.mark.parametrize("window", [WINDOWS[2], "kernel_shape=[2,2], strides=[2,2], ceil_mode=1"])
-def test_windows_that_overhang_quantised_codes(tmp_path, window, counts_pads):
+def test_windows_that_overhang_quantised_values(tmp_path, window, counts_pads):
     body = f"y = com.microsoft.QLinearAveragePool<{window}, count_include_pad={counts_pads}>(x, s, z, s, z)"
     model = parse(f"g (uint8[1,1,2,7] x) => (uint8[1,1,1,w] y) {{ {body} }}", s=np.float32(1), z=np.uint8(0))
     model.opset_import.add(domain="com.microsoft", version=1)

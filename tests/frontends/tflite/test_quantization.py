@@ -37,19 +37,19 @@ def test_an_integer_operator_is_within_a_step(graph, tmp_path):
     check(tmp_path, graph, steps=int(graph.outputs[0].scale is not None))
 
 
-def test_weights_stay_codes_and_a_bias_takes_the_scale_of_the_products(tmp_path):
+def test_weights_stay_values_and_a_bias_takes_the_scale_of_the_products(tmp_path):
     graph = next(integer_cases("int8"))
     model = build(graph)
     model.subgraphs[0].tensors[-1].quantization = None
     module, stated = irc.load(save(tmp_path, model)), check(tmp_path, graph, steps=1)
     (conv,) = (node for node in module.walk() if isinstance(node.op, ops.Conv))
-    codes = [value.producer(ops.Dequantize).operands[0] for value in conv.operands]
-    assert [(str(x.dtype), x.const is not None) for x in codes] == [("int8", False), ("int8", True), ("int32", True)]
+    qvalues = [value.producer(ops.Dequantize).operands[0] for value in conv.operands]
+    assert [(str(x.dtype), x.const is not None) for x in qvalues] == [("int8", False), ("int8", True), ("int32", True)]
     feeds = {"x0": graph.inputs[0].array}
     np.testing.assert_array_equal(run(module, feeds)["y0"], run(stated, feeds)["y0"])
 
 
-def test_a_scale_of_zero_means_zeros_beside_codes_and_nothing_elsewhere(tmp_path):
+def test_a_scale_of_zero_means_zeros_beside_values_and_nothing_elsewhere(tmp_path):
     x = data(5, dtype="int8").q(0.1, 3)
     check(tmp_path, op("CAST", x.q(0), to="float32"))
     check(tmp_path, op("MAXIMUM", x.q(0), const([7], "int8").q(0)))
@@ -59,15 +59,15 @@ def test_a_scale_of_zero_means_zeros_beside_codes_and_nothing_elsewhere(tmp_path
 
 def on_a_grid(*shape):
     """Inputs that LiteRT's hybrid kernels quantise exactly, so that they compute what float ones do."""
-    codes = data(*shape, dtype="int8").array
-    codes[..., 0] = 127
-    return fed(codes / 64)
+    qvalues = data(*shape, dtype="int8").array
+    qvalues[..., 0] = 127
+    return fed(qvalues / 64)
 
 
-def packed(codes, type_, scale, **fields):
+def packed(qvalues, type_, scale, **fields):
     bits = int(type_[-1])
-    parts = (codes.astype(np.uint8) & (2**bits - 1)).reshape(-1, 8 // bits) << np.arange(0, 8, bits)
-    return T(parts.sum(1).astype(np.uint8), type_, True, scale, shape=codes.shape, fields=fields)
+    parts = (qvalues.astype(np.uint8) & (2**bits - 1)).reshape(-1, 8 // bits) << np.arange(0, 8, bits)
+    return T(parts.sum(1).astype(np.uint8), type_, True, scale, shape=qvalues.shape, fields=fields)
 
 
 NIBBLES = np.random.default_rng(0).integers(-7, 8, (4, 64))
@@ -94,8 +94,10 @@ def test_stored_weights(graph, tmp_path):
 
 def test_large_int4_weights_stay_packed(tmp_path):
     rows = 20
-    codes = np.random.default_rng(0).integers(-8, 8, (rows, 64))
-    graph = op("FULLY_CONNECTED", on_a_grid(2, 64), packed(codes, "INT4", np.linspace(0.01, 0.02, rows)), weights(rows))
+    qvalues = np.random.default_rng(0).integers(-8, 8, (rows, 64))
+    graph = op(
+        "FULLY_CONNECTED", on_a_grid(2, 64), packed(qvalues, "INT4", np.linspace(0.01, 0.02, rows)), weights(rows)
+    )
     assert f"constant uint8[{rows}, 32]" in str(check(tmp_path, graph))
 
 

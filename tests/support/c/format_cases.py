@@ -29,17 +29,17 @@ class StoringMaker(Maker):
         return self.const(weights) if self.storage == "float32" else self.scaled(shape, weights.std())
 
     def scaled(self, shape, spread):
-        """Stored with the outputs first, so that a transpose stands between the codes and the layer."""
+        """Stored with the outputs first, so that a transpose stands between the quantised values and the layer."""
         stored, last = (shape[-1], *shape[:-1]), len(shape) - 1
-        codes = self.rng.integers(0, 256, stored).astype(np.uint8)
+        qvalues = self.rng.integers(0, 256, stored).astype(np.uint8)
         if self.storage == "int8":
-            op, sizes, operands = ops.Dequantize(axis=0), stored[:1], [codes.view(np.int8)]
+            op, sizes, operands = ops.Dequantize(axis=0), stored[:1], [qvalues.view(np.int8)]
         elif self.storage == "uint8-by-input":
             op, sizes = ops.Dequantize(axis=last), stored[-1:]
-            operands = [codes, self.rng.integers(100, 150, sizes).astype(np.uint8)]
+            operands = [qvalues, self.rng.integers(100, 150, sizes).astype(np.uint8)]
         else:
             op, sizes = ops.Dequantize(axis=last, block=16), (*stored[:-1], -(-stored[-1] // 16))
-            unpacked = self.emit(ops.Unpack(DType.UINT4, stored[-1] % 2), codes[..., : -(-stored[-1] // 2)])
+            unpacked = self.emit(ops.Unpack(DType.UINT4, stored[-1] % 2), qvalues[..., : -(-stored[-1] // 2)])
             operands = [unpacked, self.const(self.rng.integers(6, 10, sizes).astype(np.uint8), DType.UINT4)]
             spread *= 16
         scales = (self.rng.uniform(0.5, 1, sizes) * spread / 64).astype(np.float32)

@@ -1,7 +1,7 @@
 """Quantised ONNX models for the integer kernels, with sizes on both sides of their words, tiles, strips and blocks.
 
 Unless a case is `rough`, its scales have so few bits that ONNX Runtime's float ops between the pairs are exact. Then
-every code must be the same, ties included.
+every quantised value must be the same, ties included.
 """
 
 import zlib
@@ -25,12 +25,12 @@ class Case:
 
 @attrs.frozen
 class Tensor:
-    """Dequantised codes."""
+    """Dequantised values."""
 
     name: str
     scale: np.ndarray
     zero: np.ndarray
-    codes: str
+    qvalues: str
 
 
 class Maker:
@@ -39,11 +39,11 @@ class Maker:
         self.rng = np.random.default_rng(zlib.crc32(name.encode()))
         self.nodes, self.constants, self.inputs, self.feeds = [], [], [], {}
 
-    def codes(self, shape, dtype=None):
+    def qvalues(self, shape, dtype=None):
         return np.asarray(self.rng.integers(0, 256, shape)).astype(dtype or self.dtype)
 
     def zero(self, shape=(), dtype=None):
-        """Near the middle, so that results spread over all codes."""
+        """Near the middle, so that results spread over all quantised values."""
         dtype = dtype or self.dtype
         return np.asarray(self.rng.integers(108, 148, shape) + np.iinfo(dtype).min).astype(dtype)
 
@@ -70,11 +70,11 @@ class Maker:
         self.inputs.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), shape))
         return name
 
-    def dequantize(self, codes, scale, zero, **attributes):
-        return Tensor(self.op("DequantizeLinear", codes, scale, zero, **attributes), scale, zero, codes)
+    def dequantize(self, qvalues, scale, zero, **attributes):
+        return Tensor(self.op("DequantizeLinear", qvalues, scale, zero, **attributes), scale, zero, qvalues)
 
     def input(self, *shape, scale=3 / 64, dynamic=(0,)):
-        return self.dequantize(self.feed(self.codes(shape), dynamic), self.scale(scale), self.zero())
+        return self.dequantize(self.feed(self.qvalues(shape), dynamic), self.scale(scale), self.zero())
 
     def pair(self, x, scale=1 / 16, like=None):
         scale, zero = (like.scale, like.zero) if like else (self.scale(scale), self.zero())
@@ -86,12 +86,12 @@ class Maker:
         size = 2.0 ** -round(np.log2(200 * np.sqrt(np.prod(shape) / shape[axis])))
         scale = self.scale(size * self.rng.integers(1, 4, channels))
         zero = self.zero(channels, dtype) if asymmetric else np.full(channels, 128 + np.iinfo(dtype).min, dtype)
-        return self.dequantize(self.codes(shape, dtype), scale, zero, axis=axis)
+        return self.dequantize(self.qvalues(shape, dtype), scale, zero, axis=axis)
 
     def bias(self, x, weights, count):
-        codes = self.rng.integers(-9000, 9000, count).astype(np.int32)
+        qvalues = self.rng.integers(-9000, 9000, count).astype(np.int32)
         scale = np.asarray(x.scale * weights.scale)
-        return self.dequantize(codes, scale, np.zeros(scale.shape, np.int32), axis=0)
+        return self.dequantize(qvalues, scale, np.zeros(scale.shape, np.int32), axis=0)
 
     def conv(self, x, shape, kind="Conv", weights=None, **attributes):
         axis = int(kind == "ConvTranspose")
@@ -99,7 +99,7 @@ class Maker:
         return self.op(kind, x, filters, self.bias(x, filters, shape[axis]), **attributes)
 
     def done(self, kernels, *outputs):
-        ports = [helper.make_empty_tensor_value_info(y.codes if isinstance(y, Tensor) else y) for y in outputs]
+        ports = [helper.make_empty_tensor_value_info(y.qvalues if isinstance(y, Tensor) else y) for y in outputs]
         graph = helper.make_graph(self.nodes, self.name, self.inputs, ports, self.constants)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
         return Case(self.name, set(kernels.split()), model, self.feeds, self.rough)
@@ -140,26 +140,26 @@ CONVOLUTIONS = {
 def _layers():
     for index, (name, (shape, filters, attributes)) in enumerate(CONVOLUTIONS.items()):
         b = Maker(name, (U8, I8)[index % 2])
-        yield b.done("convolve_codes", b.pair(b.conv(b.input(*shape), filters, **attributes)))
+        yield b.done("convolve_quantized", b.pair(b.conv(b.input(*shape), filters, **attributes)))
 
     b = Maker("any-size")
     x = b.input(1, 6, 9, 10, dynamic=(0, 2, 3))
     y = b.pair(b.op("Relu", b.conv(x, (20, 6, 3, 3), strides=[2, 2], auto_pad="SAME_UPPER")))
     y = b.op("Clip", b.conv(y, (20, 1, 3, 3), group=20, pads=[1] * 4), np.float32(-1), np.float32(1.5))
-    yield b.done("convolve_codes", b.pair(y))
+    yield b.done("convolve_quantized", b.pair(y))
 
     b = Maker("extremes")  # pairs of these products would saturate in 16 bits
     x = b.dequantize(b.feed(np.repeat(np.array([[255], [0], [254]], U8), 256, 1)), np.float32(1), U8(0))
     weights = b.dequantize(np.tile(np.array([-128, 127, -127], I8), (256, 1)), np.float32(1), I8(0))
-    yield b.done("convolve_codes", b.pair(b.op("MatMul", x, weights), 2**17))
+    yield b.done("convolve_quantized", b.pair(b.op("MatMul", x, weights), 2**17))
 
     b = Maker("overflow")  # the steps lie beyond int32
-    yield b.done("convolve_codes", b.pair(b.op("MatMul", b.input(5, 40), b.weights((40, 9), 1)), 2**-30))
+    yield b.done("convolve_quantized", b.pair(b.op("MatMul", b.input(5, 40), b.weights((40, 9), 1)), 2**-30))
 
     for rows, depth, columns, kinds in [(1, 70, 75, {}), (250, 64, 16, ASYMMETRIC), (8, 2101, 49, ONE_SCALE)]:
         b = Maker(f"dense-{rows}", I8)
         x, weights = b.input(rows, depth), b.weights((columns, depth), 0, **kinds)
-        yield b.done("convolve_codes", b.pair(b.op("Gemm", x, weights, b.bias(x, weights, columns), transB=1)))
+        yield b.done("convolve_quantized", b.pair(b.op("Gemm", x, weights, b.bias(x, weights, columns), transB=1)))
 
     for channels in (24, 70):
         b = Maker(f"residual-{channels}", I8)
@@ -167,14 +167,14 @@ def _layers():
         y = b.pair(b.conv(x, (channels, channels, 3, 3), pads=[1] * 4))
         y = b.pair(b.op("Relu", b.op("Add", x, y)), 1 / 8)
         z = b.pair(b.op("Relu", b.conv(y, (channels, 1, 3, 3), group=channels, pads=[1] * 4)), 1 / 32)
-        yield b.done("convolve_codes", b.pair(b.op("Add", z, y), 1 / 8))
+        yield b.done("convolve_quantized", b.pair(b.op("Add", z, y), 1 / 8))
     b = Maker("residual-rough", rough=True)
     x = b.input(300, 33)
-    yield b.done("convolve_codes", b.pair(b.op("Add", b.pair(b.op("MatMul", x, b.weights((33, 33), 1))), x), 1 / 8))
+    yield b.done("convolve_quantized", b.pair(b.op("Add", b.pair(b.op("MatMul", x, b.weights((33, 33), 1))), x), 1 / 8))
 
     b = Maker("float-results")
     x = b.input(2, 10, 5, 6)
-    skip = b.feed(b.codes((2, 70, 5, 6), I8).astype(np.float32))
+    skip = b.feed(b.qvalues((2, 70, 5, 6), I8).astype(np.float32))
     dense = b.op("Relu", b.op("Add", b.conv(x, (70, 10, 1, 1), weights=ASYMMETRIC), skip))
     yield b.done("scale_sums", dense, b.op("LeakyRelu", b.conv(x, (10, 1, 3, 3), group=10), alpha=0.25))
 
@@ -187,31 +187,31 @@ def _products():
     ]:
         b = Maker(f"multiply-{name}", dtype)
         a, other = b.input(*left, dynamic=(0, len(left) - 1)), b.input(*right, scale=1 / 64, dynamic=(len(right) - 2,))
-        yield b.done("multiply_codes", b.pair(b.op("MatMul", a, other), 1 / 2))
+        yield b.done("multiply_quantized", b.pair(b.op("MatMul", a, other), 1 / 2))
     for depth, rough in [(24, False), (10, True)]:
         b = Maker(f"multiply-keys-{depth}", rough=rough)
         queries, keys = (b.input(2, 19, 3, depth, scale=1 / 64) for _ in range(2))
         operands = b.op("Transpose", queries, perm=[0, 2, 1, 3]), b.op("Transpose", keys, perm=[0, 2, 3, 1])
-        yield b.done("multiply_codes", b.pair(b.op("MatMul", *operands), 1 / 4))
+        yield b.done("multiply_quantized", b.pair(b.op("MatMul", *operands), 1 / 4))
 
 
 def _dynamic():
     for dtype, stored, depth in [(U8, I8, 70), (I8, I8, 64), (U8, U8, 2101)]:
         b = Maker(f"sums-{depth}", dtype)
-        x, weights = b.feed(b.codes((2, 9, depth))), b.codes((depth, 75), stored)
-        yield b.done("sum_codes", b.op("MatMulInteger", x, weights, b.feed(b.codes(())), b.codes(75, stored)))
+        x, weights = b.feed(b.qvalues((2, 9, depth))), b.qvalues((depth, 75), stored)
+        yield b.done("sum_quantized", b.op("MatMulInteger", x, weights, b.feed(b.qvalues(())), b.qvalues(75, stored)))
     b = Maker("convolved-sums")
-    x, zero = b.feed(b.codes((2, 6, 7, 8))), b.feed(b.codes(()))
-    plain = b.op("ConvInteger", x, b.codes((19, 6, 3, 3)), zero, b.codes(()), pads=[1] * 4)
-    yield b.done("sum_codes", plain, b.op("ConvInteger", x, b.codes((6, 1, 3, 3)), zero, group=6, pads=[1] * 4))
+    x, zero = b.feed(b.qvalues((2, 6, 7, 8))), b.feed(b.qvalues(()))
+    plain = b.op("ConvInteger", x, b.qvalues((19, 6, 3, 3)), zero, b.qvalues(()), pads=[1] * 4)
+    yield b.done("sum_quantized", plain, b.op("ConvInteger", x, b.qvalues((6, 1, 3, 3)), zero, group=6, pads=[1] * 4))
 
     b = Maker("dynamic-layer")
     x = b.feed(b.rng.standard_normal((2, 7, 70), np.float32))
-    codes, scale, zero = b.op("DynamicQuantizeLinear", x, results=3)
-    sums = b.op("Cast", b.op("MatMulInteger", codes, b.codes((70, 70), I8), zero), to=1)
+    qvalues, scale, zero = b.op("DynamicQuantizeLinear", x, results=3)
+    sums = b.op("Cast", b.op("MatMulInteger", qvalues, b.qvalues((70, 70), I8), zero), to=1)
     y = b.op("Mul", sums, b.op("Mul", scale, b.rng.random(70, np.float32) / 1000))
     y = b.op("Relu", b.op("Add", b.op("Add", y, b.rng.random(70, np.float32)), x))
-    yield b.done("quantize_dynamically scale_sums", y, codes)
+    yield b.done("quantize_dynamically scale_sums", y, qvalues)
 
 
 def _between():
@@ -225,10 +225,10 @@ def _between():
     for kind, shape, scale in [("Add", (2, 67, 3, 5), 1 / 8), ("Sub", (5,), 1 / 8), ("Mul", (2, 67, 1, 1), 1 / 4)]:
         b = Maker(kind.lower(), I8)
         operands = b.input(2, 67, 3, 5), b.input(*shape, scale=5 / 128, dynamic=())
-        yield b.done("combine_codes", b.pair(b.op(kind, *operands), scale))
+        yield b.done("combine_quantized", b.pair(b.op(kind, *operands), scale))
     b = Maker("add-constant", I8, rough=True)
-    stored = b.dequantize(b.codes(130), b.scale(0.02), b.zero())
-    yield b.done("combine_codes", b.pair(b.op("Relu", b.op("Add", stored, b.input(3, 130)))))
+    stored = b.dequantize(b.qvalues(130), b.scale(0.02), b.zero())
+    yield b.done("combine_quantized", b.pair(b.op("Relu", b.op("Add", stored, b.input(3, 130)))))
 
     b = Maker("tables", I8, rough=True)
     x = b.dequantize(b.feed(np.arange(600).astype(I8).reshape(2, 300)), b.scale(0.04), b.zero())
@@ -238,16 +238,16 @@ def _between():
     b = Maker("max-pools")
     x = b.input(2, 70, 9, 10)
     plain = b.pair(b.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1), like=x)
-    yield b.done("max_pool_codes look_up", plain, b.pair(b.op("MaxPool", x, kernel_shape=[2, 3], dilations=[2, 1])))
+    yield b.done("max_pool_quantized look_up", plain, b.pair(b.op("MaxPool", x, kernel_shape=[2, 3], dilations=[2, 1])))
 
     b = Maker("averages", I8)
     x, window = b.input(2, 70, 8, 10), {"kernel_shape": [2, 2], "pads": [1, 0, 1, 1]}
     pools = [b.op("AveragePool", x, count_include_pad=counts, **window) for counts in (0, 1)]
-    yield b.done("average_pool_codes", *map(b.pair, pools))
+    yield b.done("average_pool_quantized", *map(b.pair, pools))
     b = Maker("means", rough=True)
     y = b.pair(b.conv(b.input(2, 4, 7, 7), (37, 4, 1, 1)))
     means = b.op("GlobalAveragePool", y), b.op("ReduceMean", b.input(3, 11, 20), np.array([1]), keepdims=0)
-    yield b.done("convolve_codes average_pool_codes", *(b.pair(mean, 1 / 32) for mean in means))
+    yield b.done("convolve_quantized average_pool_quantized", *(b.pair(mean, 1 / 32) for mean in means))
 
     b = Maker("moves", I8)
     x = b.pair(b.conv(b.input(1, 4, 5, 6), (8, 4, 1, 1)))
@@ -255,7 +255,7 @@ def _between():
     y = b.pair(b.op("Resize", y, "", np.array([1, 1, 2, 2], np.float32), mode="nearest"), like=x)
     y = b.pair(b.op("Pad", y, np.array([0, 1, 0, 2, 0, 2, 1, 0])), like=x)
     y = b.pair(b.op("Pad", y, np.array([0, 0, 1, 0, 0, 0, 0, 1]), np.float32(0.7)), 1 / 8)
-    yield b.done("convolve_codes look_up", b.pair(b.conv(y, (6, 16, 3, 3))))
+    yield b.done("convolve_quantized look_up", b.pair(b.conv(y, (6, 16, 3, 3))))
 
 
 CASES = [*_layers(), *_products(), *_dynamic(), *_between()]

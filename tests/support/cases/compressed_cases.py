@@ -1,4 +1,4 @@
-"""Layers and lookups with compressed weights, and what they must give by the formula `(code - zero) * scale`."""
+"""Layers and lookups with compressed weights, and what they must give by the formula `(q - zero) * scale`."""
 
 import attrs
 import numpy as np
@@ -26,28 +26,28 @@ class Layer:
 
     def arrays(self):
         rng, (low, high) = np.random.default_rng(self.rows), DType(self.dtype).limits
-        codes = rng.integers(low, high + 1, (self.rows, self.depth))
+        qvalues = rng.integers(low, high + 1, (self.rows, self.depth))
         per_block = self.rows, -(-self.depth // (self.block or self.depth))
         scales = rng.uniform(-1, 1, per_block).astype(np.float32) / (high - low)
         if self.short_scales:
             scales = (scales.view(np.uint32) & 0xFFFF0000).view(np.float32)
         zeros = {"none": 0, "middle": (high + low + 1) // 2, "own": rng.integers(low, high + 1, per_block)}[self.zeros]
-        return codes, scales, np.broadcast_to(zeros, per_block)
+        return qvalues, scales, np.broadcast_to(zeros, per_block)
 
     def weights(self):
-        codes, scales, zeros = self.arrays()
+        qvalues, scales, zeros = self.arrays()
         block_of = np.arange(self.depth) // (self.block or self.depth)
-        return (codes - zeros[:, block_of]).astype(np.float32) * scales[:, block_of]
+        return (qvalues - zeros[:, block_of]).astype(np.float32) * scales[:, block_of]
 
     def table(self, b):
-        dtype, (codes, scales, zeros) = DType(self.dtype), self.arrays()
+        dtype, (qvalues, scales, zeros) = DType(self.dtype), self.arrays()
         if self.by_columns:
-            codes, scales, zeros = codes.T, scales.T, zeros.T
+            qvalues, scales, zeros = qvalues.T, scales.T, zeros.T
         bits = int(self.dtype[-1])
-        fields = np.pad(codes % 2**bits, [(0, 0), (0, -codes.shape[1] % (8 // bits))]).reshape(
-            len(codes), -1, 8 // bits
+        fields = np.pad(qvalues % 2**bits, [(0, 0), (0, -qvalues.shape[1] % (8 // bits))]).reshape(
+            len(qvalues), -1, 8 // bits
         )
-        stored = packed_rows(b, (fields << np.arange(0, 8, bits)).sum(-1).astype(np.uint8), dtype, codes.shape[1])
+        stored = packed_rows(b, (fields << np.arange(0, 8, bits)).sum(-1).astype(np.uint8), dtype, qvalues.shape[1])
         if not self.block:
             scales, zeros = scales.ravel(), zeros.ravel()
         op = ops.Dequantize(axis=int(self.by_columns != bool(self.block)), block=self.block)

@@ -53,8 +53,8 @@ def _convolutions(layout):
     yield conv("strides=[2, 1, 2]", (3, 2, 2), (2, 2, 3), **transposed)
 
     call = f'conv_integer layout="{layout}", strides=[1, 2], pads=[[1, 0], [1, 1]]'
-    codes = [_data(layout, (5, 5), dtype="uint8"), _filters(layout, (2, 2), 4, 3, "uint8")]
-    yield from (op(call, *codes, np.uint8(2), zero) for zero in (np.uint8(9), weights(3, dtype="uint8")))
+    qvalues = [_data(layout, (5, 5), dtype="uint8"), _filters(layout, (2, 2), 4, 3, "uint8")]
+    yield from (op(call, *qvalues, np.uint8(2), zero) for zero in (np.uint8(9), weights(3, dtype="uint8")))
 
 
 def _pools(layout):
@@ -166,11 +166,11 @@ def _recurrent():
 def _quantized():
     x, scales = "float32[n, 4]", np.float32([0.02, 0.05, 0.1, 0.013])
     for dtype in ("uint8", "int8", "int16"):
-        zero, codes = np.dtype(dtype).type(3), f"{dtype}[n, 4]"
+        zero, qvalues = np.dtype(dtype).type(3), f"{dtype}[n, 4]"
         yield from (op(f"quantize dtype={dtype}", x, np.float32(0.01), *rest) for rest in ([], [zero]))
         yield op(f"quantize dtype={dtype}, axis=1", x, scales, weights(4, dtype=dtype))
-        yield op("dequantize", codes, np.float32(0.1), zero)
-        yield op("dequantize axis=1", codes, scales)
+        yield op("dequantize", qvalues, np.float32(0.1), zero)
+        yield op("dequantize axis=1", qvalues, scales)
     yield op("dequantize axis=1, block=2", "int8[3, 4]", weights(3, 2))
     yield op("dequantize", "int32[n]", np.float32(0.1))
     yield op("dynamic_quantize", x, results=3)

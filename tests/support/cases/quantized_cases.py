@@ -1,4 +1,4 @@
-"""Small quantised models, for targets that run them on integers. Each rounds once after its last shared codes."""
+"""Small quantised models, for targets that run them on integers. Each rounds once after its last shared values."""
 
 import numpy as np
 
@@ -14,27 +14,27 @@ class Net:
     def grid(self, scale, zero):
         return np.float32(scale), np.array(zero + (128 if self.dtype == DType.UINT8 else 0), self.dtype.numpy)
 
-    def codes(self, x, scale=0.11, zero=9):
+    def qvalues(self, x, scale=0.11, zero=9):
         return self.b.emit(ops.Quantize(self.dtype), x, *self.grid(scale, zero))
 
     def pair(self, x, scale=0.11, zero=9):
-        return self.b.emit(ops.Dequantize(), self.codes(x, scale, zero), *self.grid(scale, zero))
+        return self.b.emit(ops.Dequantize(), self.qvalues(x, scale, zero), *self.grid(scale, zero))
 
     def input(self, *shape, dynamic=(), floats=False):
-        """Dequantised codes, which the model is fed as they are or as `floats`."""
+        """Dequantised values, which the model is fed as they are or as `floats`."""
         name, (scale, zero) = f"x{len(self.feeds)}", self.grid(0.03, -20)
-        codes = self.random.integers(*self.dtype.limits, shape, endpoint=True).astype(self.dtype.numpy)
+        qvalues = self.random.integers(*self.dtype.limits, shape, endpoint=True).astype(self.dtype.numpy)
         sizes = [None if axis in dynamic else size for axis, size in enumerate(shape)]
-        self.feeds[name] = (codes.astype(np.float32) - zero) * scale if floats else codes
+        self.feeds[name] = (qvalues.astype(np.float32) - zero) * scale if floats else qvalues
         x = self.b.module.add_input(name, TensorType(DType.FLOAT32 if floats else self.dtype, sizes))
         return self.pair(x, 0.03, -20) if floats else self.b.emit(ops.Dequantize(), x, scale, zero)
 
     def layer(self, op, x, *shape, scales=None, zero=0, bias=True):
         """Channels last. The weights have 7 bits, since ONNX Runtime's AVX2 products saturate beyond."""
-        codes = self.random.integers(-63, 64, shape).astype(np.int8)
+        qvalues = self.random.integers(-63, 64, shape).astype(np.int8)
         scales = np.float32(self.random.uniform(0.002, 0.004, shape[-1]) if scales is None else scales)
         axis = len(shape) - 1 if scales.ndim else 0
-        weights = self.b.emit(ops.Dequantize(axis=axis), codes, scales, np.full(scales.shape, zero, np.int8))
+        weights = self.b.emit(ops.Dequantize(axis=axis), qvalues, scales, np.full(scales.shape, zero, np.int8))
         return self.b.emit(op, x, weights, *([np.float32(self.random.normal(size=shape[-1]))] if bias else []))
 
     def conv(self, x, outputs, window=(3, 3), weights=None, **options):
@@ -48,7 +48,7 @@ class Net:
         return self.input(2, 9, 8, channels, **options)
 
     def copy(self, x):
-        """A layer that keeps its codes, so that what follows reads a layer's result and yet known numbers."""
+        """A layer that changes no value, so that what follows reads a layer's result and yet known numbers."""
         weights = self.b.emit(ops.Dequantize(), np.eye(x.shape[-1], dtype=np.int8)[None, None] * 32, np.float32(1 / 32))
         return self.pair(self.b.emit(ops.Conv(strides=(1, 1)), x, weights), 0.03, -20)
 
@@ -68,7 +68,7 @@ FRAME = [(0, 0), (1, 2), (2, 0), (0, 0)]
 DEAD = {"scales": [0.003, 0, 1e-12, 1e-9, 0.002]}
 
 LAYERS = {
-    "conv": lambda n: n.codes(n.conv(n.image(), 19, pads=ONE)),
+    "conv": lambda n: n.qvalues(n.conv(n.image(), 19, pads=ONE)),
     "conv_of_floats": lambda n: n.pair(n.conv(n.image(floats=True), 4, strides=(2, 1), pads=((0, 1), (2, 0)))),
     "conv_dilated": lambda n: n.pair(n.conv(n.image(), 4, dilations=(2, 3), pads=ONE)),
     "conv_dynamic": lambda n: n.pair(n.conv(n.image(dynamic=(0, 1, 2)), 4, strides=(2, 2), pads="same_upper")),
@@ -81,7 +81,7 @@ LAYERS = {
     "depthwise": lambda n: n.pair(n.b.emit(ops.Relu(), n.conv(n.copy(n.image(21)), 21, groups=21, pads=ONE))),
     "depthwise_strided": lambda n: n.pair(n.conv(n.image(), 5, (5, 3), groups=5, strides=(2, 2), pads=FRAME[1:3])),
     "depthwise_dead_channels": lambda n: n.pair(n.conv(n.image(), 5, weights=DEAD, groups=5)),
-    "dense": lambda n: n.codes(n.dense(n.input(3, 40, dynamic=(0,)), 7)),
+    "dense": lambda n: n.qvalues(n.dense(n.input(3, 40, dynamic=(0,)), 7)),
     "dense_of_a_vector": lambda n: n.pair(n.dense(n.input(40), 7)),
     "dense_of_a_sequence": lambda n: n.pair(n.dense(n.input(2, 3, 40, dynamic=(0, 1), floats=True), 7)),
     "dense_without_bias": lambda n: n.pair(n.dense(n.image(), 7, bias=False)),
@@ -123,7 +123,7 @@ def build(name, dtype):
 
 
 def assert_within_a_step(actual, expected):
-    """Integer kernels break ties in their own way, so a few values may be the neighbouring code's."""
+    """Integer kernels break ties in their own way, so a few values may be one step off."""
     assert actual.shape == expected.shape
     levels = np.unique(expected).astype(np.float64)
     assert len(levels) > 4

@@ -162,7 +162,7 @@ def load(graph_def, outputs):
 
 
 def _plain(array):
-    """TensorFlow wraps quantised codes in a record, and the IR carries bfloat16 in float32."""
+    """TensorFlow wraps quantised values in a record, and the IR carries bfloat16 in float32."""
     array = np.asarray(array)
     if array.dtype.names:
         return array[array.dtype.names[0]]

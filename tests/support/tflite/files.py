@@ -178,7 +178,7 @@ def assert_same(got, want, steps=0, tolerance=2e-5):
 
 
 def check(folder, *graphs, steps=0, tolerance=2e-5, **runtime):
-    """irc gives LiteRT's outputs, to within `steps` codes. A model with state runs three times."""
+    """irc gives LiteRT's outputs, to within `steps` quantisation steps. A model with state runs three times."""
     path = save(folder, build(*graphs))
     module, reference, state = irc.load(path), litert(path, **runtime), {}
     arrays = [x.array for x in graphs[0].inputs]

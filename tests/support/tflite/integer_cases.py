@@ -1,4 +1,4 @@
-"""Turns a float case of one op into the same op between `dequantize` and `quantize`, with codes in and out."""
+"""Turns a float case of one op into the same op between `dequantize` and `quantize`, with integers in and out."""
 
 import attrs
 import numpy as np
@@ -16,7 +16,7 @@ def fitted(numbers, dtype):
     return scale, np.asarray(np.rint(np.iinfo(dtype).min - low / scale), dtype)
 
 
-def codes_of(numbers, scale, zero_point):
+def qvalues_of(numbers, scale, zero_point):
     limits = np.iinfo(zero_point.dtype)
     steps = np.rint(np.nan_to_num(numbers / scale))
     return np.asarray(np.clip(steps + zero_point, limits.min, limits.max), zero_point.dtype)
@@ -38,7 +38,7 @@ class Scheme:
 
     dtype: str = "int8"
     input_gain: float = 1
-    """A factor on the scale of the first input, whose codes stay the same."""
+    """A factor on the scale of the first input, whose quantised values stay the same."""
     result_gain: float = 1
     """A factor on the scale that would fit the result."""
     clamp: object = None
@@ -56,8 +56,8 @@ class Scheme:
         (numbers,) = run(b.module, feeds).values()
         scale, zero_point = fitted(numbers, self.dtype)
         result = b.emit(self.clamp, result) if self.clamp else result
-        codes = b.emit(ops.Quantize(DType(self.dtype)), result, np.float32(scale * self.result_gain), zero_point)
-        b.module.body.results = [codes]
+        qvalues = b.emit(ops.Quantize(DType(self.dtype)), result, np.float32(scale * self.result_gain), zero_point)
+        b.module.body.results = [qvalues]
         return b.module, feeds
 
     def _input(self, b, x, feeds):
@@ -66,7 +66,7 @@ class Scheme:
         if x.dtype != DType.FLOAT32:
             return b.module.add_input(name, TensorType(x.dtype, shape))
         scale, zero_point = fitted(feeds[name], self.dtype)
-        feeds[name] = codes_of(feeds[name], scale, zero_point)
+        feeds[name] = qvalues_of(feeds[name], scale, zero_point)
         scale = np.float32(scale * (1 if b.module.inputs else self.input_gain))
         return b.emit(
             ops.Dequantize(), b.module.add_input(name, TensorType(DType(self.dtype), shape)), scale, zero_point
@@ -81,6 +81,6 @@ class Scheme:
             axis = output_channel_axis(node.op, numbers.ndim)
             others = tuple(other for other in range(numbers.ndim) if other != axis)
             scale = np.abs(numbers).max(others, keepdims=True) / 127
-            return b.emit(ops.Dequantize(axis=axis), codes_of(numbers, scale, np.int8(0)), scale.ravel())
+            return b.emit(ops.Dequantize(axis=axis), qvalues_of(numbers, scale, np.int8(0)), scale.ravel())
         parameters = fitted(numbers, self.dtype)
-        return b.emit(ops.Dequantize(), codes_of(numbers, *parameters), *parameters)
+        return b.emit(ops.Dequantize(), qvalues_of(numbers, *parameters), *parameters)

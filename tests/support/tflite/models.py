@@ -72,9 +72,9 @@ def compressed_layer(layer, form, layout):
         if form == "float16":
             return b.cast(b.const(weights(*shape, dtype="float16") / 16), DType.FLOAT32)
         limits, count = np.iinfo(form), shape[axis]
-        codes = np.random.default_rng(0).integers(limits.min, limits.max, shape, form, endpoint=True)
+        qvalues = np.random.default_rng(0).integers(limits.min, limits.max, shape, form, endpoint=True)
         zero_point = [weights(count, dtype=form) + 100] if form == "uint8" else []
-        return b.emit(ops.Dequantize(axis=axis), codes, (weights(count) + 2) / 4000, *zero_point)
+        return b.emit(ops.Dequantize(axis=axis), qvalues, (weights(count) + 2) / 4000, *zero_point)
 
     def build(b, x):
         if layer == "gather":

@@ -18,7 +18,7 @@ CHANNELS = np.linspace(0.002, 0.004, 4, dtype=np.float32)
 
 
 def integer_cases(dtype):
-    """The codes of `x` span about -4 to 4."""
+    """The quantised values of `x` span about -4 to 4."""
     is_wide, middle = dtype == "int16", 128 * (dtype == "uint8")
     step = 2**-13 if is_wide else 0.03
     zero = 0 if is_wide else middle + 3

@@ -44,7 +44,7 @@ def test_few_values_leave_room_for_larger_ones():
 @pytest.mark.parametrize(
     ("op", "low", "high"), [(ops.Relu(), 0, None), (ops.HardSwish(), -3, None), (ops.HardSigmoid(0.25, 0.5), -2, 2)]
 )
-def test_no_codes_are_spent_where_the_activation_is_flat(op, low, high):
+def test_no_values_are_spent_where_the_activation_is_flat(op, low, high):
     rows = np.random.default_rng(0).uniform(-30, 30, (8, 4000))
     np.testing.assert_allclose(ends(grid_before(op, rows)), [low, high or 30], atol=1)
 

@@ -31,8 +31,8 @@ def test_products_are_the_convolution(monkeypatch, layout, groups):
 def test_feedback_pays_for_correlated_inputs_and_changes_nothing_for_others():
     rng = np.random.default_rng(0)
     x, weights = rng.standard_normal((2000, 100)).cumsum(1), rng.uniform(-100, 100, (100, 8))
-    codes = round_with_feedback(weights, x.T @ x)
-    assert np.square(x @ (codes - weights)).mean() < 0.1 * np.square(x @ (np.rint(weights) - weights)).mean()
+    qvalues = round_with_feedback(weights, x.T @ x)
+    assert np.square(x @ (qvalues - weights)).mean() < 0.1 * np.square(x @ (np.rint(weights) - weights)).mean()
     np.testing.assert_array_equal(round_with_feedback(weights, np.eye(100)), np.rint(weights))
 
 

@@ -130,7 +130,7 @@ def test_both_sides_of_every_kind_of_convolution(layout, op, groups):
         "%w = dequantize(s'[[1, 2], [3, 4]]', f'0.5')  %a = dense(%x, %w)  %y = mul(%a, f'[2, -4]')",
         "%w = dequantize(s'[[1, -2], [3, -4]]', f'[1, 2]', s'[0, 0]', axis=1)  %y = dense(%x, %w)",
     ),
-    lowest_code=(
+    lowest_qvalue=(
         "%x: float32[n, 2]",
         "%w = dequantize(s'[[-128], [3]]', f'0.5')  %a = dense(%x, %w)  %y = neg(%a)",
         "%w = dequantize(s'[[127], [-4]]', f'0.5', s'-1')  %y = dense(%x, %w)",
@@ -141,5 +141,5 @@ def test_both_sides_of_every_kind_of_convolution(layout, op, groups):
         "%t = dequantize(c'[5, 6]', f'0.5')  %y = dense(%x, w'2, 2', %t)",
     ),
 )
-def test_quantised_weights_keep_their_codes(before, after):
+def test_quantised_weights_keep_their_values(before, after):
     check_pass("fold-affine", before, after)

@@ -53,13 +53,13 @@ def test_near_misses_stay(text):
     check_unchanged("fold-padding", text)
 
 
-CODES, GRID = "%x: uint8[1, n, 2]", "f'0.1', u'7'"
+QVALUES, GRID = "%x: uint8[1, n, 2]", "f'0.1', u'7'"
 CONVOLVE = "conv(%d, w'3, 2, 1', strides=[1]"
 FOLDED = f"%d = dequantize(%x, {GRID})  %y = {CONVOLVE}, pads=[[1, 1]])"
 
 
 @rewrites(
-    padded_codes=(CODES, f"%a = pad(%x, {SPACE}, u'7')  %d = dequantize(%a, {GRID})  %y = {CONVOLVE})", FOLDED),
+    padded_qvalues=(QVALUES, f"%a = pad(%x, {SPACE}, u'7')  %d = dequantize(%a, {GRID})  %y = {CONVOLVE})", FOLDED),
     through_a_pair=(
         LINE,
         f"%a = pad(%x, {SPACE})  %q = quantize(%a, {GRID}, dtype=uint8)  %d = dequantize(%q, {GRID})  %y = {CONVOLVE})",
@@ -71,9 +71,9 @@ def test_quantised_rewrites(before, after):
 
 
 @near_misses(
-    code_zero_is_not_zero=(CODES, f"%a = pad(%x, {SPACE})  %d = dequantize(%a, {GRID})  %y = {CONVOLVE})"),
+    qvalue_zero_is_not_zero=(QVALUES, f"%a = pad(%x, {SPACE})  %d = dequantize(%a, {GRID})  %y = {CONVOLVE})"),
     zero_point_may_win_a_pool=(
-        CODES,
+        QVALUES,
         f"%a = pad(%x, {SPACE}, u'7')  %d = dequantize(%a, {GRID})  %y = max_pool(%d, window=[3], strides=[2])",
     ),
 )

@@ -32,11 +32,11 @@ def test_every_op_gets_the_canonical_form():
     assert len(nodes(result, ops.Quantize)) == 11
     for group in groups:
         if isinstance(group.node.op, ops.Conv | ops.Dense):
-            weights, (codes, scale) = group.inputs[1], group.node.operands[2].node.operands
+            weights, (qvalues, scale) = group.inputs[1], group.node.operands[2].node.operands
             assert (
                 np.abs(np.moveaxis(weights.const, weights.axis, 0)).reshape(len(weights.scale), -1).max(1) > 120
             ).all()
-            assert weights.const.min() >= -127 and not weights.zero_point.any() and codes.dtype == DType.INT32
+            assert weights.const.min() >= -127 and not weights.zero_point.any() and qvalues.dtype == DType.INT32
             np.testing.assert_allclose(scale.const, group.sum_scale, rtol=1e-7)
         elif isinstance(group.node.op, ops.Concat | ops.MaxPool | ops.Reshape):
             assert all(x.has_parameters_of(group.result) for x in group.inputs)
@@ -218,15 +218,15 @@ def test_a_quantised_model_is_refused_and_compressed_weights_are_not():
     assert outcome.float_ops == () and fidelity(result, module) > 28
 
 
-def test_integer_ports_hold_the_codes_of_the_float_ones():
+def test_integer_ports_hold_the_values_of_the_float_ones():
     module = classifier()
     (plain, _), (result, outcome) = quantised(module), quantised(module, integer_io=True)
     assert [x.dtype for x in (*result.inputs.values(), *result.outputs.values())] == [DType.INT8] * 2
     first, last = quantized(nodes(plain, ops.Quantize)[0].result), dequantized(plain.outputs["y"])
     x, y, (sample,) = outcome.input_grids["x"], outcome.output_grids["y"], feeds(module, 1, seed=3)
     assert [(x.scale, x.zero_point), (y.scale, y.zero_point)] == [(t.scale, t.zero_point) for t in (first, last)]
-    codes = runtime.run(result, {"x": x.codes(sample["x"])})["y"]
-    np.testing.assert_array_equal(y.numbers(codes), runtime.run(plain, sample)["y"])
+    qvalues = runtime.run(result, {"x": x.qvalues(sample["x"])})["y"]
+    np.testing.assert_array_equal(y.numbers(qvalues), runtime.run(plain, sample)["y"])
 
 
 @pytest.mark.parametrize("last", [ops.Tanh(), ops.Neg()])

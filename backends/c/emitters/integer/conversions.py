@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from irc.backends.c.builder import EMITTERS, CBuilder
 from irc.backends.c.emitters.integer import kernels
-from irc.backends.c.emitters.integer.codes import constant, map_rows, quantized_view, zero_of
-from irc.backends.c.emitters.integer.legality import has_codes, moves_codes
+from irc.backends.c.emitters.integer.groups import constant, map_rows, quantized_view, zero_of
+from irc.backends.c.emitters.integer.legality import has_qvalues, moves_qvalues
 from irc.backends.c.emitters.integer.tables import table_of
 from irc.backends.program.names import name_hint
 from irc.backends.program.views import View
@@ -14,7 +14,7 @@ from irc.transforms.quantized import dequantized, quantized
 
 
 def _is_plain_quantize(node: Node[Op]) -> bool:
-    return has_codes(quantized(node.result), DType.UINT8) and not moves_codes(node)
+    return has_qvalues(quantized(node.result), DType.UINT8) and not moves_qvalues(node)
 
 
 @EMITTERS.register(ops.Quantize, when=_is_plain_quantize)
@@ -28,9 +28,9 @@ def quantize(p: CBuilder, node: Node[Op]) -> View:
     return quantized_view(p, p[node.operands[0]], tensor)
 
 
-@EMITTERS.register(ops.Dequantize, when=lambda node: has_codes(dequantized(node.result), DType.UINT8))
+@EMITTERS.register(ops.Dequantize, when=lambda node: has_qvalues(dequantized(node.result), DType.UINT8))
 def dequantize(p: CBuilder, node: Node[Op]) -> View:
     tensor = dequantized(node.result)
     assert tensor
     fields = {"scale": float(tensor.scale), "x_zero": zero_of(tensor)}
-    return map_rows(p, kernels.DEQUANTIZE, [p[tensor.codes]], DType.FLOAT32, name_hint(node.result), **fields)
+    return map_rows(p, kernels.DEQUANTIZE, [p[tensor.qvalues]], DType.FLOAT32, name_hint(node.result), **fields)

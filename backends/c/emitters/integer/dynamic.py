@@ -25,9 +25,9 @@ _SIGN_OFFSET = 128
 def dynamic_quantize(p: CBuilder, node: Node[Op]) -> list[View]:
     x = p[node.operands[0]]
     flat = p.laid_out(p.reshaped(x, [dims.product(x.shape)]), "contiguous")
-    codes, scale, zero_point = (p.result(value, x.shape[: value.rank]) for value in node.results)
-    p.call(kernels.QUANTIZE_DYNAMICALLY, flat, out=[p.reshaped(codes, flat.shape), scale, zero_point])
-    return [codes, scale, zero_point]
+    qvalues, scale, zero_point = (p.result(value, x.shape[: value.rank]) for value in node.results)
+    p.call(kernels.QUANTIZE_DYNAMICALLY, flat, out=[p.reshaped(qvalues, flat.shape), scale, zero_point])
+    return [qvalues, scale, zero_point]
 
 
 def _has_byte_weights(node: Node[Op]) -> bool:
@@ -36,11 +36,11 @@ def _has_byte_weights(node: Node[Op]) -> bool:
     return has_kernel(node) and has_one_zero_point and all(map(is_filled_weight, (weights, *zero_points[1:])))
 
 
-def _unsigned(code: Scalar) -> Scalar:
-    """Signed codes move up by 128, which keeps their distance from a zero point."""
-    if code.dtype == DType.UINT8:
-        return code
-    return apply(ops.Xor(), apply(ops.BitCast(DType.UINT8), code), Number(_SIGN_OFFSET, DType.UINT8))
+def _unsigned(qvalue: Scalar) -> Scalar:
+    """Signed values move up by 128, which keeps their distance from a zero point."""
+    if qvalue.dtype == DType.UINT8:
+        return qvalue
+    return apply(ops.Xor(), apply(ops.BitCast(DType.UINT8), qvalue), Number(_SIGN_OFFSET, DType.UINT8))
 
 
 def _product(p: CBuilder, node: Node[Op]) -> Product:
@@ -51,8 +51,8 @@ def _product(p: CBuilder, node: Node[Op]) -> Product:
         x, x_zero = p.alloc(DType.UINT8, x.shape, "unsigned"), _SIGN_OFFSET
         p.assign(x, _unsigned(p.element(data, x.shape)))
     if zero_points:
-        code = _unsigned(Element(p.reshaped(p[zero_points[0]], ())))
-        x_zero = p.let(apply(ops.Cast(DType.INT64), code), "zero_point")
+        qvalue = _unsigned(Element(p.reshaped(p[zero_points[0]], ())))
+        x_zero = p.let(apply(ops.Cast(DType.INT64), qvalue), "zero_point")
     has_zeros = len(zero_points) > 1
     weight_zeros = array_of(p.weights.of(zero_points[1]).buffer) if has_zeros else np.zeros((), weights.dtype.numpy)
     return product(p, node.op, x, x_zero, p.weights.of(weights), weight_zeros)
@@ -105,5 +105,5 @@ def scaled_sums(p: CBuilder, layer: _Scaled) -> View:
 def exact_sums(p: CBuilder, node: Node[Op]) -> View:
     sums = _product(p, node)
     out = p.result(node.result, sums.shape)
-    sums.call(p, kernels.SUM_CODES, out=out)
+    sums.call(p, kernels.SUM_QUANTIZED, out=out)
     return out

@@ -1,4 +1,4 @@
-"""Sums, differences and products of two tensors of codes."""
+"""Sums, differences and products of two tensors of quantised values."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ import numpy as np
 
 from irc.backends.c.builder import EMITTERS, CBuilder, is_float32
 from irc.backends.c.emitters.integer import kernels
-from irc.backends.c.emitters.integer.codes import (
+from irc.backends.c.emitters.integer.groups import (
     Grouped,
-    codes_of,
     grouped,
     map_rows,
     multiplier,
+    qvalues_of,
     result_fields,
     zero_of,
 )
@@ -32,7 +32,7 @@ def _of_two_tensors(node: Node[Op], free: Container[Node[Op]]) -> Grouped | None
 @EMITTERS.register(ops.Add, ops.Sub, ops.Mul, when=is_float32, fusion=_of_two_tensors, first=True)
 def combine(p: CBuilder, layer: Grouped) -> View:
     group, op = layer.group, layer.node.op
-    (a, b), views = group.inputs, [codes_of(p, operand) for operand in layer.node.operands]
+    (a, b), views = group.inputs, [qvalues_of(p, operand) for operand in layer.node.operands]
     shape = p.fit(layer.result, broadcast_shape(*(view.shape for view in views)))
     fields = result_fields(group) | {"a_zero": zero_of(a), "b_zero": zero_of(b)}
     if isinstance(op, ops.Mul):
@@ -41,4 +41,4 @@ def combine(p: CBuilder, layer: Grouped) -> View:
         sign = -1 if isinstance(op, ops.Sub) else 1
         fields |= {"a_multiplier": multiplier(a.scale, group), "b_multiplier": sign * multiplier(b.scale, group)}
     operands = [p.broadcast(view, shape) for view in views]
-    return map_rows(p, kernels.COMBINE_CODES, operands, DType.UINT8, name_hint(layer.result), **fields)
+    return map_rows(p, kernels.COMBINE_QUANTIZED, operands, DType.UINT8, name_hint(layer.result), **fields)

@@ -1,4 +1,4 @@
-"""The signatures of the kernels on codes."""
+"""The signatures of the kernels on quantised values."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _STRIP_CHANNELS, _DEPTHWISE_STRETCH = 64, 28
 _FAMILY = "integers"
 
 
-def _codes(name: str, layout: Layout = "rows", optional: bool = False) -> Operand:
+def _qvalues(name: str, layout: Layout = "rows", optional: bool = False) -> Operand:
     return Operand(name, DType.UINT8, 4, layout, optional)
 
 
@@ -31,33 +31,36 @@ def _matrix_scratch(call: Call) -> int:
 
 
 _RESULT = dict.fromkeys(("zero", "low", "high"), int)
-"""The zero point of a result, and its lowest and highest code."""
+"""The zero point of a result, and its lowest and highest value."""
 _LAYER_FIELDS = {**WINDOW, "x_zero": int, "is_depthwise": bool}
 _LAYER_OPERANDS = (
-    _codes("x"),
+    _qvalues("x"),
     contiguous("weights", 4, DType.INT32),
     contiguous("centred_sums", 1, DType.INT32),
 )
 _WEIGHT_ZEROS = contiguous("weight_zeros", 1, DType.INT32, optional=True)
 
 # Float models hold these two as well, for tables that are stored in bytes.
-QUANTIZE = define_kernel("quantize", Source("quantize"), [_floats("x")], [_codes("out")], scale=float, zero=int)
-DEQUANTIZE = define_kernel("dequantize", Source("quantize"), [_codes("x")], [_floats("out")], scale=float, x_zero=int)
+QUANTIZE = define_kernel("quantize", Source("quantize"), [_floats("x")], [_qvalues("out")], scale=float, zero=int)
+DEQUANTIZE = define_kernel("dequantize", Source("quantize"), [_qvalues("x")], [_floats("out")], scale=float, x_zero=int)
 
 QUANTIZE_DYNAMICALLY = define_kernel(
     "quantize_dynamically",
     Source("quantize_dynamically", family=_FAMILY),
     [contiguous("x", 1)],
-    [contiguous("codes", 1, DType.UINT8), contiguous("scale", 0), contiguous("zero_point", 0, DType.UINT8)],
+    [contiguous("qvalues", 1, DType.UINT8), contiguous("scale", 0), contiguous("zero_point", 0, DType.UINT8)],
 )
 LOOK_UP = define_kernel(
-    "look_up", Source("map_codes", family=_FAMILY), [_codes("x"), contiguous("table", 1, DType.UINT8)], [_codes("out")]
+    "look_up",
+    Source("map_quantized", family=_FAMILY),
+    [_qvalues("x"), contiguous("table", 1, DType.UINT8)],
+    [_qvalues("out")],
 )
-COMBINE_CODES = define_kernel(
-    "combine_codes",
-    Source("map_codes", family=_FAMILY),
-    [_codes("a"), _codes("b")],
-    [_codes("out")],
+COMBINE_QUANTIZED = define_kernel(
+    "combine_quantized",
+    Source("map_quantized", family=_FAMILY),
+    [_qvalues("a"), _qvalues("b")],
+    [_qvalues("out")],
     **_RESULT,
     a_zero=int,
     b_zero=int,
@@ -65,17 +68,22 @@ COMBINE_CODES = define_kernel(
     b_multiplier=float,
     multiplies=bool,
 )
-FILL_CODE_BORDER = define_kernel(
-    "fill_code_border", Source("border_codes", family=_FAMILY), [], [_codes("out", "contiguous")], **MARGINS, value=int
+FILL_QUANTIZED_BORDER = define_kernel(
+    "fill_quantized_border",
+    Source("border_quantized", family=_FAMILY),
+    [],
+    [_qvalues("out", "contiguous")],
+    **MARGINS,
+    value=int,
 )
-MAX_POOL_CODES = define_kernel(
-    "max_pool_codes", Source("pool_codes", family=_FAMILY), [_codes("x")], [_codes("out")], **WINDOW
+MAX_POOL_QUANTIZED = define_kernel(
+    "max_pool_quantized", Source("pool_quantized", family=_FAMILY), [_qvalues("x")], [_qvalues("out")], **WINDOW
 )
-AVERAGE_POOL_CODES = define_kernel(
-    "average_pool_codes",
-    Source("pool_codes", family=_FAMILY),
-    [_codes("x")],
-    [_codes("out")],
+AVERAGE_POOL_QUANTIZED = define_kernel(
+    "average_pool_quantized",
+    Source("pool_quantized", family=_FAMILY),
+    [_qvalues("x")],
+    [_qvalues("out")],
     **WINDOW,
     **MARGINS,
     **_RESULT,
@@ -83,17 +91,17 @@ AVERAGE_POOL_CODES = define_kernel(
     multiplier=float,
 )
 
-CONVOLVE_CODES = define_kernel(
-    "convolve_codes",
-    Source("convolve_codes", _layer_scratch, _FAMILY, multiplies_bytes=True),
+CONVOLVE_QUANTIZED = define_kernel(
+    "convolve_quantized",
+    Source("convolve_quantized", _layer_scratch, _FAMILY, multiplies_bytes=True),
     [
         *_LAYER_OPERANDS,
         contiguous("multipliers", 1),
         _WEIGHT_ZEROS,
         contiguous("bias", 1, DType.INT32, optional=True),
-        _codes("residual", optional=True),
+        _qvalues("residual", optional=True),
     ],
-    [_codes("out")],
+    [_qvalues("out")],
     **_LAYER_FIELDS,
     **_RESULT,
     # With a residual: the range of the layer's own result, and what the steps of both are worth in the sum.
@@ -103,16 +111,16 @@ CONVOLVE_CODES = define_kernel(
     own_multiplier=float,
     residual_multiplier=float,
 )
-SUM_CODES = define_kernel(
-    "sum_codes",
-    Source("sum_codes", _layer_scratch, _FAMILY, multiplies_bytes=True),
+SUM_QUANTIZED = define_kernel(
+    "sum_quantized",
+    Source("sum_quantized", _layer_scratch, _FAMILY, multiplies_bytes=True),
     [*_LAYER_OPERANDS, _WEIGHT_ZEROS],
     [Operand("out", DType.INT32, 4, "rows")],
     **_LAYER_FIELDS,
 )
 SCALE_SUMS = define_kernel(
     "scale_sums",
-    Source("sum_codes", _layer_scratch, _FAMILY, multiplies_bytes=True),
+    Source("sum_quantized", _layer_scratch, _FAMILY, multiplies_bytes=True),
     [
         *_LAYER_OPERANDS,
         contiguous("scales", 1),
@@ -124,11 +132,11 @@ SCALE_SUMS = define_kernel(
     **_LAYER_FIELDS,
     activation=Op,
 )
-MULTIPLY_CODES = define_kernel(
-    "multiply_codes",
-    Source("multiply_codes", _matrix_scratch, _FAMILY, multiplies_bytes=True),
-    [_codes("a"), _codes("b", "strided")],
-    [_codes("out")],
+MULTIPLY_QUANTIZED = define_kernel(
+    "multiply_quantized",
+    Source("multiply_quantized", _matrix_scratch, _FAMILY, multiplies_bytes=True),
+    [_qvalues("a"), _qvalues("b", "strided")],
+    [_qvalues("out")],
     **_RESULT,
     a_zero=int,
     b_zero=int,

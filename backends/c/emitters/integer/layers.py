@@ -10,14 +10,14 @@ import numpy as np
 from irc.backends.c.builder import EMITTERS, CBuilder, is_float32
 from irc.backends.c.emitters.images import bias_of, with_four_axes
 from irc.backends.c.emitters.integer import kernels
-from irc.backends.c.emitters.integer.codes import (
+from irc.backends.c.emitters.integer.groups import (
     Grouped,
-    codes_of,
     constant,
     free_group,
     grouped,
     is_unsigned,
     multiplier,
+    qvalues_of,
     result_fields,
     zero_of,
 )
@@ -34,7 +34,7 @@ from irc.ir import DType, Node, Op, Value, dims, ops
 from irc.runtime.c.byte_packing import WORD_BYTES
 from irc.transforms.quantized import Group, Quantized, dequantized
 
-# So many products of two codes, each less its zero point, always sum within int32.
+# So many products of two values, each less its zero point, always sum within int32.
 _DEEPEST_SUM = (2**31 - 1) // 255**2
 
 
@@ -44,21 +44,21 @@ def _operands(node: Node[Op]) -> tuple[Quantized, Quantized] | None:
     if not x or not weights or not has_kernel(node) or weights.const is None or not weights.const.size:
         return None
     has_one_grid = x.axis is None and bool(x.scale > 0) and x.is_reversible and is_unsigned(x)
-    return (x, weights) if has_one_grid and weights.axis in (None, weights.codes.rank - 1) else None
+    return (x, weights) if has_one_grid and weights.axis in (None, weights.qvalues.rank - 1) else None
 
 
 def _product(p: CBuilder, node: Node[Op], x: Quantized, weights: Quantized) -> Product:
     assert weights.const is not None
-    is_as_stored = weights.const is weights.codes.const
-    stored = p.weights.of(weights.codes) if is_as_stored else constant(p, weights.const, name_hint(weights.codes))
-    return product(p, node.op, codes_of(p, node.operands[0]), zero_of(x), stored, weights.zero_point)
+    is_as_stored = weights.const is weights.qvalues.const
+    stored = p.weights.of(weights.qvalues) if is_as_stored else constant(p, weights.const, name_hint(weights.qvalues))
+    return product(p, node.op, qvalues_of(p, node.operands[0]), zero_of(x), stored, weights.zero_point)
 
 
 def _requantized_layer(node: Node[Op], free: Container[Node[Op]]) -> Grouped | None:
     """A layer's group, with the sum that alone reads its result if there is one."""
     if not (group := free_group(node, free)):
         return None
-    dequantize = sole_reader(group.result.codes, free)
+    dequantize = sole_reader(group.result.qvalues, free)
     reader = dequantize and isinstance(dequantize.op, ops.Dequantize) and sole_reader(dequantize.result, free)
     if not dequantize or not reader or not isinstance(reader.op, ops.Add):
         return Grouped(group.nodes, group=group)
@@ -71,9 +71,9 @@ def _requantized_layer(node: Node[Op], free: Container[Node[Op]]) -> Grouped | N
 
 def _addition_fields(p: CBuilder, group: Group, addition: Group, residual: Value) -> dict[str, Parameter]:
     own, other = addition.inputs if addition.node.operands[1] is residual else addition.inputs[::-1]
-    low, high = (code - zero_of(group.result) for code in group.clamp)
+    low, high = (qvalue - zero_of(group.result) for qvalue in group.clamp)
     return result_fields(addition) | {
-        "residual": codes_of(p, residual),
+        "residual": qvalues_of(p, residual),
         "residual_zero": zero_of(other),
         "residual_multiplier": multiplier(other.scale, addition),
         "own_multiplier": multiplier(own.scale, addition),
@@ -107,8 +107,8 @@ def layer_to_floats(p: CBuilder, layer: Layer) -> View:
 
 
 @EMITTERS.register(ops.Conv, ops.Dense, ops.MatMul, when=_operands, fusion=_requantized_layer, first=True)
-def layer_to_codes(p: CBuilder, layer: Grouped) -> View:
-    group, name = layer.group, name_hint(layer.group.result.codes)
+def layer_to_qvalues(p: CBuilder, layer: Grouped) -> View:
+    group, name = layer.group, name_hint(layer.group.result.qvalues)
     sums = _product(p, layer.node, *group.inputs)
     out, channels = p.result(layer.result, sums.shape), sums.channels
     fields = result_fields(group)
@@ -117,7 +117,7 @@ def layer_to_codes(p: CBuilder, layer: Grouped) -> View:
     if group.bias is not None:
         fields["bias"] = constant(p, np.full(channels, group.bias), f"{name}_bias")
     multipliers = np.full(channels, group.sum_scale / group.result.scale, np.float32)
-    sums.call(p, kernels.CONVOLVE_CODES, constant(p, multipliers, f"{name}_multipliers"), out=out, **fields)
+    sums.call(p, kernels.CONVOLVE_QUANTIZED, constant(p, multipliers, f"{name}_multipliers"), out=out, **fields)
     return out
 
 
@@ -145,7 +145,7 @@ def _with_slack(p: CBuilder, x: View) -> View:
 
 @EMITTERS.register(ops.MatMul, when=is_float32, fusion=_of_two_activations, first=True)
 def multiply(p: CBuilder, layer: Grouped) -> View:
-    group, (a, b) = layer.group, (codes_of(p, operand) for operand in layer.node.operands)
+    group, (a, b) = layer.group, (qvalues_of(p, operand) for operand in layer.node.operands)
     depth, (left, right) = a.shape[-1], group.inputs
     p.require_at_most(depth, _DEEPEST_SUM, "a product of 8-bit tensors is too deep for 32-bit sums")
     a, b = matrix_operands(p, p.laid_out(a, "rows"), b)
@@ -154,5 +154,5 @@ def multiply(p: CBuilder, layer: Grouped) -> View:
     a, b, matrices = (with_four_axes(p, view) for view in (a, b, out))
     if depth % WORD_BYTES != 0:
         a = _with_slack(p, a)
-    p.call(kernels.MULTIPLY_CODES, a, b, out=matrices, **result_fields(group), **fields)
+    p.call(kernels.MULTIPLY_QUANTIZED, a, b, out=matrices, **result_fields(group), **fields)
     return out

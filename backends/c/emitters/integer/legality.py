@@ -1,6 +1,6 @@
 """The rules that bring a quantised graph to the form that the integer emitters take.
 
-Their kernels know uint8 codes alone, since the dot product of x86 needs one unsigned operand. So int8 codes are
+Their kernels know uint8 values alone, since the dot product of x86 needs one unsigned operand. So int8 values are
 flipped, and the flips cancel everywhere but at the model's own inputs and outputs.
 """
 
@@ -23,8 +23,8 @@ _SIGN_BIT = np.uint8(0x80)
 _MAX_MOVES = 6
 
 
-def has_codes(tensor: Quantized | None, dtype: DType) -> bool:
-    """Whether it is an activation with codes of this dtype."""
+def has_qvalues(tensor: Quantized | None, dtype: DType) -> bool:
+    """Whether it is an activation with quantised values of this dtype."""
     return tensor is not None and tensor.const is None and tensor.dtype == dtype
 
 
@@ -37,15 +37,15 @@ def _data(node: Node[Op]) -> list[int]:
     return [0] if isinstance(node.op, PICKING) else []
 
 
-def _flip(b: Builder, codes: Value) -> Value:
+def _flip(b: Builder, qvalues: Value) -> Value:
     """int8 as the uint8 that is 128 more, or the reverse."""
-    if codes.dtype == DType.INT8:
-        return b.emit(ops.Xor(), b.emit(ops.BitCast(DType.UINT8), codes), _SIGN_BIT)
-    return b.emit(ops.BitCast(DType.INT8), b.emit(ops.Xor(), codes, _SIGN_BIT))
+    if qvalues.dtype == DType.INT8:
+        return b.emit(ops.Xor(), b.emit(ops.BitCast(DType.UINT8), qvalues), _SIGN_BIT)
+    return b.emit(ops.BitCast(DType.INT8), b.emit(ops.Xor(), qvalues, _SIGN_BIT))
 
 
-def _unflipped(codes: Value) -> Value | None:
-    cast = codes.producer(ops.BitCast)
+def _unflipped(qvalues: Value) -> Value | None:
+    cast = qvalues.producer(ops.BitCast)
     if not cast or cast.operands[0].dtype != DType.UINT8:
         return None
     flip = cast.operands[0].producer(ops.Xor)
@@ -64,38 +64,39 @@ def _rebuilt(b: Builder, result: Value, data: dict[int, Value], zero: np.uint8) 
     return b.emit_all(node.op, *operands)[node.results.index(result)]
 
 
-def _unsigned(b: Builder, codes: Value, depth: int = _MAX_MOVES) -> Value:
-    if source := _unflipped(codes):
+def _unsigned(b: Builder, qvalues: Value, depth: int = _MAX_MOVES) -> Value:
+    if source := _unflipped(qvalues):
         return source
-    node = codes.node
+    node = qvalues.node
     # What comes from a stored table is flipped after it is picked, so that the table is not stored twice.
     if not node or not depth or all(node.operands[index].const is not None for index in _data(node)):
-        return _flip(b, codes)
+        return _flip(b, qvalues)
     parts = {index: node.operands[index] for index in _data(node)}
     # Only one level of joins is followed, which keeps the work linear.
     depth = depth - 1 if len(parts) == 1 else min(depth - 1, 1)
-    return _rebuilt(b, codes, {index: _unsigned(b, part, depth) for index, part in parts.items()}, _SIGN_BIT)
+    return _rebuilt(b, qvalues, {index: _unsigned(b, part, depth) for index, part in parts.items()}, _SIGN_BIT)
 
 
 def unsigned_quantize(node: Node[ops.Quantize], b: Builder) -> Value | None:
     """quantize(x, int8) = flip(quantize(x, uint8)), with a zero point that is 128 more"""
     tensor = quantized(node.result)
-    if not tensor or not has_codes(tensor, DType.INT8):
+    if not tensor or not has_qvalues(tensor, DType.INT8):
         return None
     zero_point = tensor.with_dtype(DType.UINT8).zero_point
     return _flip(b, b.emit(ops.Quantize(DType.UINT8), node.operands[0], tensor.scale, zero_point))
 
 
 def unsigned_dequantize(node: Node[ops.Dequantize], b: Builder) -> Value | None:
-    """dequantize(int8 codes) = dequantize(flip(codes)), with a zero point that is 128 more"""
+    """dequantize(int8 q) = dequantize(flip(q)), with a zero point that is 128 more"""
     tensor = dequantized(node.result)
-    if not tensor or not has_codes(tensor, DType.INT8):
+    if not tensor or not has_qvalues(tensor, DType.INT8):
         return None
-    return b.emit(ops.Dequantize(), _unsigned(b, tensor.codes), tensor.scale, tensor.with_dtype(DType.UINT8).zero_point)
+    zero_point = tensor.with_dtype(DType.UINT8).zero_point
+    return b.emit(ops.Dequantize(), _unsigned(b, tensor.qvalues), tensor.scale, zero_point)
 
 
 def _is_moved(x: Value, result: Quantized, depth: int = _MAX_MOVES) -> bool:
-    """Whether `x` only moves codes. Their parameters may differ from the result's where all of them are kept."""
+    """Whether `x` only moves quantised values. Their parameters may differ from the result's if all are kept."""
     node = x.node
     if not node or not depth or not _data(node):
         return False
@@ -107,27 +108,27 @@ def _is_moved(x: Value, result: Quantized, depth: int = _MAX_MOVES) -> bool:
     return _is_moved(node.operands[0], result, depth - 1)
 
 
-def moves_codes(node: Node[Op]) -> bool:
+def moves_qvalues(node: Node[Op]) -> bool:
     """Whether a `quantize` to uint8 can go before the ops that move its operand's elements."""
     result = quantized(node.result)
     return result is not None and result.dtype == DType.UINT8 and _is_moved(node.operands[0], result)
 
 
-def _moved_codes(b: Builder, x: Value, result: Quantized) -> Value:
+def _moved_qvalues(b: Builder, x: Value, result: Quantized) -> Value:
     source = dequantized(x)
     if source and source.is_reversible and source.has_parameters_of(result):
-        return source.codes
+        return source.qvalues
     if source or x.const is not None:
         return b.emit(ops.Quantize(DType.UINT8), x, result.scale, result.zero_point)
     assert x.node
-    parts = {index: _moved_codes(b, x.node.operands[index], result) for index in _data(x.node)}
+    parts = {index: _moved_qvalues(b, x.node.operands[index], result) for index in _data(x.node)}
     return _rebuilt(b, x, parts, np.uint8(result.zero_point))
 
 
 def quantize_before_moving(node: Node[ops.Quantize], b: Builder) -> Value | None:
-    """quantize(move(dequantize(codes), ...)) = move(quantize(dequantize(codes)), ...)"""
+    """quantize(move(dequantize(q), ...)) = move(quantize(dequantize(q)), ...)"""
     result = quantized(node.result)
-    return _moved_codes(b, node.operands[0], result) if result and moves_codes(node) else None
+    return _moved_qvalues(b, node.operands[0], result) if result and moves_qvalues(node) else None
 
 
 RULES = (

@@ -1,4 +1,4 @@
-"""Lays out the operands of a convolution or dense layer of codes, whatever becomes of its sums."""
+"""Lays out the operands of a convolution or dense layer of quantised values, whatever becomes of its sums."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from irc.backends.c.builder import CBuilder
 from irc.backends.c.emitters.images import as_image, as_pair, margins_of, padded_image, window_fields
 from irc.backends.c.emitters.integer import kernels
-from irc.backends.c.emitters.integer.codes import constant
+from irc.backends.c.emitters.integer.groups import constant
 from irc.backends.c.restoration import at_load, note_restoration
 from irc.backends.program.maps.products import window_counts
 from irc.backends.program.steps import KernelSpec, Parameter
@@ -82,7 +82,7 @@ def _convolution(p: CBuilder, op: ops.Convolution, x: View, x_zero: Dim, weights
         margins[-1] = before, after + math.ceil((WORD_BYTES - 1) / (inputs * op.groups))
     if is_depthwise and outputs != op.groups:
         x = p.reshaped(x.repeated(x.rank, outputs // op.groups), (*x.shape[:-1], outputs))
-    image = p.laid_out(padded_image(p, x, margins, x_zero, kernels.FILL_CODE_BORDER), "rows")
+    image = p.laid_out(padded_image(p, x, margins, x_zero, kernels.FILL_QUANTIZED_BORDER), "rows")
 
     if is_depthwise:
         packed = _in_bands(p, weights, as_pair(window, 1))
@@ -94,7 +94,7 @@ def _convolution(p: CBuilder, op: ops.Convolution, x: View, x_zero: Dim, weights
             image = image.with_axes((*image.shape[:2], image.shape[2] - window[-1] + 1, run), (*image.strides[:3], 1))
         packed = _in_panels(p, weights, run, op.groups)
     sums = _centred_sums(p, weights, weight_zeros)
-    if (zeros := np.broadcast_to(byte_packing.signed_codes(weight_zeros).reshape(-1), outputs)).any():
+    if (zeros := np.broadcast_to(byte_packing.signed_qvalues(weight_zeros).reshape(-1), outputs)).any():
         fields["weight_zeros"] = constant(p, zeros.astype(np.int32), f"{weights.buffer.name}_zeros")
     shape = (x.shape[0], *counts, outputs)
     return Product((image, packed, sums), fields, shape, as_image(x.with_axes(shape, shape)).shape, outputs)

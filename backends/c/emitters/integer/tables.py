@@ -1,4 +1,4 @@
-"""Finds the codes that depend on one other code alone, such as those of an activation. A table gives them exactly."""
+"""Finds quantised values that depend on just one other, such as an activation's. A table gives them exactly."""
 
 from __future__ import annotations
 
@@ -14,16 +14,16 @@ _MAX_DEPTH = 16
 
 @attrs.frozen
 class Table:
-    """A value for each of the 256 codes of `source`. Without a source, it is a single constant."""
+    """An entry for each of the 256 quantised values of `source`. Without a source, it is a single constant."""
 
     source: Value | None
     entries: Array
 
 
-def table_of(codes: Value) -> Table | None:
+def table_of(qvalues: Value) -> Table | None:
     with np.errstate(all="ignore"):
-        table = _trace(codes, _MAX_DEPTH, {})
-    return table if table and table.source and table.source.rank == codes.rank else None
+        table = _trace(qvalues, _MAX_DEPTH, {})
+    return table if table and table.source and table.source.rank == qvalues.rank else None
 
 
 def _trace(value: Value, depth: int, seen: dict[Value, Table | None]) -> Table | None:

@@ -21,14 +21,14 @@ from tests.support.tensorflow.harness import (
 )
 
 MODES = ("MIN_COMBINED", "MIN_FIRST", "SCALED")
-CODES = (tf.quint8, tf.qint8, tf.quint16, tf.qint16, tf.qint32)
+QVALUES = (tf.quint8, tf.qint8, tf.quint16, tf.qint16, tf.qint32)
 # Quarters put many values on ties.
 X = np.concatenate([data(20, 3, low=-7, high=7), np.arange(-30, 30, dtype=np.float32).reshape(20, 3) / 4])
 LOWS, HIGHS = [-1.0, 0.0, -6.3], [2.5, 4.0, 0.7]
 RANGES = ((-1.3, 5.1), (0.0, 127.5), (0.5, 2.0), (-64.0, 63.5))
 
 
-def codes(dtype):
+def qvalues(dtype):
     limits = np.iinfo(dtype.name.removeprefix("q"))
     return data(4, 3, dtype=limits.dtype, low=limits.min, high=limits.max).view(dtype.as_numpy_dtype)
 
@@ -40,14 +40,17 @@ def column_by_column(x, lows, highs):
 
 
 CASES = [
-    *(case("Dequantize", codes(dtype), -1.3, 5.1, mode=mode) for dtype, mode in product(CODES, MODES)),
-    *(case("Dequantize", Const(codes(tf.quint8)), 2.0, 2.0, mode=mode) for mode in MODES),
-    case("Dequantize", codes(tf.qint8), fed(-6, "float32"), fed(1, "float32"), mode="SCALED", narrow_range=True),
-    *(case("Dequantize", codes(tf.qint8), LOWS, HIGHS, mode=mode, axis=1) for mode in ("MIN_COMBINED", "SCALED")),
-    case("Dequantize", codes(tf.quint8).T.copy(), LOWS, HIGHS, axis=0),
-    case("Dequantize", codes(tf.quint8), -1.3, 5.1, dtype=tf.bfloat16),
-    *(case("QuantizeV2", X, *bounds, T=dtype, mode=mode) for bounds, dtype, mode in product(RANGES, CODES[:2], MODES)),
-    *(case("QuantizeV2", X, -1.3, 5.1, T=dtype, mode=mode) for dtype, mode in product(CODES[2:4], MODES)),
+    *(case("Dequantize", qvalues(dtype), -1.3, 5.1, mode=mode) for dtype, mode in product(QVALUES, MODES)),
+    *(case("Dequantize", Const(qvalues(tf.quint8)), 2.0, 2.0, mode=mode) for mode in MODES),
+    case("Dequantize", qvalues(tf.qint8), fed(-6, "float32"), fed(1, "float32"), mode="SCALED", narrow_range=True),
+    *(case("Dequantize", qvalues(tf.qint8), LOWS, HIGHS, mode=mode, axis=1) for mode in ("MIN_COMBINED", "SCALED")),
+    case("Dequantize", qvalues(tf.quint8).T.copy(), LOWS, HIGHS, axis=0),
+    case("Dequantize", qvalues(tf.quint8), -1.3, 5.1, dtype=tf.bfloat16),
+    *(
+        case("QuantizeV2", X, *bounds, T=dtype, mode=mode)
+        for bounds, dtype, mode in product(RANGES, QVALUES[:2], MODES)
+    ),
+    *(case("QuantizeV2", X, -1.3, 5.1, T=dtype, mode=mode) for dtype, mode in product(QVALUES[2:4], MODES)),
     case("QuantizeV2", X, -63.5, 63.5, T=tf.qint8, mode="SCALED", round_mode="HALF_TO_EVEN", narrow_range=True),
     case("QuantizeV2", X, 0.0, 0.0, T=tf.quint8, ensure_minimum_range=0.5),
     *(case("QuantizeV2", X, LOWS, HIGHS, T=tf.qint8, mode=mode, axis=1) for mode in ("MIN_COMBINED", "SCALED")),

@@ -1,5 +1,5 @@
-/* Fills the padding around an image of uint8 codes. */
-static void fill_code_border(Worker *worker, const FillCodeBorder *b) {
+/* Fills the padding around an image of uint8 values. */
+static void fill_quantized_border(Worker *worker, const FillQuantizedBorder *b) {
     (void)worker;
     isize height = b->out.shape[1], width = b->out.shape[2], channels = b->out.shape[3];
     for (isize image = 0; width && channels && image < b->out.shape[0]; image++) {

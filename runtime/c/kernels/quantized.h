@@ -1,13 +1,13 @@
-/* Between uint8 codes and steps: floats that count how many scales a number lies from zero.
+/* Between uint8 values and steps: floats that count how many scales a number lies from zero.
 
    Sums are exact, and each float operation on them rounds once. None may become a fused multiply-add, which not every
-   processor has. So all instruction sets give the same codes. */
+   processor has. So all instruction sets give the same quantised values. */
 #pragma once
 
 #include "../simd/bytes.h"
 #include "vectors.h"
 
-/* A zero point, and the lowest and highest code. */
+/* A zero point, and the lowest and highest value. */
 typedef struct {
     ivec zero, lowest_bytes;
     vec most_steps;
@@ -18,16 +18,16 @@ INLINE Encoder make_encoder(isize zero, isize low, isize high) {
                      splat((float)(high - zero))};
 }
 
-/* Up to four vectors of steps as one of codes. `vectors` is a constant, and no lane is NaN. */
+/* Up to four vectors of steps as one of quantised values. `vectors` is a constant, and no lane is NaN. */
 INLINE ivec encode(Encoder e, const vec *steps, int vectors) {
-    ivec codes[4] = {{0}};
-    UNROLLED for (int v = 0; v < vectors; v++) codes[v] = round_to_ints(at_most(steps[v], e.most_steps)) + e.zero;
-    return max_bytes(narrow_to_bytes(codes), e.lowest_bytes);
+    ivec qvalues[4] = {{0}};
+    UNROLLED for (int v = 0; v < vectors; v++) qvalues[v] = round_to_ints(at_most(steps[v], e.most_steps)) + e.zero;
+    return max_bytes(narrow_to_bytes(qvalues), e.lowest_bytes);
 }
 
-/* The steps of at most `count` codes. It need not be positive. */
-INLINE vec decode(const uint8_t *codes, isize count, isize zero) {
-    return count > 0 ? from_int32((vec)(widen_first(codes, count) - (int32_t)zero)) : splat(0);
+/* The steps of at most `count` quantised values. It need not be positive. */
+INLINE vec decode(const uint8_t *qvalues, isize count, isize zero) {
+    return count > 0 ? from_int32((vec)(widen_first(qvalues, count) - (int32_t)zero)) : splat(0);
 }
 
 /* Elementwise kernels take views of rank 4, and share them out in pieces of rows. */

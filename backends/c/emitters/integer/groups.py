@@ -1,4 +1,4 @@
-"""What the integer emitters share: the groups that they take, and the codes behind an operand."""
+"""What the integer emitters share: the groups that they take, and the quantised values behind an operand."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def is_unsigned(tensor: Quantized) -> bool:
 
 
 def free_group(node: Node[Op], free: Container[Node[Op]]) -> Group | None:
-    """The group of a node, if the kernels can take its codes and scales, and no other step has its later nodes."""
+    """The group of a node, if the kernels take its dtypes and scales, and no other step has its later nodes."""
     group = match_group(node)
     if not group or not all(later in free for later in group.nodes[1:]):
         return None
@@ -67,19 +67,19 @@ def constant(p: CBuilder, array: Array, hint: str) -> View:
     return p.weights.add(object(), hint, DType.of(array.dtype), array.shape, array)
 
 
-def codes_of(p: CBuilder, operand: Value) -> View:
-    """The uint8 codes behind a dequantised operand with one scale."""
+def qvalues_of(p: CBuilder, operand: Value) -> View:
+    """The uint8 values behind a dequantised operand with one scale."""
     tensor = dequantized(operand)
     assert tensor
     if (stored := tensor.with_dtype(DType.UINT8).const) is not None:
-        return constant(p, stored, name_hint(tensor.codes))
-    # If a step in NumPy lies between the codes and their reader, C is handed floats, which give the same codes again.
-    return p[tensor.codes] if p.has(tensor.codes) else quantized_view(p, p[operand], tensor)
+        return constant(p, stored, name_hint(tensor.qvalues))
+    # If a step in NumPy lies between a quantised tensor and its reader, C gets floats, which quantise back exactly.
+    return p[tensor.qvalues] if p.has(tensor.qvalues) else quantized_view(p, p[operand], tensor)
 
 
 def quantized_view(p: CBuilder, x: View, tensor: Quantized) -> View:
     fields = {"scale": float(tensor.scale), "zero": zero_of(tensor)}
-    return map_rows(p, kernels.QUANTIZE, [x], DType.UINT8, name_hint(tensor.codes), **fields)
+    return map_rows(p, kernels.QUANTIZE, [x], DType.UINT8, name_hint(tensor.qvalues), **fields)
 
 
 def map_rows(

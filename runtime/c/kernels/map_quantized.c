@@ -1,5 +1,5 @@
-/* Elementwise ops on uint8 codes. */
-#include "codes.h"
+/* Elementwise ops on uint8 values. */
+#include "quantized.h"
 
 static void look_up_pieces(Worker *worker, const void *record, isize begin, isize end) {
     (void)worker;
@@ -17,7 +17,7 @@ static void look_up_pieces(Worker *worker, const void *record, isize begin, isiz
 
 static void look_up(Worker *worker, const LookUp *l) { share_row_pieces(worker, look_up_pieces, l, l->out.shape); }
 
-INLINE ivec combine_some(const CombineCodes *c, const uint8_t *a, const uint8_t *b, isize count, Encoder encoder) {
+INLINE ivec combine_some(const CombineQuantized *c, const uint8_t *a, const uint8_t *b, isize count, Encoder encoder) {
     vec steps[4];
     UNROLLED for (int v = 0; v < 4; v++) {
         isize at = v * LANES;
@@ -29,7 +29,7 @@ INLINE ivec combine_some(const CombineCodes *c, const uint8_t *a, const uint8_t 
 
 static void combine_pieces(Worker *worker, const void *record, isize begin, isize end) {
     (void)worker;
-    const CombineCodes c = *(const CombineCodes *)record;
+    const CombineQuantized c = *(const CombineQuantized *)record;
     Encoder encoder = make_encoder(c.zero, c.low, c.high);
     FOR_ROW_PIECES(piece, c.out.shape, begin, end) {
         const uint8_t *a = PIECE_OF(c.a, piece), *b = PIECE_OF(c.b, piece);
@@ -41,6 +41,6 @@ static void combine_pieces(Worker *worker, const void *record, isize begin, isiz
     }
 }
 
-static void combine_codes(Worker *worker, const CombineCodes *c) {
+static void combine_quantized(Worker *worker, const CombineQuantized *c) {
     share_row_pieces(worker, combine_pieces, c, c->out.shape);
 }

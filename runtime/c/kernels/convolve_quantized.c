@@ -1,12 +1,12 @@
-/* Layers from codes to codes, which may add further codes to their result. */
+/* Layers with quantised inputs and results, which may add a quantised residual. */
 #pragma once
 
 #include "byte_depthwise.h"
 #include "byte_product.h"
 #include "functions.h"
 
-/* With a residual, the layer's own result is rounded as if it were stored, so that fusion changes no code. */
-INLINE void requantize_vectors(const ConvolveCodes *c, const ByteTile *tile, int vectors, bool adds) {
+/* With a residual, the layer's own result is rounded as if it were stored, so that fusion changes no result. */
+INLINE void requantize_vectors(const ConvolveQuantized *c, const ByteTile *tile, int vectors, bool adds) {
     isize channels = tile->channels, pixels = tile->pixels, residual_zero = c->residual_zero;
     vec multipliers[4];
     UNROLLED for (int v = 0; v < vectors; v++) multipliers[v] = (vec)channel_words(c->multipliers.data, tile, v);
@@ -29,7 +29,7 @@ INLINE void requantize_vectors(const ConvolveCodes *c, const ByteTile *tile, int
     }
 }
 
-INLINE void requantize_any(const ConvolveCodes *c, const ByteTile *tile, bool adds) {
+INLINE void requantize_any(const ConvolveQuantized *c, const ByteTile *tile, bool adds) {
     if (tile->channels > 3 * LANES) requantize_vectors(c, tile, 4, adds);
     else if (tile->channels > 2 * LANES) requantize_vectors(c, tile, 3, adds);
     else if (tile->channels > LANES) requantize_vectors(c, tile, 2, adds);
@@ -39,7 +39,7 @@ INLINE void requantize_any(const ConvolveCodes *c, const ByteTile *tile, bool ad
 static void requantize_tile(const void *record, const ByteTile *tile) { requantize_any(record, tile, false); }
 static void requantize_and_add_tile(const void *record, const ByteTile *tile) { requantize_any(record, tile, true); }
 
-SHARED void convolve_codes(Worker *worker, const ConvolveCodes *c) {
+SHARED void convolve_quantized(Worker *worker, const ConvolveQuantized *c) {
     ByteLayer layer = {BYTE_LAYER_FIELDS(c), .bias = c->bias.data, .residual_strides = c->residual.strides,
                        .finish = c->residual.data ? requantize_and_add_tile : requantize_tile};
     (c->is_depthwise ? run_byte_depthwise : run_byte_product)(worker, &layer);

@@ -1,10 +1,10 @@
-/* Max and average pooling of a padded image of uint8 codes. */
-#include "codes.h"
+/* Max and average pooling of a padded image of uint8 values. */
+#include "quantized.h"
 #include "windows.h"
 
-static void max_pool_code_rows(Worker *worker, const void *record, isize begin, isize end) {
+static void max_pool_quantized_rows(Worker *worker, const void *record, isize begin, isize end) {
     (void)worker;
-    const MaxPoolCodes p = *(const MaxPoolCodes *)record;
+    const MaxPoolQuantized p = *(const MaxPoolQuantized *)record;
     isize down = p.x.strides[1] * p.dilation_down, across = p.x.strides[2] * p.dilation_across;
     for (isize line = begin; line < end; line++) {
         isize image = line / p.out.shape[1], row = line % p.out.shape[1];
@@ -22,12 +22,12 @@ static void max_pool_code_rows(Worker *worker, const void *record, isize begin, 
     }
 }
 
-static void max_pool_codes(Worker *worker, const MaxPoolCodes *p) {
-    irc_parallel(worker, max_pool_code_rows, p, p->out.shape[0] * p->out.shape[1], SLIDE_COST(p) / 4);
+static void max_pool_quantized(Worker *worker, const MaxPoolQuantized *p) {
+    irc_parallel(worker, max_pool_quantized_rows, p, p->out.shape[0] * p->out.shape[1], SLIDE_COST(p) / 4);
 }
 
 /* The steps of `count` channels, summed over the window at `x`. The padding holds the zero point. */
-INLINE void sum_window(const AveragePoolCodes *p, const uint8_t *x, isize count, vec *steps) {
+INLINE void sum_window(const AveragePoolQuantized *p, const uint8_t *x, isize count, vec *steps) {
     isize down = p->x.strides[1] * p->dilation_down, across = p->x.strides[2] * p->dilation_across;
     ivec sums[4];
     UNROLLED for (int v = 0; v < 4; v++) sums[v] = (ivec){0} - (int32_t)(p->x_zero * p->window_down * p->window_across);
@@ -40,9 +40,9 @@ INLINE void sum_window(const AveragePoolCodes *p, const uint8_t *x, isize count,
     UNROLLED for (int v = 0; v < 4; v++) steps[v] = from_int32((vec)sums[v]);
 }
 
-static void average_pool_code_rows(Worker *worker, const void *record, isize begin, isize end) {
+static void average_pool_quantized_rows(Worker *worker, const void *record, isize begin, isize end) {
     (void)worker;
-    const AveragePoolCodes p = *(const AveragePoolCodes *)record;
+    const AveragePoolQuantized p = *(const AveragePoolQuantized *)record;
     Encoder encoder = make_encoder(p.zero, p.low, p.high);
     for (isize line = begin; line < end; line++) {
         isize image = line / p.out.shape[1], row = line % p.out.shape[1];
@@ -62,6 +62,6 @@ static void average_pool_code_rows(Worker *worker, const void *record, isize beg
     }
 }
 
-static void average_pool_codes(Worker *worker, const AveragePoolCodes *p) {
-    irc_parallel(worker, average_pool_code_rows, p, p->out.shape[0] * p->out.shape[1], SLIDE_COST(p));
+static void average_pool_quantized(Worker *worker, const AveragePoolQuantized *p) {
+    irc_parallel(worker, average_pool_quantized_rows, p, p->out.shape[0] * p->out.shape[1], SLIDE_COST(p));
 }

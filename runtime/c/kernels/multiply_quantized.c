@@ -1,11 +1,11 @@
-/* Products of two tensors of codes, as in attention. The right one is packed like weights, a matrix at a time. */
-#include "convolve_codes.c"
+/* Products of two quantised tensors, as in attention. The right one is packed like weights, a matrix at a time. */
+#include "convolve_quantized.c"
 
 /* Flipping the top bit of a uint8 gives the int8 that is 128 less. */
 #define SIGN_BITS 0x80808080u
 
 /* Rows `4 word` to `4 word + 3` of a strip of columns. Rows and columns past the end hold anything. */
-INLINE void gather_words(const MultiplyCodes *m, const uint8_t *strip, isize word, isize columns, ivec *words) {
+INLINE void gather_words(const MultiplyQuantized *m, const uint8_t *strip, isize word, isize columns, ivec *words) {
     isize down = m->b.strides[2], across = m->b.strides[3], rows = least(4, m->b.shape[2] - 4 * word);
     const uint8_t *from = strip + 4 * word * down;
     if (across == 1) {
@@ -23,7 +23,7 @@ INLINE void gather_words(const MultiplyCodes *m, const uint8_t *strip, isize wor
 }
 
 /* `panels` and `centred_sums` have room for whole strips. */
-static void pack_codes(const MultiplyCodes *m, const uint8_t *b, int32_t *panels, int32_t *centred_sums) {
+static void pack_qvalues(const MultiplyQuantized *m, const uint8_t *b, int32_t *panels, int32_t *centred_sums) {
     isize depth = m->b.shape[2], columns = m->b.shape[3], word_count = divide_up(depth, 4);
     for (isize first = 0; first < columns; first += STRIP_CHANNELS) {
         ivec sums[4], ones = 0x01010101 + (ivec){0};
@@ -43,14 +43,14 @@ static void pack_codes(const MultiplyCodes *m, const uint8_t *b, int32_t *panels
     }
 }
 
-static void fill_with_zero(const MultiplyCodes *m, uint8_t *out) {
-    int code = (int)least(most(m->zero, m->low), m->high);
+static void fill_with_zero(const MultiplyQuantized *m, uint8_t *out) {
+    int qvalue = (int)least(most(m->zero, m->low), m->high);
     for (isize row = 0; row < m->out.shape[2]; row++)
-        memset(out + row * m->out.strides[2], code, (size_t)m->out.shape[3]);
+        memset(out + row * m->out.strides[2], qvalue, (size_t)m->out.shape[3]);
 }
 
-static void multiply_code_matrices(Worker *worker, const void *record, isize begin, isize end) {
-    const MultiplyCodes *m = record;
+static void multiply_quantized_matrices(Worker *worker, const void *record, isize begin, isize end) {
+    const MultiplyQuantized *m = record;
     isize rows = m->out.shape[2], columns = m->out.shape[3], room = round_up(columns, STRIP_CHANNELS);
     isize depth = m->b.shape[2], words = divide_up(depth, 4);
     float *multipliers = irc_scratch(worker, (words + 3) * room);
@@ -59,8 +59,8 @@ static void multiply_code_matrices(Worker *worker, const void *record, isize beg
     for (isize at = 0; at < columns; at++) multipliers[at] = m->multiplier, zeros[at] = (int32_t)m->b_zero - 128;
     for (isize item = begin; item < end; item++) {
         isize outer = item / m->out.shape[1], inner = item % m->out.shape[1];
-        pack_codes(m, PIXEL(m->b, outer, inner, 0), panels, centred_sums);
-        ConvolveCodes layer = {
+        pack_qvalues(m, PIXEL(m->b, outer, inner, 0), panels, centred_sums);
+        ConvolveQuantized layer = {
             .x = {PIXEL(m->a, outer, inner, 0), {1, 1, rows, depth}, {0, 0, m->a.strides[2], 1}},
             .weights = {panels, {1, room / PANEL, words, PANEL}, {0, words * PANEL, PANEL, 1}},
             .centred_sums.data = centred_sums,
@@ -75,15 +75,15 @@ static void multiply_code_matrices(Worker *worker, const void *record, isize beg
             .low = m->low,
             .high = m->high,
         };
-        if (depth) convolve_codes(worker, &layer);
+        if (depth) convolve_quantized(worker, &layer);
         else fill_with_zero(m, layer.out.data);
     }
 }
 
 /* A lone matrix is shared out by the layer instead. */
-static void multiply_codes(Worker *worker, const MultiplyCodes *m) {
+static void multiply_quantized(Worker *worker, const MultiplyQuantized *m) {
     const isize *shape = m->out.shape;
     if (!shape[2] || !shape[3]) return;
     isize cost = count_pixels(shape) * divide_up(shape[3], 2 * LANES) * (m->b.shape[2] / 4 + 8);
-    irc_parallel(worker, multiply_code_matrices, m, shape[0] * shape[1], cost);
+    irc_parallel(worker, multiply_quantized_matrices, m, shape[0] * shape[1], cost);
 }

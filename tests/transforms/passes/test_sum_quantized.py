@@ -1,7 +1,7 @@
 from irc.testing import check_pass, check_unchanged
 from tests.support.passes import near_misses, rewrites
 
-CODES = "%x: uint8[n, 2]"
+QVALUES = "%x: uint8[n, 2]"
 WEIGHTS = "s'[[1, 2], [-3, 4]]'"
 LAYER = f"""%a = dequantize(%x, f'0.5', u'7')  %w = dequantize({WEIGHTS}, f'[0.25, 0.125]', axis=1)
     %s = dense(%a, %w, f'[1, -2]', activation="relu")"""
@@ -9,7 +9,7 @@ LAYER = f"""%a = dequantize(%x, f'0.5', u'7')  %w = dequantize({WEIGHTS}, f'[0.2
 
 @rewrites(
     dense=(
-        CODES,
+        QVALUES,
         f"{LAYER}  %y = quantize(%s, f'2', u'9', dtype=uint8)",
         f"""%a = dequantize(%x, f'1', u'7')  %w = dequantize({WEIGHTS}, f'[1, 1]', s'[0, 0]', axis=1)
             %s = dense(%a, %w, f'[8, -32]')  %m = mul(%s, f'[0.0625, 0.03125]')  %c = clip(%m, low=0, high=246)
@@ -17,9 +17,9 @@ LAYER = f"""%a = dequantize(%x, f'0.5', u'7')  %w = dequantize({WEIGHTS}, f'[0.2
     )
 )
 def test_rewrites(before, after):
-    check_pass("sum-codes", before, after)
+    check_pass("sum-quantized", before, after)
 
 
-@near_misses(float_result=(CODES, LAYER, "%s"))
+@near_misses(float_result=(QVALUES, LAYER, "%s"))
 def test_near_misses(text):
-    check_unchanged("sum-codes", text)
+    check_unchanged("sum-quantized", text)

@@ -10,9 +10,9 @@ from irc.transforms.quantized import Quantized, covering_group, is_layer
 from irc.transforms.triggered import TriggeredPass
 
 
-@define_pass("sum-codes")
-class SumCodes(TriggeredPass):
-    """Has a quantised layer sum its codes and scale once, so that it breaks ties as integer kernels do."""
+@define_pass("sum-quantized")
+class SumQuantized(TriggeredPass):
+    """Has a quantised layer sum its integers and scale once, so that it breaks ties as integer kernels do."""
 
     numerics = Numerics.REASSOCIATING
     automatic = False
@@ -24,12 +24,12 @@ class SumCodes(TriggeredPass):
 
 
 def _steps(b: Builder, tensor: Quantized) -> Value:
-    """The codes less their zero point, as floats."""
-    codes = tensor.codes if tensor.const is None or tensor.const is tensor.codes.const else b.const(tensor.const)
-    return b.emit(ops.Dequantize(axis=tensor.axis or 0), codes, np.ones_like(tensor.scale), tensor.zero_point)
+    """The quantised values less their zero point, as floats."""
+    qvalues = tensor.qvalues if tensor.const is None or tensor.const is tensor.qvalues.const else b.const(tensor.const)
+    return b.emit(ops.Dequantize(axis=tensor.axis or 0), qvalues, np.ones_like(tensor.scale), tensor.zero_point)
 
 
-@SumCodes.rule(ops.Quantize)
+@SumQuantized.rule(ops.Quantize)
 def scale_once(node: Node[ops.Quantize], b: Builder) -> Value | None:
     """quantize(conv(s * x, t * w), u) = quantize(conv(x, w) * (s * t / u), 1), whose sums float32 holds up to 2^24."""
     group = covering_group(node)
@@ -47,5 +47,5 @@ def scale_once(node: Node[ops.Quantize], b: Builder) -> Value | None:
         multiplier = multiplier.reshape(-1, *[1] * (sums.rank - 1 - op.channel_axis(sums.rank)))
     steps, zero_point = b.mul(sums, multiplier), group.result.zero_point
     if group.is_clamped:
-        steps = b.emit(ops.Clip(*(code - int(zero_point) for code in group.clamp)), steps)
+        steps = b.emit(ops.Clip(*(qvalue - int(zero_point) for qvalue in group.clamp)), steps)
     return b.emit(ops.Quantize(node.op.dtype), steps, b.const(1, DType.FLOAT32), zero_point)

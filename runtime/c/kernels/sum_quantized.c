@@ -1,10 +1,10 @@
-/* Layers from codes to their exact int32 sums, or to floats. */
+/* Layers from quantised values to their exact int32 sums, or to floats. */
 #include "apply.h"
 #include "byte_depthwise.h"
 #include "byte_product.h"
 
 static void store_tile(const void *record, const ByteTile *tile) {
-    const SumCodes *s = record;
+    const SumQuantized *s = record;
     for (isize r = 0; r < tile->pixels; r++) {
         float *out = (float *)s->out.data + tile->out[r] + tile->channel;
         for (isize at = 0; at < tile->channels; at += LANES)
@@ -12,7 +12,7 @@ static void store_tile(const void *record, const ByteTile *tile) {
     }
 }
 
-static void sum_codes(Worker *worker, const SumCodes *s) {
+static void sum_quantized(Worker *worker, const SumQuantized *s) {
     ByteLayer layer = {BYTE_LAYER_FIELDS(s), .residual_strides = s->out.strides, .finish = store_tile};
     (s->is_depthwise ? run_byte_depthwise : run_byte_product)(worker, &layer);
 }

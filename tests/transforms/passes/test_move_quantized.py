@@ -1,7 +1,7 @@
 from irc.testing import check_pass, check_unchanged
 from tests.support.passes import near_misses, rewrites
 
-CODES, FLOATS = "%x: uint8[n, 6]", "%x: float32[n, 6]"
+QVALUES, FLOATS = "%x: uint8[n, 6]", "%x: float32[n, 6]"
 GRID = "f'0.1', u'7'"
 ROWS = "dequantize(s'[[1, 2, 3, 4], [5, 6, 7, 8]]', f'[0.5, 2]', s'[1, -1]', axis=0)"
 
@@ -28,7 +28,7 @@ ROWS = "dequantize(s'[[1, 2, 3, 4], [5, 6, 7, 8]]', f'[0.5, 2]', s'[1, -1]', axi
         "%y = dequantize(s'[[6, 7]]', f'2', s'-1')",
     ),
     before_dequantize=(
-        CODES,
+        QVALUES,
         f"%a = dequantize(%x, {GRID})  %b = transpose(%a, perm=[1, 0])  %y = unsqueeze(%b, axes=[0])",
         f"%a = transpose(%x, perm=[1, 0])  %b = unsqueeze(%a, axes=[0])  %y = dequantize(%b, {GRID})",
     ),
@@ -39,12 +39,12 @@ ROWS = "dequantize(s'[[1, 2, 3, 4], [5, 6, 7, 8]]', f'[0.5, 2]', s'[1, -1]', axi
     ),
 )
 def test_rewrites(before, after):
-    check_pass("move-codes", before, after)
+    check_pass("move-quantized", before, after)
 
 
 @near_misses(
     channels_over_two_axes=("", "%w = dequantize(s'[1, 2, 3, 4]', f'[1, 2, 3, 4]')  %y = reshape(%w, i'[2, 2]')"),
-    scales_of_an_activation=(CODES, "%a = dequantize(%x, w'6', axis=1)  %y = reshape(%a, i'[-1]')"),
+    scales_of_an_activation=(QVALUES, "%a = dequantize(%x, w'6', axis=1)  %y = reshape(%a, i'[-1]')"),
     floats_are_read_too=(FLOATS, f"%a = transpose(%x, perm=[1, 0])  %y = quantize(%a, {GRID}, dtype=uint8)", "%y, %a"),
     slice_of_an_input=(
         FLOATS,
@@ -52,4 +52,4 @@ def test_rewrites(before, after):
     ),
 )
 def test_near_misses(text):
-    check_unchanged("move-codes", text)
+    check_unchanged("move-quantized", text)
