@@ -299,7 +299,7 @@ def test_large_weights_reach_the_oracle_from_outside_the_graph(verify, monkeypat
 
 
 def test_a_slow_check_reports_progress_in_a_pipe(irc_command, shared_children, monkeypatch):
-    monkeypatch.setattr(terminal, "_PATIENCE_SECONDS", -1)
+    monkeypatch.setattr(terminal, "_LOG_INTERVAL_SECONDS", -1)
     assert "progress: running the source on" in irc_command("verify", Path(models.write_onnx()).resolve()).stderr
 
 
