@@ -273,9 +273,9 @@ def test_outputs_without_a_number_prove_nothing(verify):
 
 
 def test_a_large_model_is_searched_a_few_tensors_at_a_time(verify, monkeypatch):
-    def ask_oracle(self, feeds, taps, ask=Trial.ask_oracle):
-        batches.append(len(taps))
-        return ask(self, feeds, taps)
+    def ask_oracle(self, feeds, probes, ask=Trial.ask_oracle):
+        batches.append(len(probes))
+        return ask(self, feeds, probes)
 
     batches = []
     monkeypatch.setattr(Trial, "ask_oracle", ask_oracle)
