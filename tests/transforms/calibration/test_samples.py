@@ -113,4 +113,5 @@ def test_memory_does_not_grow_with_the_samples(tmp_path, kind):
         tracemalloc.stop()
         return most
 
+    peak(16)  # the first calibration imports parts of NumPy
     assert peak(160) < peak(16) + 16 * 32 * 32 * 4 * 4
