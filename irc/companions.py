@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -56,26 +55,26 @@ class Companions:
             raise ModelError(f"cannot read the tokenizer {path}: {error}") from None
         tokenizer.no_truncation()
         tokenizer.no_padding()
-        configs = [_read_config(file) for file in _config_files(path)]
-        lengths = (config.get(key) for config in configs for key in _CONTEXT_KEYS)
-        stops = {token for config in configs for token in _stop_tokens(config, tokenizer)}
+        configs = [_Config.read(file, tokenizer) for file in _config_files(path)]
+        stops = {token for config in configs for token in config.stop_tokens}
         usual = {token for token in map(tokenizer.token_to_id, _USUAL_ENDS) if token is not None}
-        return cls(tokenizer, frozenset(stops or usual), next((n for n in lengths if isinstance(n, int)), None))
+        return cls(tokenizer, frozenset(stops or usual), next((n for config in configs for n in config.contexts), None))
 
 
-def _read_config(path: Path) -> dict[str, Any]:
-    try:
-        config = dict(json.loads(path.read_bytes()))
-    except (TypeError, ValueError) as error:
-        raise ModelError(f"cannot read {path}: {error}") from None
-    return config | config["model"] if isinstance(config.get("model"), dict) else config
+@attrs.frozen
+class _Config:
+    stop_tokens: list[int]
+    contexts: list[int]
 
-
-def _stop_tokens(config: dict[str, Any], tokenizer: Any) -> Iterator[int]:
-    numbers, named = config.get("eos_token_id"), config.get("eos_token")
-    text = named.get("content") if isinstance(named, dict) else named
-    found = [
-        *(numbers if isinstance(numbers, list) else [numbers]),
-        isinstance(text, str) and tokenizer.token_to_id(text),
-    ]
-    return (token for token in found if type(token) is int)
+    @classmethod
+    def read(cls, path: Path, tokenizer: Any) -> _Config:
+        try:
+            fields = dict(json.loads(path.read_bytes()))
+            fields |= fields["model"] if isinstance(fields.get("model"), dict) else {}
+            numbers, named = fields.get("eos_token_id"), fields.get("eos_token")
+            text = named.get("content") if isinstance(named, dict) else named
+            stops = [*(numbers if isinstance(numbers, list) else [numbers]), tokenizer.token_to_id(text or "")]
+            contexts = [fields.get(key) for key in _CONTEXT_KEYS]
+            return cls(*([int(number) for number in found if number is not None] for found in (stops, contexts)))
+        except (OverflowError, TypeError, ValueError) as error:
+            raise ModelError(f"cannot read {path}: {error}") from None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from pathlib import Path
 from typing import Any
@@ -42,7 +43,7 @@ def command(model: Path, prompt: str, **options: Any) -> None:
       irc generate model_numpy --prompt - --temperature 0.8 --top-p 0.95 --stop .
     """
     if prompt == "-":
-        prompt = sys.stdin.buffer.read().decode("utf-8-sig", "surrogateescape")
+        prompt = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", "surrogateescape").read()
     with progress() as show:
         show(f"loading {model.name}")
         generation = generate(model, prompt, **options)

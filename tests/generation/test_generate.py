@@ -68,7 +68,11 @@ def test_a_stop_text_may_span_tokens(package, expected):
 @pytest.mark.parametrize("file", ["generation_config.json", "tokenizer_config.json"])
 def test_the_models_own_stop_token_ends_the_text(package, expected, file, tmp_path):
     shutil.copy(package / "tokenizer.json", tmp_path)
-    end = {"eos_token_id": [expected[4]]} if file.startswith("gen") else {"eos_token": {"content": f"w{expected[4]}"}}
+    end = (
+        {"eos_token_id": [float(expected[4])]}
+        if file.startswith("gen")
+        else {"eos_token": {"content": f"w{expected[4]}"}}
+    )
     (tmp_path / file).write_text(json.dumps(end), "utf-8-sig")
     text = "".join(irc.generate(package, words(PROMPT), tokenizer=tmp_path))
     assert text.split() == words(expected[: expected.index(expected[4])]).split()
