@@ -9,6 +9,7 @@ import pytest
 import irc
 from benchmarks import decode, process
 from benchmarks.cases import case_folder
+from irc.companions import Companions
 
 # Prose, dialogue and code that were written for this benchmark, so that no model has seen them.
 TEXT = Path(__file__).with_name("perplexity.txt").read_text()
@@ -34,8 +35,7 @@ def perplexity(logits, tokens):
 
 @pytest.fixture(scope="module")
 def tokens():
-    tokenizers = pytest.importorskip("tokenizers")
-    tokenizer = tokenizers.Tokenizer.from_file(str(case_folder("decoder-smollm2-int4") / "tokenizer.json"))
+    tokenizer = Companions.read(case_folder("decoder-smollm2-int4") / "tokenizer.json").tokenizer
     return np.array(tokenizer.encode(TEXT).ids)
 
 

@@ -50,11 +50,12 @@ class Companions:
                 'generating needs tokenizers; run `pip install ".[generate]"` in a checkout of irc'
             ) from None
         try:
-            tokenizer = Tokenizer.from_str(path.read_text("utf-8-sig"))
+            whole = json.loads(path.read_bytes()) | {"truncation": None, "padding": None}  # a prompt stays as it is
+            tokenizer = Tokenizer.from_str(json.dumps(whole))
+            # tokenizers 1 needs this step. Users of transformers may still have an earlier release.
+            tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         except Exception as error:  # the library raises no narrower class
             raise ModelError(f"cannot read the tokenizer {path}: {error}") from None
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
         configs = [_Config.read(file, tokenizer) for file in _config_files(path)]
         stops = {token for config in configs for token in config.stop_tokens}
         usual = {token for token in map(tokenizer.token_to_id, _USUAL_ENDS) if token is not None}

@@ -14,6 +14,8 @@ from tokenizers import Tokenizer
 STEPS = 20
 
 tokenizer = Tokenizer.from_file(str(Path(decoder.__file__).with_name("tokenizer.json")))
+if hasattr(tokenizer, "compile"):  # from tokenizers 1 on
+    tokenizer = tokenizer.compile()
 model = decoder.Model()
 tokens, seen = tokenizer.encode(sys.argv[1]).ids, 0
 for _ in range(STEPS):

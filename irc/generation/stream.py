@@ -82,7 +82,7 @@ class Generation:
 
 def _decode(tokenizer: Any, prompt: Sequence[int], tokens: Iterable[int]) -> Iterator[str]:
     """A token's text depends on those before it, and a character may take several."""
-    decoded, pending = list(prompt[-4:]), list[int]()
+    decoded, pending = list(prompt), list[int]()
 
     def new_text() -> str:
         before, after = (tokenizer.decode(ids, skip_special_tokens=False) for ids in (decoded, decoded + pending))

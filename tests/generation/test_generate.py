@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import irc
+from irc.companions import Companions
 from irc.generation import Sampler
 from irc.generation.stream import _decode
 from tests.support.c.batches import SANITIZED, STRICT
@@ -27,13 +27,22 @@ def words(tokens):
     return " ".join(f"w{token}" for token in tokens)
 
 
+def write_tokenizer(folder, **parts):
+    """As a file, which unlike the library's classes is the same in all its releases."""
+    (folder / "tokenizer.json").write_text(json.dumps({"version": "1.0", "added_tokens": [], **parts}))
+    return folder / "tokenizer.json"
+
+
 @pytest.fixture(scope="module")
 def source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("source")
-    tokenizer = Tokenizer(models.WordLevel({f"w{token}": token for token in range(VOCABULARY)}, "w0"))
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    tokenizer.enable_truncation(8)  # which must not cut a long prompt
-    tokenizer.save(str(folder / "tokenizer.json"))
+    vocabulary = {f"w{token}": token for token in range(VOCABULARY)}
+    write_tokenizer(
+        folder,
+        model={"type": "WordLevel", "vocab": vocabulary, "unk_token": "w0"},
+        pre_tokenizer={"type": "WhitespaceSplit"},
+        truncation={"direction": "Right", "max_length": 8, "strategy": "LongestFirst", "stride": 0},  # must not apply
+    )
     (folder / "genai_config.json").write_text(json.dumps({"model": {"context_length": CONTEXT}}))
     return write_decoder(folder / "model.onnx", is_fused=True)
 
@@ -117,9 +126,10 @@ def test_samples_follow_the_distribution(options, weights):
     assert not shares[np.equal(weights, 0)].any()
 
 
-def test_a_character_of_several_tokens_comes_whole():
-    tokenizer = Tokenizer(models.BPE({byte: n for n, byte in enumerate(pre_tokenizers.ByteLevel.alphabet())}, []))
-    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+def test_a_character_of_several_tokens_comes_whole(tmp_path):
+    vocabulary = {f"<0x{byte:02X}>": byte for byte in range(256)}
+    model = {"type": "BPE", "vocab": vocabulary, "merges": [], "byte_fallback": True}
+    tokenizer = Companions.read(write_tokenizer(tmp_path, model=model, decoder={"type": "ByteFallback"})).tokenizer
     prompt, rest = (tokenizer.encode(text).ids for text in ("a€€", "é😀!"))
     assert list(filter(None, _decode(tokenizer, prompt, rest))) == ["é", "😀", "!"]
 

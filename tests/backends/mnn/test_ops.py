@@ -50,7 +50,8 @@ def test_case_runs_static_and_optimised(case, tmp_path):
 
 def test_every_legal_op_is_run():
     # No shared case has one slope per channel of an image; test_net runs that.
-    assert never_written(EMITTERS, "mnn", REFUSED) == ["prelu"]
+    # Conversions are written only beside int8 layers, which test_quantized runs.
+    assert never_written(EMITTERS, "mnn", REFUSED) == ["dequantize", "prelu", "quantize"]
 
 
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
