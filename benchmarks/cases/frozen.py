@@ -24,5 +24,5 @@ def build(name, folder):
         return model(x)
 
     function = convert_to_constants.convert_variables_to_constants_v2(predict.get_concrete_function())
-    tf.io.write_graph(function.graph, folder, "model.pb", as_text=False)
+    tf.io.write_graph(function.graph, str(folder), "model.pb", as_text=False)
     finish_case(folder / "model.pb", {"x": image}, {function.outputs[0].op.name: predict(image).numpy()}, atol=2e-4)
