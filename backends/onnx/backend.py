@@ -42,7 +42,7 @@ class Onnx(Backend):
     runtime = Runtime("ONNX Runtime", "irc.backends.onnx.session:OnnxSession", extra="verify")
 
     opset: int | None = option(None, "The opset of the onnx target.", "N")
-    qdq: str = option("u8s8", "The onnx target's activation and weight dtypes: u8s8, u8u8 or source.", "TYPES")
+    qdq: str = option("auto", "The onnx target's activation and weight dtypes: auto, u8s8, u8u8 or source.", "TYPES")
 
     def __attrs_post_init__(self) -> None:
         if self.opset is not None and not OLDEST_OPSET <= self.opset <= NEWEST_OPSET:

@@ -15,8 +15,8 @@ from irc.transforms.edit import replace_node
 from irc.transforms.passes.move_quantized import MOVES
 from irc.transforms.quantized import Group, Quantized, dequantized, is_layer, match_group, quantized
 
-WEIGHT_DTYPES = {"u8s8": DType.INT8, "u8u8": DType.UINT8}
-"""By the value of `--qdq`. Activations are uint8 in both, since on x86 the runtime leaves many int8 groups in float."""
+WEIGHT_DTYPES = {"auto": None, "u8s8": DType.INT8, "u8u8": DType.UINT8}
+"""By the value of `--qdq`. Activations are uint8 in all, since on x86 the runtime leaves many int8 groups in float."""
 
 _FUSED = (
     ops.Conv, ops.Dense, ops.MatMul, ops.Add, ops.Mul, ops.Sigmoid, ops.LeakyRelu, ops.Softmax, ops.Pool, ops.Concat,
@@ -46,27 +46,31 @@ class SpellQdq(Pass):
     after = ("simplify", "lower", "cse", "quantize")  # `simplify` would undo some of it
     before = ("compress",)
 
-    weights: DType = DType.INT8
+    weights: DType | None = None
+    """By default int8 only if the model is u8s8 already, since those kernels saturate on x86 without VNNI."""
 
     def run(self, module: Module, analyses: Analyses) -> bool:
-        if not any(match_group(node) for node in module.walk() if _is_product(node.op)):
+        products = [group for node in module.walk() if _is_product(node.op) and (group := match_group(node))]
+        if not products:
             return False
+        pairs = {(x.dtype, w.dtype) for x, w in (group.inputs for group in products) if w.const is not None}
+        weights = self.weights or (DType.INT8 if pairs == {(DType.UINT8, DType.INT8)} else DType.UINT8)
         b = Builder(module)
         _make_unsigned(b)
         for node in list(module.walk()):
             if node.block and has_integer_form(node) and (group := match_group(node)) and _has_activation(group):
                 with b.before(group.nodes[-1]), b.from_source(*node.sources):
-                    qvalues = self._spell(b, group)
+                    qvalues = self._spell(b, group, weights)
                 replace_node(group.nodes[-1], [qvalues])
         module.body.erase_dead_nodes()
         return True
 
-    def _spell(self, b: Builder, group: Group) -> Value:
+    def _spell(self, b: Builder, group: Group, weights: DType) -> Value:
         op, operands = group.node.op, list(group.node.operands)
         for index, tensor in enumerate(group.inputs):
             if tensor.const is not None:
                 is_weights = index == 1 and _is_product(op)
-                operands[index] = _real(b, tensor.with_dtype(self.weights if is_weights else DType.UINT8))
+                operands[index] = _real(b, tensor.with_dtype(weights if is_weights else DType.UINT8))
         if group.bias is not None:
             operands[2] = b.emit(ops.Dequantize(), group.bias, group.sum_scale.astype(np.float32))
         if is_layer(op):

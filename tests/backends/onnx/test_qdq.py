@@ -29,7 +29,7 @@ def optimised(name, dtype, folder, **options):
     return onnx.load(folder / "optimised.onnx")
 
 
-@pytest.mark.parametrize(("dtype", "options"), [("int8", {"opset": 21}), ("uint8", {}), ("int8", {"qdq": "u8u8"})])
+@pytest.mark.parametrize(("dtype", "options"), [("int8", {"opset": 21}), ("uint8", {}), ("int8", {"qdq": "u8s8"})])
 @pytest.mark.parametrize("name", CASES)
 def test_the_runtime_fuses_every_group(name, dtype, options, tmp_path):
     graph = optimised(name, dtype, tmp_path, **options).graph
@@ -44,8 +44,9 @@ def test_the_types_of_the_source_survive_the_optimiser(name, level, tmp_path):
     assert onnx.TensorProto.UINT8 not in {tensor.data_type for tensor in written}
 
 
-def test_unsigned_weights_leave_nothing_to_saturate(tmp_path):
-    written = optimised("conv_of_floats", "int8", tmp_path, qdq="u8u8").graph.initializer
+@pytest.mark.parametrize("options", [{}, {"qdq": "u8u8"}])
+def test_unsigned_weights_leave_nothing_to_saturate(options, tmp_path):
+    written = optimised("conv_of_floats", "int8", tmp_path, **options).graph.initializer
     assert onnx.TensorProto.INT8 not in {tensor.data_type for tensor in written}
 
 
